@@ -1,0 +1,21 @@
+"""What q8mm raises, apart from `ValueError` and `TypeError` for bad arguments."""
+
+
+class Error(Exception):
+    """The base of every q8mm error."""
+
+
+class ToolError(Error):
+    """A program that q8mm needs is missing and cannot be installed."""
+
+
+class BuildError(Error):
+    """The tools are there, but the sources do not build."""
+
+
+class ModelFileError(Error):
+    """A model file cannot be read."""
+
+
+class RtlError(Error):
+    """The core failed: an assertion, a hang or an error status."""

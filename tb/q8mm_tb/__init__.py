@@ -1,0 +1,1 @@
+"""cocotb benches for the q8mm core."""
