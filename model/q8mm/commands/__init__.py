@@ -1,0 +1,1 @@
+"""The `q8mm` command: one module a subcommand."""

@@ -1,0 +1,68 @@
+"""The frame of the `q8mm` command.
+
+A subcommand is a module of this package with `add_arguments(parser)` and `run(args) -> int`. Only the one
+that was chosen is imported.
+"""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from q8mm.errors import Error
+
+COMMANDS = {
+    "doctor": "tell what is installed, and how to mend what is not",
+    "check": "run a model's matrices through the RTL and compare every bit",
+    "bench": "measure cycles, utilisation and simulation speed",
+    "profile": "project a model's tokens per second on the core",
+    "run": "run a ggml program with its large matmuls on the RTL",
+    "synth": "synthesise the core and report its area and clock",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status("q8mm", lambda: _run(sys.argv[1:] if argv is None else argv))
+
+
+def exit_status(program: str, command: Callable[[], int]) -> int:
+    """Run a command. What a user can mend ends as a message on stderr, with no traceback."""
+    try:
+        status = command()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # The reader has left, as in `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (Error, ValueError, OSError) as error:
+        print(f"{program}: error: {error}", file=sys.stderr)
+        return 1
+    return status
+
+
+def _run(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(prog="q8mm", description="A matmul core for ggml's quantised weights.")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    chosen = next((word for word in argv if not word.startswith("-")), None)
+    module = None
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if name == chosen:
+            module = importlib.import_module(f"{__package__}.{name}")
+            module.add_arguments(subparser)
+    args = parser.parse_args(argv)
+    if args.version:
+        from importlib.metadata import version  # Slow to import.
+
+        print(f"q8mm {version('q8mm')}")
+        return 0
+    if module is None:
+        parser.error(f"choose a command: {', '.join(COMMANDS)}")
+    return int(module.run(args))
