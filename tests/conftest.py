@@ -1,0 +1,25 @@
+"""Fixtures that several test files share. What is slow to make is cached across runs, under a lock."""
+
+import pytest
+
+from q8mm.tools import conda
+from q8mm.tools.ggml_cpu import Ggml
+from support import models
+
+
+@pytest.fixture(scope="session")
+def ggml():
+    """ggml's own scalar kernels and reference quantisers."""
+    return Ggml(conda.environment("llama"))
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    """`smollm2(format) -> Path`, for q8_0, q4_0, q5_0, q4_1, q5_1, q4_k_m, f16 or f32."""
+    return models.smollm2
+
+
+@pytest.fixture(scope="session")
+def whisper_tiny():
+    """`whisper_tiny(format) -> Path`, for q8_0, q4_0, q5_0, q4_1 or q5_1."""
+    return models.whisper_tiny
