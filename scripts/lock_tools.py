@@ -6,10 +6,9 @@ import json
 
 import rattler
 
-from q8mm.tools.conda import LOCKS, PLATFORM
+from q8mm.tools.conda import GLIBC, LOCKS
 
 CHANNEL = "conda-forge"
-GLIBC = "2.28"
 ENVIRONMENTS = {
     "verilator": [
         "verilator 5.052.*",
@@ -21,23 +20,20 @@ ENVIRONMENTS = {
         "lz4-c",
     ],
     "llama": ["llama.cpp ==9222 cpu*"],
-    "whisper": ["whisper.cpp ==1.8.3 cpu*"],
+    "whisper": ["whisper.cpp ==1.8.3 h*"],  # The CPU build has no variant in its name.
     "yosys": ["yosys 0.69.*"],
 }
 
 
 async def lock(name: str) -> None:
-    glibc = rattler.GenericVirtualPackage(
-        rattler.PackageName("__glibc"), rattler.Version(GLIBC), rattler.BuildString("0")
-    )
-    others = [
+    machine = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(package), rattler.Version(version), rattler.BuildString("0")
         )
-        for package, version in (("__unix", "0"), ("__linux", "4.18"))
+        for package, version in (("__unix", "0"), ("__linux", "4.18"), ("__glibc", GLIBC))
     ]
     records = await rattler.solve(
-        [CHANNEL], ENVIRONMENTS[name], platforms=[PLATFORM, "noarch"], virtual_packages=[glibc, *others]
+        [CHANNEL], ENVIRONMENTS[name], platforms=["linux-64", "noarch"], virtual_packages=machine
     )
     rows = [
         json.dumps(

@@ -4,6 +4,7 @@ An entry is `<cache>/<kind>/<key>/`. Beside it lie its lock and its manifest, wh
 file. The manifest is written last, so an entry without one is unfinished, whatever it holds.
 """
 
+import errno
 import hashlib
 import logging
 import os
@@ -14,12 +15,26 @@ from pathlib import Path
 
 import platformdirs
 
-from q8mm.errors import Error
+from q8mm.errors import BuildError, ToolError
 
 logger = logging.getLogger(__name__)
 
-# A warm hit checks this many files, the largest first: all of a build, and the programs of a toolchain.
+Builder = Callable[[Path], None]
+
+# A warm hit checks this many files, the largest first: all of a build, but few of a toolchain's thousands.
 _QUICK_CHECK_FILES = 200
+_CANNOT_WRITE = {
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EROFS,
+    errno.EACCES,
+    errno.EPERM,
+    errno.ENOTDIR,
+    errno.EEXIST,
+}
+
+# The large entries that this process was handed. When a build fails, the rest of their files are checked.
+_partly_checked: dict[Path, Builder] = {}
 
 
 def cache_dir() -> Path:
@@ -38,32 +53,43 @@ def digest(*parts: bytes | str) -> str:
     return state.hexdigest()[:24]
 
 
-def cached(kind: str, key: str, build: Callable[[Path], None]) -> Path:
+def entry_path(kind: str, key: str) -> Path:
+    for name in (kind, key):
+        if name in ("", ".", "..") or "/" in name:
+            raise ValueError(f"{name!r} cannot name a cache entry")
+    return cache_dir() / kind / key
+
+
+def cached(kind: str, key: str, build: Builder, *, thorough: bool = False) -> Path:
     """The entry's folder. If it is absent, unfinished or damaged, `build` first fills it, empty and in place.
 
-    One thread or process builds while the others wait.
+    One thread or process builds while the others wait. `thorough` checks every file of a large entry.
     """
     folder = entry_path(kind, key)
-    if is_whole(folder):
-        return folder
-    from filelock import FileLock  # Slow to import, and a warm hit has no use for it.
-
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f"{key}.lock")):
-            if not is_whole(folder):
-                _rebuild(folder, build)
-    except OSError as error:
-        raise Error(f"cannot fill {folder}: {error}. Set Q8MM_CACHE to move the cache.") from error
+    files = _checked_size(folder, thorough)
+    if files is None:
+        try:
+            _fill(folder, build, thorough)
+        except BuildError:
+            if not _mend_large_entries():
+                raise
+            _fill(folder, build, thorough)
+    if (files or _checked_size(folder, thorough=False) or 0) > _QUICK_CHECK_FILES:
+        _partly_checked[folder] = build
     return folder
-
-
-def entry_path(kind: str, key: str) -> Path:
-    return cache_dir() / kind / key
 
 
 def is_whole(folder: Path, *, thorough: bool = False) -> bool:
     """Whether an entry is finished and its files still have their sizes."""
+    return _checked_size(folder, thorough) is not None
+
+
+def _manifest(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.manifest")
+
+
+def _checked_size(folder: Path, thorough: bool) -> int | None:
+    """How many files a whole entry has, or None if it is not whole."""
     try:
         with _manifest(folder).open("rb") as manifest:
             count = int(manifest.readline())
@@ -71,16 +97,40 @@ def is_whole(folder: Path, *, thorough: bool = False) -> bool:
             rows = [line.rstrip(b"\n").split(b" ", 1) for line in islice(manifest, wanted)]
         root = os.fsencode(folder) + b"/"
         sizes_kept = all(os.lstat(root + name).st_size == int(size) for size, name in rows)
-        return sizes_kept and len(rows) == wanted and folder.is_dir()
+        return count if sizes_kept and len(rows) == wanted and folder.is_dir() else None
     except (OSError, ValueError):
-        return False
+        return None
 
 
-def _manifest(folder: Path) -> Path:
-    return folder.with_name(f"{folder.name}.manifest")
+def _mend_large_entries() -> bool:
+    """Rebuild those that are damaged, and tell whether there were any."""
+    damaged = [
+        (folder, build)
+        for folder, build in _partly_checked.copy().items()
+        if folder.is_relative_to(cache_dir()) and not is_whole(folder, thorough=True)
+    ]
+    for folder, build in damaged:
+        _fill(folder, build, thorough=True)
+    return bool(damaged)
 
 
-def _rebuild(folder: Path, build: Callable[[Path], None]) -> None:
+def _fill(folder: Path, build: Builder, thorough: bool) -> None:
+    from filelock import FileLock  # Slow to import, and a warm hit has no use for it.
+
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f"{folder.name}.lock")):
+            if not is_whole(folder, thorough=thorough):
+                _rebuild(folder, build)
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+        raise ToolError(
+            f"cannot write to the cache {folder.parents[1]}: {error}. Q8MM_CACHE moves it."
+        ) from error
+
+
+def _rebuild(folder: Path, build: Builder) -> None:
     _manifest(folder).unlink(missing_ok=True)
     if folder.exists():
         logger.info("rebuilding %s, which is unfinished or damaged", folder)

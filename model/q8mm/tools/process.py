@@ -19,7 +19,7 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> str:
-    """Run `command` and return its output, both streams in one. `what` reads like "building the simulator"."""
+    """Run `command` and return its output, both streams in one. `what` reads like "building the RTL"."""
     try:
         done = subprocess.run(
             command,

@@ -68,9 +68,12 @@ def _pinned() -> Verilator:
     prefix = conda.environment("verilator")
     lock = conda.read_lock("verilator")
     env = {k: v for k, v in _environment(prefix / "bin").items() if not _SEARCH_VARIABLES.fullmatch(k)}
+    # Left alone, the `verilator` script resolves links and hands the real path to the shell and to make.
+    env["VERILATOR_ROOT"] = str(prefix / "share" / "verilator")
+    env["VERILATOR_BIN"] = str(prefix / "bin" / "verilator_bin")
     return Verilator(
         executable=prefix / "bin" / "verilator",
-        version=lock.version("verilator"),
+        version=lock.version,
         cxx=str(prefix / "bin" / _PINNED_CXX),
         cflags=(f"-I{prefix}/include",),
         ldflags=(f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"),
@@ -127,11 +130,12 @@ def _configured_compiler(root: Path, env: dict[str, str]) -> str:
 def _environment(programs: Path) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not _BUILD_VARIABLES.fullmatch(name)}
     env["PATH"] = f"{programs}{os.pathsep}{env.get('PATH', os.defpath)}"
+    env["Q8MM_CACHE"] = str(cache_dir())  # A relative one would move with the working folder.
     # cocotb sets PYTHONHOME, which would stop the Python that Verilator's makefile calls.
     env["MAKEFLAGS"] = r"PYTHON3=python3\ -E"
     if shutil.which("ccache", path=env["PATH"]):
         env["OBJCACHE"] = "ccache"
         env["CCACHE_DIR"] = str(cache_dir() / "ccache")
         env["CCACHE_MAXSIZE"] = "2G"
-        env["CCACHE_NOHASHDIR"] = "1"
+        env["CCACHE_NOHASHDIR"] = "1"  # Each build has a folder of its own.
     return env
