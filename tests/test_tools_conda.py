@@ -1,6 +1,7 @@
 """Installing from a lock, against a channel of one small package that is served on loopback."""
 
 import asyncio
+import contextlib
 import hashlib
 import http.server
 import io
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+import time
 
 import pytest
 
@@ -62,10 +64,15 @@ class Channel(http.server.BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
+        while server.fault == "slow" and body:
+            time.sleep(0.1)
+            self.wfile.write(body[:32])
+            body = body[32:]
         self.wfile.write(body[: len(body) // 2] if server.fault in ("cut", "stalled") else body)
         if server.fault == "stalled":
             server.stalled.set()
-            self.rfile.read()
+            with contextlib.suppress(ConnectionResetError):
+                self.rfile.read()
             server.hung_up.set()
 
     def log_message(self, *args):
@@ -147,6 +154,16 @@ def test_interrupted_download_ends_and_the_next_try_works(channel, stop):
     assert greeting() == b"hello\n"
 
 
+@pytest.mark.parametrize(("fault", "status", "reason"), [("stalled", 1, "nothing came"), ("slow", 0, "")])
+def test_stalled_download_ends_but_a_slow_one_goes_on(channel, tmp_path, fault, status, reason):
+    channel.fault = fault
+    impatient = "from q8mm.tools import installer; installer._STALL_SECONDS = 1.2; installer.main()"
+    command = [sys.executable, "-c", impatient, tmp_path / "hello.json", tmp_path / "prefix"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as installer:
+        assert reason in installer.stdout.read()
+    assert installer.returncode == status
+
+
 def test_other_platform_is_refused(monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "aarch64")
     with pytest.raises(ToolError, match="x86-64 Linux"):
@@ -171,8 +188,9 @@ def test_lock_has_every_hash_and_no_address(name):
     [
         ("llama", ["llama-cli", "--version"]),
         ("whisper", ["whisper-cli", "--help"]),
-        ("yosys", ["yosys", "-p", "read_slang --help"]),
+        ("yosys", ["yosys", "-p", "read_slang top.sv; synth"]),
     ],
 )
-def test_locked_program_runs(name, command):
-    subprocess.run([conda.environment(name) / "bin" / command[0], *command[1:]], check=True)
+def test_locked_program_runs(name, command, tmp_path):
+    (tmp_path / "top.sv").write_text("module top (input logic a, output logic b); assign b = ~a; endmodule")
+    subprocess.run([conda.environment(name) / "bin" / command[0], *command[1:]], cwd=tmp_path, check=True)

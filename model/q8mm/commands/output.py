@@ -4,8 +4,11 @@ import argparse
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
+
+from q8mm.tools.progress import progress
+
+__all__ = ["add_json_option", "print_json", "print_table", "progress"]
 
 _UNLIMITED_WIDTH = 1 << 20
 
@@ -45,27 +48,6 @@ def print_table(
     if title:
         console.print(_printable(title), style="bold")
     console.print(table)
-
-
-@contextmanager
-def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    """Show a bar while the block runs, if stderr is a terminal. Yields `advance(amount)`, for any thread."""
-    from rich import progress as bars  # Slow to import.
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    with bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_interactive,
-    ) as bar:
-        task = bar.add_task(_printable(description), total=total)
-        yield lambda amount: bar.advance(task, amount)
 
 
 def _printable(cell: object) -> str:
