@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,8 @@ Blocks = NDArray[np.void]
 _HALF = BLOCK // 2
 _LOW_NIBBLE = 0x0F
 _FIFTH_BIT = 0x10
-_SLAB_BLOCKS = 2048  # as float32, 256 KiB: temporaries stay in the L2 cache
+_ITEMS = {4: np.uint32, 16: np.complex128}  # by size; they are only copied, never computed with
+_SLAB_BLOCKS = 4096  # as float32, 512 KiB: temporaries stay in the cache
 
 
 def slabs(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
@@ -29,23 +31,38 @@ def slabs(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
         yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
 
 
-def unpack_quants(spec: Format, blocks: Blocks) -> NDArray[np.int8]:
-    """The quants, shaped `(*blocks.shape, 32)`, with the zero point taken off."""
-    packed = blocks["qs"]
+def float_quants(spec: Format, blocks: Blocks) -> NDArray[np.float32]:
+    """The quants, shaped `(*blocks.shape, 32)`, with the zero point taken off. It may be a strided view."""
+    # NumPy is slow over short inner loops. So each step runs over whole rows, or moves a field as one item.
     if spec.bits == 8:
-        return packed
-    codes = np.concatenate([packed & _LOW_NIBBLE, packed >> 4], axis=-1)
+        widened = blocks.view(np.int8).astype(np.float32, order="C")
+        return widened.reshape(*blocks.shape, spec.block_bytes)[..., -BLOCK:]
+    packed = _as_item(blocks["qs"]).copy().view(np.uint8)
+    codes = np.empty((*blocks.shape, 2), _ITEMS[_HALF])
+    codes[..., 0] = (packed & _LOW_NIBBLE).view(codes.dtype)
+    codes[..., 1] = (packed >> 4).view(codes.dtype)
+    quants = codes.view(np.uint8)
     if spec.bits == 5:
-        codes |= np.unpackbits(blocks["qh"], axis=-1, bitorder="little") * np.uint8(_FIFTH_BIT)
-    codes -= spec.zero_point
-    return codes.view(np.int8)
+        fifth_bits = np.unpackbits(_as_item(blocks["qh"]).copy().view(np.uint8), bitorder="little")
+        fifth_bits *= _FIFTH_BIT
+        quants |= fifth_bits.reshape(quants.shape)
+    if spec.zero_point:
+        quants -= spec.zero_point
+    return quants.view(np.int8).astype(np.float32)
 
 
 def pack_codes(spec: Format, codes: NDArray[np.uint8], blocks: Blocks) -> None:
-    """Store codes (quants plus the zero point), shaped `(*blocks.shape, 32)`, in `blocks`."""
+    """Store (B, 32) codes, which are quants plus the zero point, in B blocks."""
     if spec.bits == 8:
         blocks["qs"] = codes.view(np.int8)
         return
     if spec.bits == 5:
-        blocks["qh"] = np.packbits(codes & _FIFTH_BIT, bitorder="little").reshape(*blocks.shape, -1)
-    blocks["qs"] = (codes[..., :_HALF] & _LOW_NIBBLE) | (codes[..., _HALF:] << 4)
+        _as_item(blocks["qh"])[...] = np.packbits(codes & _FIFTH_BIT, bitorder="little").view(np.uint32)
+    # Pair each code with the one 16 further on. The second half of each block's pairs is then left unused.
+    flat = codes.reshape(-1)
+    pairs = (flat[:-_HALF] & _LOW_NIBBLE) | (flat[_HALF:] * np.uint8(1 << 4))
+    _as_item(blocks["qs"])[...] = pairs.view(_ITEMS[_HALF])[::2]
+
+
+def _as_item(field: NDArray[np.uint8]) -> NDArray[Any]:
+    return field.view(_ITEMS[field.shape[-1]])[..., 0]

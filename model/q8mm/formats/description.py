@@ -53,7 +53,7 @@ class Format:
         """Whether ggml multiplies by weights in this format."""
         return not self.has_sum
 
-    @property
+    @cached_property
     def activation(self) -> "Format":
         """The format of the activations that meet these weights."""
         return FORMATS["q8_1" if self.has_min else "q8_0"]

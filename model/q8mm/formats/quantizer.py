@@ -41,39 +41,42 @@ def quantize(array: ArrayLike, format: str | Format = "q8_0") -> QTensor:
     values = values.reshape(*blocks.shape, BLOCK)
     with np.errstate(all="ignore"):
         for slab in slabs(blocks.shape):
-            floats = np.ascontiguousarray(values[slab], np.float32).reshape(-1, BLOCK)
+            floats = np.ascontiguousarray(values[slab], np.float32).reshape(-1)
             _quantize_blocks(spec, floats, blocks[slab].reshape(-1))
     return QTensor(spec, data)
 
 
 def _quantize_blocks(spec: Format, x: Floats, blocks: Blocks) -> None:
-    # argmax is quicker than max over short rows. It also picks a NaN if there is one, and else, as
-    # ggml does, the first of equals, which decides between x and -x, and between 0 and -0.
-    starts = np.arange(0, x.size, BLOCK)
+    """Fill B blocks from 32*B values."""
     top_code = (1 << spec.bits) - 1
-    if spec.has_min:
-        low = x.take(starts + x.argmin(axis=1))
-        d = (x.take(starts + x.argmax(axis=1)) - low) / top_code
-        blocks["m"] = low
-        x = x - low[:, None]
+    if spec.bits == 8:
+        # As integers, magnitudes keep their order, with NaN on top, and NumPy reduces them faster.
+        magnitudes = np.abs(x).view(np.int32)
+        d = np.maximum.reduceat(magnitudes, np.arange(0, x.size, BLOCK)).view(np.float32) / 127
+    elif spec.has_min:
+        blocks["m"] = low = _pick(x, x.reshape(-1, BLOCK).argmin(axis=1))
+        d = (_pick(x, x.reshape(-1, BLOCK).argmax(axis=1)) - low) / top_code
+        x = x - low.repeat(BLOCK)
     else:
-        peak = x.take(starts + np.abs(x).argmax(axis=1))
-        # Adding 0 turns a peak of -0 into the +0 that ggml starts from.
-        d = np.abs(peak) / 127 if spec.bits == 8 else (peak + 0) / -spec.zero_point
+        peak = _pick(x, np.abs(x).reshape(-1, BLOCK).argmax(axis=1))
+        d = (peak + 0) / -spec.zero_point  # adding 0 turns -0 into the +0 that ggml starts from
     blocks["d"] = d
 
     inverse = 1 / d
     inverse[d == 0] = 0
-    scaled = x * inverse[:, None]
+    scaled = inverse.repeat(BLOCK)
+    scaled *= x
     if spec.bits == 8:
         # With its last bit set, a tie lies just beyond the half, so it rounds away from zero.
         # No other value crosses a half.
-        scaled.view(np.uint32)[...] |= 1
+        bits = scaled.view(np.uint32)
+        bits |= 1
         codes = np.rint(scaled, out=scaled).astype(np.int8).view(np.uint8)
     else:
         scaled += spec.zero_point + 0.5
         codes = scaled.astype(np.uint8)
-        codes -= codes > top_code  # only the negated peak gets there, and only by one
+        codes -= (codes > top_code).view(np.uint8)  # only the negated peak gets there, and only by one
+    codes = codes.reshape(-1, BLOCK)
     # Where d or 1/d is not finite, C leaves the cast undefined. Take what x86 gives.
     usable = np.isfinite(d * inverse)
     if not usable.all():
@@ -81,3 +84,12 @@ def _quantize_blocks(spec: Format, x: Floats, blocks: Blocks) -> None:
     if spec.has_sum:
         blocks["s"] = np.einsum("bj->b", codes.view(np.int8).astype(np.float32)) * d
     pack_codes(spec, codes, blocks)
+
+
+def _pick(x: Floats, places: NDArray[np.intp]) -> Floats:
+    """One value of each block, found by argmax or argmin.
+
+    Those find a NaN if there is one. Otherwise they find, as ggml does, the first of equals, which decides
+    between x and -x, and between 0 and -0.
+    """
+    return x.take(np.arange(0, x.size, BLOCK) + places)

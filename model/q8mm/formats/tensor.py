@@ -3,13 +3,14 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.formats.blocks import Blocks, slabs, unpack_quants
+from q8mm.formats.blocks import Blocks, float_quants, slabs
 from q8mm.formats.description import BLOCK, Format, get_format
 
 
@@ -36,7 +37,7 @@ class QTensor:
     def format(self) -> str:
         return self.spec.name
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """The shape in values, not in bytes."""
         shape = self.data.shape
@@ -50,9 +51,9 @@ class QTensor:
     def nbytes(self) -> int:
         return self.data.size
 
-    @property
+    @cached_property
     def blocks(self) -> Blocks:
-        """The same memory as a structured array, shaped `(*shape[:-1], K/32)`: `.blocks["d"]` are the scales."""
+        """The same memory as a structured array of `(*shape[:-1], K/32)` blocks. `["d"]` are the scales."""
         return self.data.view(self.spec.layout)
 
     def tobytes(self) -> bytes:
@@ -65,8 +66,7 @@ class QTensor:
         with np.errstate(all="ignore"):
             for slab in slabs(blocks.shape):
                 part, out = blocks[slab], values[slab]
-                out[...] = unpack_quants(self.spec, part)
-                out *= part["d"].astype(np.float32)[..., None]
+                np.multiply(float_quants(self.spec, part), part["d"].astype(np.float32)[..., None], out=out)
                 if self.spec.has_min:
                     out += part["m"].astype(np.float32)[..., None]
         return values.reshape(self.shape)

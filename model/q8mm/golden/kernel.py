@@ -1,35 +1,106 @@
-"""The matmul."""
+"""The matmul, cut into tiles that stay in the cache.
+
+The integer sum of a block is at most 2^19 in size, as is every part of it. So float32 BLAS gets it exactly,
+in whatever order it adds and whether or not it fuses. The tiling changes only the speed.
+"""
+
+import operator
+from collections.abc import Iterator
+from contextlib import nullcontext
 
 import numpy as np
-from numpy.typing import NDArray
 
-from q8mm.formats import QTensor
-from q8mm.formats.blocks import Blocks, unpack_quants
+from q8mm.formats import BLOCK, Format, QTensor
+from q8mm.formats.blocks import Blocks, float_quants
 from q8mm.formats.operands import check_operands
+from q8mm.golden import blas
+from q8mm.golden.arithmetic import Floats, Scales, accumulate, scale
 
-Floats = NDArray[np.float32]
-
-
-def _term(w: QTensor, xq: QTensor, wb: Blocks, xb: Blocks) -> Floats:
-    f = np.float32
-    sumi = unpack_quants(xq.spec, xb).astype(f) @ unpack_quants(w.spec, wb).astype(f).T
-    dw, dx = wb["d"].astype(f), xb["d"].astype(f)[:, None]
-    term: Floats = sumi * dw * dx if w.spec.scales_in_turn else sumi * (dw * dx)
-    if w.spec.has_min:
-        term += wb["m"].astype(f) * xb["s"].astype(f)[:, None]
-    return term
+_LARGE_AREA = 16384  # a result is large from this many outputs, where OpenBLAS would start threads, ...
+_LARGE_SIDE = 48  # ... unless a side is shorter than this
+_LARGE_TILE = (256, 512)
+_LARGE_DEPTH = 16  # blocks of each row that are unpacked at once
+_BATCH_SIDE = 192
+_BATCH_BLOCKS = 24576  # of either operand, unpacked at once
+_BATCH_TERMS = 131072
+_CACHE_LINE = 16  # floats
+_UFUNC_BUFFER = 128  # NumPy copies a broadcast operand through its buffer, unless that is shorter than a row
 
 
 def matmul(w: QTensor, xq: QTensor) -> Floats:
-    m, n, k = check_operands(w, xq)
+    """`xq @ w.T` as (M, N), equal to ggml's scalar kernels in every bit."""
+    m, n, k = _check(w, xq)
     y = np.zeros((m, n), np.float32)
+    if not (m and n and k):
+        return y
+    operands = w.spec, w.blocks, xq.reshape_rows().blocks
     with np.errstate(all="ignore"):
-        for b in range(k // 32):
-            y += _term(w, xq, w.blocks[:, b], xq.blocks[:, b])
+        if m * n < _LARGE_AREA and m * n * k <= _BATCH_BLOCKS * BLOCK:
+            accumulate(y, _terms(*operands))
+            return y
+        np.setbufsize(_UFUNC_BUFFER)  # until the errstate ends
+        large = m * n >= _LARGE_AREA
+        kernel = _block_by_block if large and min(m, n) >= _LARGE_SIDE else _in_batches
+        with blas.single_threaded() if large else nullcontext():
+            kernel(*operands, y)
     return y
 
 
 def running_sums(w: QTensor, xq: QTensor, row: int, col: int) -> Floats:
+    """The sum of `y[row, col]` after each of its K/32 blocks. The last one is the result."""
+    m, n, _ = _check(w, xq)
+    if not (-m <= operator.index(row) < m and -n <= operator.index(col) < n):
+        raise ValueError(f"there is no y[{row}, {col}] in a result of shape {(m, n)}")
     with np.errstate(all="ignore"):
-        terms = [_term(w, xq, w.blocks[[col], b], xq.blocks[[row], b])[0, 0] for b in range(w.shape[1] // 32)]
-        return np.cumsum(np.array([0, *terms], np.float32))[1:]
+        terms = _terms(w.spec, w.blocks[col, None], xq.reshape_rows().blocks[row, None])
+        return np.add.accumulate(np.append(np.float32(0), terms))[1:]
+
+
+def _check(w: QTensor, xq: QTensor) -> tuple[int, int, int]:
+    if not isinstance(xq, QTensor):
+        raise TypeError(f"the golden model takes quantised activations, not {type(xq).__name__}")
+    return check_operands(w, xq)
+
+
+def _block_by_block(spec: Format, w: Blocks, x: Blocks, y: Floats) -> None:
+    """For large tiles, where one block's terms fill the cache."""
+    for cols in _cut(len(w), _LARGE_TILE[1]):
+        for rows in _cut(len(x), _LARGE_TILE[0]):
+            height, width = y[rows, cols].shape
+            # Rows that lie a large power of two apart evict each other, which costs BLAS a third.
+            pitch = (width + _CACHE_LINE - 1) // _CACHE_LINE * _CACHE_LINE | _CACHE_LINE
+            total, sums, scratch = np.zeros((3, height, pitch), np.float32)
+            for depth in _cut(w.shape[1], _LARGE_DEPTH):
+                w_part, x_part = w[cols, depth], x[rows, depth]
+                qw, qx = float_quants(spec, w_part), float_quants(spec.activation, x_part)
+                scales = Scales.of(spec, w_part, x_part).padded(pitch)
+                for block in range(w_part.shape[1]):
+                    np.matmul(qx[:, block], qw[:, block].T, out=sums[:, :width])
+                    total += scale(spec, sums, scales.block(block), scratch)
+            y[rows, cols] = total[:, :width]
+
+
+def _in_batches(spec: Format, w: Blocks, x: Blocks, y: Floats) -> None:
+    """For thin or small tiles, where each NumPy call must span many blocks to pay for itself."""
+    (m, n), blocks = y.shape, w.shape[1]
+    height = min(m, _BATCH_SIDE)
+    width = min(n, max(_BATCH_SIDE, min(_BATCH_BLOCKS, _BATCH_TERMS // height) // blocks))
+    depth = min(_BATCH_BLOCKS // max(height, width), _BATCH_TERMS // (height * width))
+    for cols in _cut(n, width):
+        for rows in _cut(m, height):
+            for part in _cut(blocks, depth):
+                accumulate(y[rows, cols], _terms(spec, w[cols, part], x[rows, part]))
+
+
+def _terms(spec: Format, w: Blocks, x: Blocks) -> Floats:
+    """The C-contiguous (B, M, N) terms of (N, B) weight blocks and (M, B) activation blocks."""
+    qw, qx = float_quants(spec, w), float_quants(spec.activation, x)
+    sums = np.matmul(qx.transpose(1, 0, 2), qw.transpose(1, 2, 0), order="C")
+    return scale(spec, sums, Scales.of(spec, w, x))
+
+
+def _cut(size: int, most: int) -> Iterator[slice]:
+    """The fewest slices of at most `most`, of about equal length so that none is a sliver."""
+    count = -(-size // most)
+    for index in range(count):
+        yield slice(size * index // count, size * (index + 1) // count)
