@@ -37,5 +37,5 @@ main_job
 
 echo "Installing from a git URL"
 venv/bin/python -m pip uninstall --quiet --yes q8mm
-venv/bin/python -m pip install --quiet --no-compile "q8mm[tb] @ git+file://$scratch/q8mm.git"
+venv/bin/python -m pip install --quiet --no-compile "git+file://$scratch/q8mm.git"  # The extra's packages are still there.
 main_job
