@@ -1,0 +1,246 @@
+"""Generated from rtl/regs/q8mm_regs.rdl by `make regs`. Do not edit."""
+
+from q8mm.device.register import Field, Register
+
+ID = Register(
+    "id",
+    0x000,
+    Field("magic", 0, 32, "ro", 1362644301),
+)
+VERSION = Register(
+    "version",
+    0x004,
+    Field("major", 0, 8, "ro", 1),
+)
+GEOMETRY = Register(
+    "geometry",
+    0x008,
+    Field("rows", 0, 8, "ro", None),
+    Field("cols", 8, 8, "ro", None),
+    Field("bus_bytes", 16, 8, "ro", None),
+)
+TILING = Register(
+    "tiling",
+    0x00C,
+    Field("tile_m", 0, 10, "ro", None),
+    Field("tile_n", 10, 10, "ro", None),
+    Field("chunk_blocks", 20, 7, "ro", None),
+)
+CAPABILITY = Register(
+    "capability",
+    0x010,
+    Field("formats", 0, 16, "ro", None),
+)
+CONTROL = Register(
+    "control",
+    0x020,
+    Field("start", 0, 1, "wo", 0),
+    Field("abort", 1, 1, "wo", 0),
+)
+STATUS = Register(
+    "status",
+    0x024,
+    Field("busy", 0, 1, "ro", None),
+    Field("done", 1, 1, "w1c", 0),
+    Field("error", 4, 4, "ro", None),
+)
+IRQ_ENABLE = Register(
+    "irq_enable",
+    0x028,
+    Field("done", 0, 1, "rw", 0),
+)
+M = Register(
+    "m",
+    0x040,
+    Field("value", 0, 32, "rw", 0),
+)
+N = Register(
+    "n",
+    0x044,
+    Field("value", 0, 32, "rw", 0),
+)
+K = Register(
+    "k",
+    0x048,
+    Field("value", 0, 32, "rw", 0),
+)
+FORMAT = Register(
+    "format",
+    0x04C,
+    Field("ggml_type", 0, 8, "rw", 8),
+)
+W_MATRIX_ADDR_LO = Register(
+    "w_matrix_addr_lo",
+    0x050,
+    Field("value", 0, 32, "rw", 0),
+)
+W_MATRIX_ADDR_HI = Register(
+    "w_matrix_addr_hi",
+    0x054,
+    Field("value", 0, 32, "rw", 0),
+)
+W_MATRIX_STRIDE = Register(
+    "w_matrix_stride",
+    0x058,
+    Field("value", 0, 32, "rw", 0),
+)
+X_MATRIX_ADDR_LO = Register(
+    "x_matrix_addr_lo",
+    0x060,
+    Field("value", 0, 32, "rw", 0),
+)
+X_MATRIX_ADDR_HI = Register(
+    "x_matrix_addr_hi",
+    0x064,
+    Field("value", 0, 32, "rw", 0),
+)
+X_MATRIX_STRIDE = Register(
+    "x_matrix_stride",
+    0x068,
+    Field("value", 0, 32, "rw", 0),
+)
+Y_MATRIX_ADDR_LO = Register(
+    "y_matrix_addr_lo",
+    0x070,
+    Field("value", 0, 32, "rw", 0),
+)
+Y_MATRIX_ADDR_HI = Register(
+    "y_matrix_addr_hi",
+    0x074,
+    Field("value", 0, 32, "rw", 0),
+)
+Y_MATRIX_STRIDE = Register(
+    "y_matrix_stride",
+    0x078,
+    Field("value", 0, 32, "rw", 0),
+)
+CYCLES_LO = Register(
+    "cycles_lo",
+    0x100,
+    Field("value", 0, 32, "ro", None),
+)
+CYCLES_HI = Register(
+    "cycles_hi",
+    0x104,
+    Field("value", 0, 16, "ro", None),
+)
+COMPUTE_CYCLES_LO = Register(
+    "compute_cycles_lo",
+    0x108,
+    Field("value", 0, 32, "ro", None),
+)
+COMPUTE_CYCLES_HI = Register(
+    "compute_cycles_hi",
+    0x10C,
+    Field("value", 0, 16, "ro", None),
+)
+LOAD_STALLS_LO = Register(
+    "load_stalls_lo",
+    0x110,
+    Field("value", 0, 32, "ro", None),
+)
+LOAD_STALLS_HI = Register(
+    "load_stalls_hi",
+    0x114,
+    Field("value", 0, 16, "ro", None),
+)
+STORE_STALLS_LO = Register(
+    "store_stalls_lo",
+    0x118,
+    Field("value", 0, 32, "ro", None),
+)
+STORE_STALLS_HI = Register(
+    "store_stalls_hi",
+    0x11C,
+    Field("value", 0, 16, "ro", None),
+)
+SUM_STALLS_LO = Register(
+    "sum_stalls_lo",
+    0x120,
+    Field("value", 0, 32, "ro", None),
+)
+SUM_STALLS_HI = Register(
+    "sum_stalls_hi",
+    0x124,
+    Field("value", 0, 16, "ro", None),
+)
+IDLE_CYCLES_LO = Register(
+    "idle_cycles_lo",
+    0x128,
+    Field("value", 0, 32, "ro", None),
+)
+IDLE_CYCLES_HI = Register(
+    "idle_cycles_hi",
+    0x12C,
+    Field("value", 0, 16, "ro", None),
+)
+READ_BEATS_LO = Register(
+    "read_beats_lo",
+    0x130,
+    Field("value", 0, 32, "ro", None),
+)
+READ_BEATS_HI = Register(
+    "read_beats_hi",
+    0x134,
+    Field("value", 0, 16, "ro", None),
+)
+WRITE_BEATS_LO = Register(
+    "write_beats_lo",
+    0x138,
+    Field("value", 0, 32, "ro", None),
+)
+WRITE_BEATS_HI = Register(
+    "write_beats_hi",
+    0x13C,
+    Field("value", 0, 16, "ro", None),
+)
+
+ALL = (
+    ID,
+    VERSION,
+    GEOMETRY,
+    TILING,
+    CAPABILITY,
+    CONTROL,
+    STATUS,
+    IRQ_ENABLE,
+    M,
+    N,
+    K,
+    FORMAT,
+    W_MATRIX_ADDR_LO,
+    W_MATRIX_ADDR_HI,
+    W_MATRIX_STRIDE,
+    X_MATRIX_ADDR_LO,
+    X_MATRIX_ADDR_HI,
+    X_MATRIX_STRIDE,
+    Y_MATRIX_ADDR_LO,
+    Y_MATRIX_ADDR_HI,
+    Y_MATRIX_STRIDE,
+    CYCLES_LO,
+    CYCLES_HI,
+    COMPUTE_CYCLES_LO,
+    COMPUTE_CYCLES_HI,
+    LOAD_STALLS_LO,
+    LOAD_STALLS_HI,
+    STORE_STALLS_LO,
+    STORE_STALLS_HI,
+    SUM_STALLS_LO,
+    SUM_STALLS_HI,
+    IDLE_CYCLES_LO,
+    IDLE_CYCLES_HI,
+    READ_BEATS_LO,
+    READ_BEATS_HI,
+    WRITE_BEATS_LO,
+    WRITE_BEATS_HI,
+)
+
+ERRORS = {
+    0: ("none", "The job ran to its end."),
+    1: ("bad_size", "M, N or K is over 2^20, or K is no multiple of 32."),
+    2: ("bad_address", "An address or stride is misaligned, or an address is 2^48 or more."),
+    3: ("bad_format", "The core was built without this weight format."),
+    4: ("read_error", "A read was answered with SLVERR or DECERR."),
+    5: ("write_error", "A write was answered with SLVERR or DECERR."),
+    6: ("aborted", "The host aborted the job."),
+}

@@ -1,0 +1,165 @@
+// The compute stage: buffers the operands, and runs each pass on the array as they come in.
+//
+// A pass of the last chunk is handed on to the store stage as it starts.
+module q8mm_compute
+  import q8mm_pkg::*;
+#(
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter int unsigned Width = 4,
+    parameter int unsigned TileM = 128,
+    parameter int unsigned TileN = 128,
+    parameter int unsigned ChunkBlocks = 32,
+    parameter formats_t Formats = AllFormats
+) (
+    input  logic                  clk_i,
+    input  logic                  rst_ni,
+    input  job_t                  job_i,
+    output activity_e             activity_o,
+    // Passes
+    input  logic                  pass_valid_i,
+    output logic                  pass_ready_o,
+    input  pass_t                 pass_i,
+    output logic                  pass_valid_o,
+    input  logic                  pass_ready_i,
+    output pass_t                 pass_o,
+    // Operands
+    output logic                  w_vacant_o,
+    output logic                  x_vacant_o,
+    input  logic                  w_reserve_i,
+    input  logic                  x_reserve_i,
+    input  logic      [Width-1:0] valid_i,
+    input  block_t                block_i[Width],
+    input  place_t                place_i[Width],
+    input  arrival_t              arrival_i,
+    // Sums
+    input  logic                  y_vacant_i,
+    output logic                  y_reserve_o,
+    output logic                  valid_o,
+    output step_t                 step_o,
+    output word_t                 sum_o  [Cols][Rows]
+);
+  localparam int unsigned WeightSlots = 4;
+  localparam int unsigned ActivationSlots = 2;
+
+  logic queued, idle;
+
+  q8mm_fifo #(
+      .data_t(pass_t),
+      .Depth (WeightSlots)
+  ) u_passes (
+      .clk_i,
+      .rst_ni,
+      .valid_i(pass_valid_i),
+      .ready_o(pass_ready_o),
+      .data_i (pass_i),
+      .valid_o(queued),
+      .ready_i(idle && pass_ready_i),
+      .data_o (pass_o)
+  );
+
+  assign pass_valid_o = queued && idle && pass_o.compute.last_chunk;
+
+  logic w_full, x_full, x_read, w_free, x_free;
+  rows_t x_rows, unused_w_rows;
+  lookup_t w_lookup, x_lookup;
+  logic [Cols-1:0] step_valid;
+  step_t step;
+
+  q8mm_sequencer #(
+      .Rows(Rows),
+      .Cols(Cols)
+  ) u_sequencer (
+      .clk_i,
+      .rst_ni,
+      .no_blocks_i(job_i.no_blocks),
+      .valid_i    (queued && pass_ready_i),
+      .ready_o    (idle),
+      .pass_i     (pass_o),
+      .w_full_i   (w_full),
+      .x_full_i   (x_full),
+      .x_rows_i   (x_rows),
+      .w_lookup_o (w_lookup),
+      .x_lookup_o (x_lookup),
+      .x_read_o   (x_read),
+      .w_free_o   (w_free),
+      .x_free_o   (x_free),
+      .y_vacant_i,
+      .y_reserve_o,
+      .valid_o    (step_valid),
+      .step_o     (step),
+      .activity_o
+  );
+
+  quant_t w_quants[Rows][BlockValues], x_quants[Cols][BlockValues];
+  word_t w_halves[Rows], x_halves[Cols];
+
+  q8mm_buffer #(
+      .Width      (Width),
+      .Lanes      (Rows),
+      .Slots      (WeightSlots),
+      .SlotRows   (PanelRows),
+      .ChunkBlocks(ChunkBlocks)
+  ) u_weights (
+      .clk_i,
+      .rst_ni,
+      .vacant_o    (w_vacant_o),
+      .reserve_i   (w_reserve_i),
+      .valid_i     (arrival_i.is_x ? '0 : valid_i),
+      .block_i,
+      .place_i,
+      .arrival_i,
+      .full_o      (w_full),
+      .whole_rows_o(unused_w_rows),
+      .read_i      (step_valid[0]),
+      .lookup_i    (w_lookup),
+      .free_i      (w_free),
+      .quants_o    (w_quants),
+      .halves_o    (w_halves)
+  );
+
+  q8mm_buffer #(
+      .Width      (Width),
+      .Lanes      (Cols),
+      .Slots      (ActivationSlots),
+      .SlotRows   (TileM),
+      .ChunkBlocks(ChunkBlocks)
+  ) u_activations (
+      .clk_i,
+      .rst_ni,
+      .vacant_o    (x_vacant_o),
+      .reserve_i   (x_reserve_i),
+      .valid_i     (arrival_i.is_x ? valid_i : '0),
+      .block_i,
+      .place_i,
+      .arrival_i,
+      .full_o      (x_full),
+      .whole_rows_o(x_rows),
+      .read_i      (x_read),
+      .lookup_i    (x_lookup),
+      .free_i      (x_free),
+      .quants_o    (x_quants),
+      .halves_o    (x_halves)
+  );
+
+  q8mm_array #(
+      .Rows    (Rows),
+      .Cols    (Cols),
+      .Subtiles(TileN / Rows * (TileM / Cols)),
+      .Formats (Formats)
+  ) u_array (
+      .clk_i,
+      .rst_ni,
+      .format_i   (job_i.w_format),
+      .no_blocks_i(job_i.no_blocks),
+      .valid_i    (step_valid),
+      .step_i     (step),
+      .w_quants_i (w_quants),
+      .w_halves_i (w_halves),
+      .x_quants_i (x_quants),
+      .x_halves_i (x_halves),
+      .valid_o,
+      .step_o,
+      .sum_o
+  );
+endmodule

@@ -1,0 +1,202 @@
+// Types and constants that the modules of the core share.
+//
+// The core's words, from large to small:
+//   job      one matmul y = x * w^T, with w N x K, x M x K and y M x N
+//   tile     the part of y whose sums are on chip
+//   chunk    the blocks along K that are on chip
+//   panel    32 weight rows of a tile
+//   pass     one panel times the tile's activations, over one chunk
+//   step     one cycle of the array: Rows weight blocks times Cols activation blocks
+// A "row" of the array is a row of w. A "column" is a row of x.
+package q8mm_pkg;
+  localparam int unsigned BlockValues = 32;
+  localparam int unsigned PanelRows = 32;
+  localparam int unsigned AddrWidth = 48;
+  localparam int unsigned MaxSize = 1 << 20;  // of M, N and K
+  localparam int unsigned PageBytes = 4096;  // no AXI burst may cross one
+  localparam int unsigned FloatBytes = 4;
+
+  // Cycles from reading a sum to being able to read its successor.
+  localparam int unsigned SumLatency = 8;
+
+  typedef logic [31:0] word_t;
+  typedef logic [AddrWidth-1:0] addr_t;
+  typedef logic [20:0] size_t;  // up to MaxSize
+  typedef logic [9:0] rows_t;  // rows of one operand in a tile
+  typedef logic [6:0] blocks_t;  // blocks in a chunk
+  typedef logic [11:0] row_bytes_t;  // bytes in one row of a chunk
+  typedef logic [20:0] run_bytes_t;  // bytes in all rows of a chunk
+  typedef logic [14:0] subtile_t;  // counts or names the Rows x Cols parts of a tile
+
+  // ---------------------------------------------------------------- formats
+
+  // The values are those of `enum ggml_type`.
+  typedef enum logic [3:0] {
+    Q4_0 = 4'd2,
+    Q4_1 = 4'd3,
+    Q5_0 = 4'd6,
+    Q5_1 = 4'd7,
+    Q8_0 = 4'd8,
+    Q8_1 = 4'd9
+  } format_e;
+
+  typedef logic [15:0] formats_t;  // one bit for each format_e
+  localparam formats_t OffsetFormats = 1 << Q4_1 | 1 << Q5_1;
+  localparam formats_t AllFormats = 1 << Q8_0 | 1 << Q4_0 | 1 << Q5_0 | OffsetFormats;
+
+  localparam int unsigned MaxBlockBytes = 36;
+  typedef logic [5:0] block_bytes_t;
+
+  function automatic block_bytes_t block_bytes(format_e format);
+    case (format)
+      Q4_0: return 18;
+      Q4_1: return 20;
+      Q5_0: return 22;
+      Q5_1: return 24;
+      Q8_1: return 36;
+      default: return 34;
+    endcase
+  endfunction
+
+  // The most blocks of one of `formats` that can end in one beat.
+  function automatic int unsigned blocks_per_beat(formats_t formats, int unsigned bus_bytes);
+    int unsigned most = 1;
+    for (int unsigned f = 0; f < $bits(formats_t); f++)
+      if (formats[f]) while (most * block_bytes(format_e'(f)) < bus_bytes) most++;
+    return most;
+  endfunction
+
+  // A block as it lies in memory, with its last byte at the top.
+  typedef logic [8*MaxBlockBytes-1:0] raw_block_t;
+
+  // A block of any format, unpacked.
+  typedef struct packed {
+    logic [BlockValues-1:0][7:0] quants;
+    logic [15:0] offset;  // fp16: m of a weight block, s of an activation block
+    logic [15:0] scale;  // fp16
+  } block_t;
+
+  // A quant, sign-extended to the width of a product.
+  typedef logic [15:0] quant_t;
+
+  // ---------------------------------------------------------------- work
+
+  typedef struct packed {
+    addr_t addr;
+    word_t stride;
+  } matrix_t;
+
+  typedef struct packed {
+    matrix_t w;
+    matrix_t x;
+    matrix_t y;
+    size_t   m;
+    size_t   n;
+    size_t   blocks;    // K / 32, or 1 if K is 0
+    format_e w_format;
+    format_e x_format;
+    logic    no_blocks; // K is 0: nothing is read, and y is zero
+  } job_t;
+
+  typedef struct packed {
+    addr_t      w_addr;
+    addr_t      x_addr;
+    row_bytes_t w_bytes;
+    row_bytes_t x_bytes;
+    logic       load_x;   // otherwise the activations are on chip already
+  } pass_load_t;
+
+  typedef struct packed {
+    subtile_t subtiles;
+    subtile_t first_sum;    // where the panel's sums start
+    logic     first_chunk;
+    logic     last_chunk;
+    logic     free_x;       // no later pass needs these activations
+  } pass_compute_t;
+
+  typedef struct packed {
+    addr_t y_addr;
+    logic  ends_job;
+  } pass_store_t;
+
+  typedef struct packed {
+    rows_t         rows;
+    rows_t         cols;
+    blocks_t       blocks;
+    pass_load_t    load;
+    pass_compute_t compute;
+    pass_store_t   store;
+  } pass_t;
+
+  // Whole rows of a chunk that lie back to back in memory.
+  typedef struct packed {
+    logic [6:0] start;    // of the first block in its beat
+    rows_t      end_row;
+    blocks_t    blocks;   // in each row
+    logic       is_x;
+    logic       last;     // of this operand in this pass
+  } run_t;
+
+  // Where a block belongs in a buffer slot.
+  typedef struct packed {
+    rows_t   row;
+    blocks_t block;
+  } place_t;
+
+  // What a beat brought, apart from its blocks.
+  typedef struct packed {
+    rows_t   whole_rows;  // so far in this slot
+    blocks_t blocks;      // in each row
+    logic    is_x;
+    logic    last;        // the slot is full
+  } arrival_t;
+
+  // A read of one block from each of several rows of a buffer slot.
+  typedef struct packed {
+    place_t  place;   // of the first
+    blocks_t blocks;  // in each row
+  } lookup_t;
+
+  // What to do with the products of a step.
+  typedef struct packed {
+    subtile_t   sum;
+    logic [4:0] row;     // of the array's first row in the panel
+    logic       first;   // the sum starts here
+    logic       finish;  // the sum is a result
+    logic       close;   // and the last one of these columns
+  } step_t;
+
+  // Up to a beat of output. The pieces of one segment lie back to back and share its bursts.
+  typedef struct packed {
+    addr_t      addr;           // of the segment
+    logic [7:0] bytes;
+    logic [7:0] segment_bytes;
+    logic       first;
+    logic       last;
+  } piece_t;
+
+  // What the array does in a cycle.
+  typedef enum logic [2:0] {
+    Computing,
+    AwaitingLoad,
+    AwaitingStore,
+    AwaitingSum,
+    NoPass
+  } activity_e;
+
+  typedef logic [47:0] count_t;
+
+  function automatic int unsigned max(int unsigned a, int unsigned b);
+    return a > b ? a : b;
+  endfunction
+
+  // Bursts end at multiples of 2^this many beats: AXI allows 256 beats, within one page.
+  function automatic int unsigned burst_span_shift(int unsigned bus_bytes);
+    return PageBytes / bus_bytes < 256 ? $clog2(PageBytes / bus_bytes) : 8;
+  endfunction
+
+  // Bits in an index into `count` things.
+  function automatic int unsigned index_width(int unsigned count);
+    return max($clog2(count), 1);
+  endfunction
+endpackage

@@ -1,0 +1,130 @@
+// The store stage: collects finished sums and writes them to y, while the array goes on.
+module q8mm_store
+  import q8mm_pkg::*;
+#(
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter int unsigned BusBytes = 64
+) (
+    input  logic                   clk_i,
+    input  logic                   rst_ni,
+    input  job_t                   job_i,
+    input  logic                   halt_i,
+    output logic                   stored_o,
+    output logic                   quiet_o,
+    output logic                   error_o,
+    // Passes of the last chunk
+    input  logic                   pass_valid_i,
+    output logic                   pass_ready_o,
+    input  pass_t                  pass_i,
+    // Sums
+    output logic                   vacant_o,
+    input  logic                   reserve_i,
+    input  logic                   valid_i,
+    input  step_t                  step_i,
+    input  word_t                  sum_i[Cols][Rows],
+    // AXI write channels
+    output logic                   aw_valid_o,
+    input  logic                   aw_ready_i,
+    output addr_t                  aw_addr_o,
+    output logic  [           7:0] aw_len_o,
+    output logic                   w_valid_o,
+    input  logic                   w_ready_i,
+    output logic  [8*BusBytes-1:0] w_data_o,
+    output logic  [  BusBytes-1:0] w_strobe_o,
+    output logic                   w_last_o,
+    input  logic                   b_valid_i,
+    input  logic                   b_error_i
+);
+  logic queued, drain_ready;
+  pass_t pass;
+
+  q8mm_fifo #(
+      .data_t(pass_t),
+      .Depth (4)
+  ) u_passes (
+      .clk_i,
+      .rst_ni,
+      .valid_i(pass_valid_i),
+      .ready_o(pass_ready_o),
+      .data_i (pass_i),
+      .valid_o(queued),
+      .ready_i(drain_ready),
+      .data_o (pass)
+  );
+
+  logic full, read, free, piece_valid, piece_ready, drain_quiet, writer_quiet;
+  rows_t col;
+  logic [4:0] row;
+  piece_t piece;
+  logic [8*BusBytes-1:0] beat;
+
+  q8mm_results #(
+      .Rows    (Rows),
+      .Cols    (Cols),
+      .BusBytes(BusBytes)
+  ) u_results (
+      .clk_i,
+      .rst_ni,
+      .vacant_o,
+      .reserve_i,
+      .valid_i,
+      .step_i,
+      .sum_i,
+      .full_o(full),
+      .read_i(read),
+      .col_i (col),
+      .row_i (row),
+      .free_i(free),
+      .beat_o(beat)
+  );
+
+  q8mm_drain #(
+      .Cols    (Cols),
+      .BusBytes(BusBytes)
+  ) u_drain (
+      .clk_i,
+      .rst_ni,
+      .stride_i (job_i.y.stride),
+      .halt_i,
+      .valid_i  (queued),
+      .ready_o  (drain_ready),
+      .pass_i   (pass),
+      .full_i   (full),
+      .read_o   (read),
+      .col_o    (col),
+      .row_o    (row),
+      .free_o   (free),
+      .valid_o  (piece_valid),
+      .ready_i  (piece_ready),
+      .piece_o  (piece),
+      .quiet_o  (drain_quiet),
+      .drained_o(stored_o)
+  );
+
+  q8mm_writer #(
+      .BusBytes(BusBytes)
+  ) u_writer (
+      .clk_i,
+      .rst_ni,
+      .valid_i(piece_valid),
+      .ready_o(piece_ready),
+      .piece_i(piece),
+      .data_i (beat),
+      .aw_valid_o,
+      .aw_ready_i,
+      .aw_addr_o,
+      .aw_len_o,
+      .w_valid_o,
+      .w_ready_i,
+      .w_data_o,
+      .w_strobe_o,
+      .w_last_o,
+      .b_valid_i,
+      .b_error_i,
+      .error_o,
+      .quiet_o(writer_quiet)
+  );
+
+  assign quiet_o = drain_quiet && writer_quiet;
+endmodule

@@ -1,0 +1,117 @@
+// Writes segments to any even address over AXI, moving their bytes to the right lanes.
+//
+// Each piece but a segment's last is a whole beat. A segment that spills over costs a beat more.
+// Write data never waits for AWREADY, nor addresses for WREADY. Latency 2; ready_o is from registers.
+module q8mm_writer
+  import q8mm_pkg::*;
+#(
+    parameter int unsigned BusBytes = 64
+) (
+    input  logic                    clk_i,
+    input  logic                    rst_ni,
+    input  logic                    valid_i,
+    output logic                    ready_o,
+    input  piece_t                  piece_i,
+    input  logic   [8*BusBytes-1:0] data_i,
+    output logic                    aw_valid_o,
+    input  logic                    aw_ready_i,
+    output addr_t                   aw_addr_o,
+    output logic   [           7:0] aw_len_o,
+    output logic                    w_valid_o,
+    input  logic                    w_ready_i,
+    output logic   [8*BusBytes-1:0] w_data_o,
+    output logic   [  BusBytes-1:0] w_strobe_o,
+    output logic                    w_last_o,
+    input  logic                    b_valid_i,
+    input  logic                    b_error_i,
+    output logic                    error_o,
+    output logic                    quiet_o      // every write has been answered
+);
+  localparam int unsigned BeatShift = $clog2(BusBytes);
+  localparam int unsigned SpanShift = burst_span_shift(BusBytes);
+
+  typedef logic [BeatShift+1:0] lane_t;  // counts bytes over two beats
+  typedef struct packed {
+    logic                  last;
+    logic [BusBytes-1:0]   strobe;
+    logic [8*BusBytes-1:0] data;
+  } beat_t;
+
+  logic valid_q, last_q, answered_q;
+  logic [8*BusBytes-1:0] data_q, earlier_q;
+  logic [BeatShift-1:0] offset_q;
+  logic [SpanShift-1:0] beat_q;  // in the span that no burst may leave
+  lane_t from_q, to_q;
+
+  logic room, bursts_ready, bursts_quiet, spills, free;
+  assign spills = last_q && to_q > lane_t'(BusBytes);
+  assign free = !valid_q || room && !spills;
+  assign ready_o = free && (bursts_ready || !piece_i.first);
+  assign quiet_o = bursts_ready && bursts_quiet;
+
+  q8mm_bursts #(
+      .BusBytes(BusBytes)
+  ) u_bursts (
+      .clk_i,
+      .rst_ni,
+      .halt_i  (1'b0),
+      .valid_i (valid_i && free && piece_i.first),
+      .ready_o (bursts_ready),
+      .addr_i  (piece_i.addr),
+      .bytes_i (run_bytes_t'(piece_i.segment_bytes)),
+      .valid_o (aw_valid_o),
+      .ready_i (aw_ready_i),
+      .addr_o  (aw_addr_o),
+      .len_o   (aw_len_o),
+      .retire_i(answered_q),
+      .quiet_o (bursts_quiet)
+  );
+
+  always_ff @(posedge clk_i) begin
+    answered_q <= rst_ni && b_valid_i;
+    error_o    <= rst_ni && b_valid_i && b_error_i;
+    if (valid_q && room) begin
+      valid_q   <= spills;
+      earlier_q <= data_q;
+      beat_q    <= beat_q + 1'b1;
+      from_q    <= '0;
+      to_q      <= to_q - lane_t'(BusBytes);
+    end
+    if (valid_i && ready_o) begin
+      automatic logic [BeatShift-1:0] offset = piece_i.addr[BeatShift-1:0];
+      valid_q  <= 1'b1;
+      last_q   <= piece_i.last;
+      data_q   <= data_i;
+      offset_q <= offset;
+      from_q   <= piece_i.first ? lane_t'(offset) : '0;
+      to_q     <= lane_t'(offset) + lane_t'(piece_i.bytes);
+      if (piece_i.first) beat_q <= piece_i.addr[BeatShift+:SpanShift];
+    end
+    if (!rst_ni) valid_q <= 1'b0;
+  end
+
+  beat_t beat;
+
+  always_comb begin
+    beat = '0;
+    if (valid_q) begin
+      beat.data   = (8 * BusBytes)'({data_q, earlier_q} >> 16 * (BusBytes / 2 - 32'(offset_q) / 2));
+      beat.strobe = {BusBytes{1'b1}} << from_q & ~({BusBytes{1'b1}} << to_q);
+      beat.last   = last_q && !spills || &beat_q;
+    end
+  end
+
+  q8mm_fifo #(
+      .data_t(beat_t),
+      .Depth (2)
+  ) u_beats (
+      .clk_i,
+      .rst_ni,
+      .valid_i(valid_q),
+      .ready_o(room),
+      .data_i (beat),
+      .valid_o(w_valid_o),
+      .ready_i(w_ready_i),
+      .data_o ({w_last_o, w_strobe_o, w_data_o})
+  );
+endmodule

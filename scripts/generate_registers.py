@@ -1,0 +1,133 @@
+"""Generate all that follows from the register map: RTL, C header, Python and the manual's page."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from peakrdl_cheader.exporter import CHeaderExporter
+from peakrdl_regblock import RegblockExporter
+from peakrdl_regblock.cpuif.axi4lite import AXI4Lite_Cpuif_flattened
+from peakrdl_regblock.udps import ALL_UDPS
+from systemrdl import RDLCompiler
+from systemrdl.node import AddrmapNode, FieldNode, Node, RegNode
+
+ROOT = Path(__file__).resolve().parents[1]
+SOURCE = "rtl/regs/q8mm_regs.rdl"
+NOTICE = f"Generated from {SOURCE} by `make regs`. Do not edit."
+
+
+def registers(top: AddrmapNode) -> list[tuple[str, RegNode]]:
+    return [
+        (node.get_rel_path(top, hier_separator="_"), node)
+        for node in top.descendants()
+        if isinstance(node, RegNode)
+    ]
+
+
+def access(field: FieldNode) -> str:
+    if field.get_property("woclr"):
+        return "w1c"
+    return {(True, True): "rw", (True, False): "ro", (False, True): "wo"}[
+        field.is_sw_readable, field.is_sw_writable
+    ]
+
+
+def reset(field: FieldNode) -> int | None:
+    value = field.get_property("reset")
+    return value if isinstance(value, int) else None
+
+
+def error_codes(top: AddrmapNode) -> list[tuple[str, int, str]]:
+    field = top.find_by_path("status.error")
+    assert isinstance(field, FieldNode)
+    codes = field.get_property("encode")
+    assert codes is not None
+    return [(code.name, code.value, code.rdl_desc or "") for code in codes]
+
+
+def python_lines(top: AddrmapNode) -> Iterator[str]:
+    yield f'"""{NOTICE}"""\n'
+    yield "from q8mm.device.register import Field, Register\n"
+    for name, register in registers(top):
+        yield f'{name.upper()} = Register(\n    "{name}",\n    0x{register.absolute_address:03X},'
+        for field in register.fields():
+            facts = f'"{field.inst_name}", {field.lsb}, {field.width}, "{access(field)}", {reset(field)}'
+            yield f"    Field({facts}),"
+        yield ")"
+    yield "\nALL = ("
+    yield from (f"    {name.upper()}," for name, _ in registers(top))
+    yield ")\n\nERRORS = {"
+    yield from (f'    {value}: ("{name}", "{text}"),' for name, value, text in error_codes(top))
+    yield "}"
+
+
+def description(node: Node) -> str:
+    return str(node.get_property("desc") or "")
+
+
+def manual_lines(top: AddrmapNode) -> Iterator[str]:
+    yield f"<!-- {NOTICE} -->\n# Registers\n"
+    yield "All registers are 32 bits wide. An unmapped address answers SLVERR, and a write to a read-only field"
+    yield "is ignored. [Integration](integration.md) tells how to run a job.\n"
+    yield "| Offset | Register | Bits | Field | Access | Reset | Meaning |\n|---|---|---|---|---|---|---|"
+    for name, register in registers(top):
+        fields = register.fields()
+        for field in fields:
+            around = [register.parent, register] if len(fields) == 1 else []
+            text = " ".join(filter(None, (description(node) for node in [*around, field] if node != top)))
+            value = "" if reset(field) is None else hex(reset(field) or 0)
+            yield (
+                f"| 0x{register.absolute_address:03x} | `{name}` | {field.msb}:{field.lsb} "
+                f"| `{field.inst_name}` | {access(field)} | {value} | {text} |"
+            )
+    yield "\n## Errors\n\n| `status.error` | Name | Meaning |\n|---|---|---|"
+    yield from (f"| {value} | `{name}` | {text} |" for name, value, text in error_codes(top))
+
+
+def generate() -> dict[str, str]:
+    compiler = RDLCompiler()
+    for udp in ALL_UDPS:
+        compiler.register_udp(udp)
+    compiler.compile_file(str(ROOT / SOURCE))
+    top = compiler.elaborate().top
+    with tempfile.TemporaryDirectory() as scratch:
+        RegblockExporter().export(
+            top,
+            scratch,
+            cpuif_cls=AXI4Lite_Cpuif_flattened,
+            default_reset_activelow=True,
+            err_if_bad_addr=True,
+        )
+        CHeaderExporter().export(top, f"{scratch}/q8mm_regs.h")
+        made = {path.name: path.read_text() for path in Path(scratch).iterdir()}
+    codes = "".join(f"#define Q8MM_ERROR_{name.upper()} {value}\n" for name, value, _ in error_codes(top))
+    return {
+        "rtl/regs/q8mm_regs.sv": made["q8mm_regs.sv"],
+        "rtl/regs/q8mm_regs_pkg.sv": made["q8mm_regs_pkg.sv"],
+        "rtl/regs/q8mm_regs.h": f"{made['q8mm_regs.h']}\n// Values of status.error\n{codes}",
+        "model/q8mm/device/regmap.py": "\n".join(python_lines(top)) + "\n",
+        "docs/registers.md": "\n".join(manual_lines(top)) + "\n",
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="change nothing, and fail if a file has drifted")
+    check = parser.parse_args().check
+    stale = {
+        name: text
+        for name, text in generate().items()
+        if not (ROOT / name).exists() or (ROOT / name).read_text() != text
+    }
+    for name, text in stale.items():
+        if check:
+            print(f"{name} does not match {SOURCE}: run `make regs`", file=sys.stderr)
+        else:
+            (ROOT / name).write_text(text)
+    return int(check and bool(stale))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
