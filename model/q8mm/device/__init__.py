@@ -1,0 +1,1 @@
+"""Driving the core: jobs, the register driver, and `Device`, which runs matmuls on simulated cores."""

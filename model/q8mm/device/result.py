@@ -1,0 +1,44 @@
+"""What a matmul on the RTL gives back."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from q8mm.device.driver import Counters
+from q8mm.simulator.config import Config
+
+
+@dataclass(frozen=True)
+class Result:
+    output: NDArray[np.float32] = field(repr=False)
+    macs: int
+    counters: Counters
+    """Simulated, and summed over the jobs."""
+    jobs: int
+    config: Config
+    rtl_hash: str
+    wall_seconds: float
+    """What the simulation took. It says nothing of the hardware's speed."""
+
+    @property
+    def cycles(self) -> int:
+        return self.counters.cycles
+
+    @property
+    def utilization(self) -> float:
+        return self.macs / (self.cycles * self.config.macs_per_cycle) if self.macs else 0.0
+
+    @property
+    def bytes_read(self) -> int:
+        """In whole beats."""
+        return self.counters.read_beats * self.config.bus_bytes
+
+    @property
+    def bytes_written(self) -> int:
+        """In whole beats."""
+        return self.counters.write_beats * self.config.bus_bytes
+
+    def projected_seconds(self, clock_mhz: float) -> float:
+        """What the hardware would take at this clock."""
+        return self.cycles / (clock_mhz * 1e6)

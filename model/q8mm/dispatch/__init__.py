@@ -1,0 +1,1 @@
+"""The dispatch shim: large matmuls go to the RTL, and small ones to the CPU."""

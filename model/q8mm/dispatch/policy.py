@@ -1,0 +1,72 @@
+"""Choosing a backend from the shape alone. Both backends give the same bits, so no choice is wrong."""
+
+import operator
+import os
+from dataclasses import dataclass
+from typing import Protocol
+
+BACKENDS = ("auto", "rtl", "cpu")
+
+
+@dataclass(frozen=True)
+class Route:
+    backend: str  # "rtl" or "cpu"
+    reason: str
+    cause: str
+    """The kind of reason, without the numbers, for counting."""
+
+
+class Policy(Protocol):
+    """What `auto` asks."""
+
+    def decide(self, m: int, n: int, k: int, format: str) -> Route: ...
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The RTL takes what has at least `min_macs` MACs and two activation rows."""
+
+    min_macs: int = 1 << 22
+
+    def __post_init__(self) -> None:
+        if operator.index(self.min_macs) < 0:
+            raise ValueError(f"min_macs cannot be negative, as {self.min_macs} is")
+
+    def decide(self, m: int, n: int, k: int, format: str) -> Route:
+        macs = m * n * k
+        if macs < self.min_macs:
+            return Route(
+                "cpu", f"{macs:,} MACs is below the threshold of {self.min_macs:,}", "below the threshold"
+            )
+        if m < 2:
+            return Route("cpu", f"M = {m}: with fewer than two activation rows the bus is the limit", "M < 2")
+        return Route(
+            "rtl", f"{macs:,} MACs reaches the threshold of {self.min_macs:,}", "reaches the threshold"
+        )
+
+
+def choose_backend(backend: str | None) -> str:
+    """The argument, or else `Q8MM_BACKEND`, or else `auto`."""
+    source = "backend" if backend is not None else "Q8MM_BACKEND"
+    chosen = backend if backend is not None else os.environ.get(source) or "auto"
+    if not isinstance(chosen, str):
+        raise TypeError(f"backend is a name, not {type(chosen).__name__}")
+    if chosen.strip().lower() not in BACKENDS:
+        raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}, not {chosen!r}")
+    return chosen.strip().lower()
+
+
+def choose_policy(policy: Policy | None, min_macs: int | None) -> Policy:
+    """What the arguments say, or else the environment."""
+    if policy is not None:
+        if min_macs is not None:
+            raise ValueError("give policy or min_macs, not both")
+        return policy
+    if min_macs is not None:
+        return Threshold(min_macs)
+    if text := os.environ.get("Q8MM_MIN_MACS"):
+        try:
+            return Threshold(int(float(text)))
+        except (ValueError, OverflowError):
+            raise ValueError(f"Q8MM_MIN_MACS must be a number, 0 or more, not {text!r}") from None
+    return Threshold()

@@ -1,0 +1,128 @@
+"""Configurations: the core's parameters and the memory's timing. The named ones are defined here alone."""
+
+import operator
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from types import MappingProxyType
+from typing import Any
+
+from q8mm.formats import BLOCK, FORMATS, get_format
+
+WEIGHT_FORMATS = tuple(name for name, spec in FORMATS.items() if spec.holds_weights)
+
+# Each field's parameter in the RTL, with its least and greatest value. All are powers of two.
+_GEOMETRY = {
+    "rows": ("Rows", 1, 32),
+    "cols": ("Cols", 1, 32),
+    "bus_bytes": ("BusBytes", 4, 128),
+    "tile_m": ("TileM", 32, 512),
+    "tile_n": ("TileN", 32, 512),
+    "chunk_blocks": ("ChunkBlocks", 4, 64),
+}
+_TIMING = {"read_latency": (1, 100_000), "write_latency": (1, 100_000), "outstanding": (1, 1024)}
+_LEAST_BANDWIDTH = 0.001
+
+
+@dataclass(frozen=True)
+class Config:
+    """A core and its memory. The defaults are those of `default`."""
+
+    rows: int = 8
+    """Weight rows a cycle."""
+    cols: int = 8
+    """Activation rows a cycle."""
+    bus_bytes: int = 64
+    tile_m: int = 128
+    tile_n: int = 128
+    chunk_blocks: int = 32
+    formats: tuple[str, ...] = WEIGHT_FORMATS
+
+    read_latency: int = 64
+    """Cycles from a read address to its first beat."""
+    write_latency: int = 64
+    """Cycles from a write's last beat to its response."""
+    outstanding: int = 32
+    """Bursts in flight each way."""
+    bandwidth: float = 1.0
+    """Beats a cycle, each way."""
+
+    def __post_init__(self) -> None:
+        for name, (_, least, most) in _GEOMETRY.items():
+            value = operator.index(getattr(self, name))
+            if not least <= value <= most or value.bit_count() != 1:
+                raise ValueError(f"{name} must be a power of two from {least} to {most}, not {value}")
+        for name, (least, most) in _TIMING.items():
+            if not least <= operator.index(getattr(self, name)) <= most:
+                raise ValueError(f"{name} must be from {least} to {most}, not {getattr(self, name)}")
+        if not _LEAST_BANDWIDTH <= self.bandwidth <= 1:
+            raise ValueError(f"bandwidth must be from {_LEAST_BANDWIDTH} to 1, not {self.bandwidth}")
+        chosen = {get_format(name).name for name in self.formats}
+        if "q8_0" not in chosen or not chosen.issubset(WEIGHT_FORMATS):
+            raise ValueError(f"formats must have q8_0, and be among {', '.join(WEIGHT_FORMATS)}")
+        object.__setattr__(self, "formats", tuple(name for name in WEIGHT_FORMATS if name in chosen))
+
+    @property
+    def macs_per_cycle(self) -> int:
+        return self.rows * self.cols * BLOCK
+
+    @property
+    def parameters(self) -> dict[str, int]:
+        """The parameters of `q8_0_matmul`."""
+        geometry = {parameter: getattr(self, name) for name, (parameter, _, _) in _GEOMETRY.items()}
+        return {**geometry, "Formats": sum(1 << FORMATS[name].ggml_type for name in self.formats)}
+
+    @property
+    def name(self) -> str:
+        """The shortest text from which `get_config` makes this configuration."""
+
+        def spelled(name: str) -> list[str]:
+            values = {field.name: getattr(self, field.name) for field in fields(self)}
+            changed = {key: value for key, value in values.items() if value != getattr(CONFIGS[name], key)}
+            return [name, *(f"{key}={_spell(value)}" for key, value in changed.items())]
+
+        return ",".join(min(map(spelled, CONFIGS), key=len))
+
+
+CONFIGS: Mapping[str, Config] = MappingProxyType(
+    {
+        "default": Config(),
+        "tiny": Config(rows=2, cols=1, bus_bytes=8, tile_m=32, tile_n=32, chunk_blocks=8, formats=("q8_0",)),
+        "large": Config(rows=16, cols=16, bus_bytes=128, tile_m=256, tile_n=256),
+    }
+)
+
+
+def get_config(config: str | Config | None = None) -> Config:
+    """A configuration from text such as `tiny` or `default,rows=4,formats=q8_0+q4_0,read_latency=200`.
+
+    With none given, it is that of `Q8MM_CONFIG`, or else `default`.
+    """
+    if isinstance(config, Config):
+        return config
+    if config is None:
+        config = os.environ.get("Q8MM_CONFIG") or "default"
+    if not isinstance(config, str):
+        raise TypeError(f"a configuration is a name or a Config, not {type(config).__name__}")
+    words = [word.strip().lower() for word in config.split(",")]
+    name = "default" if "=" in words[0] else words.pop(0)
+    if name not in CONFIGS:
+        raise ValueError(f"unknown configuration {name!r}: the named ones are {', '.join(CONFIGS)}")
+    return replace(CONFIGS[name], **dict(map(_setting, words)))
+
+
+def _setting(word: str) -> tuple[str, Any]:
+    key, _, text = (part.strip() for part in word.partition("="))
+    defaults = {field.name: field.default for field in fields(Config)}
+    if key not in defaults:
+        raise ValueError(f"unknown setting {key!r}: the settings are {', '.join(defaults)}")
+    if isinstance(defaults[key], tuple):
+        return key, tuple(filter(None, text.split("+")))
+    try:
+        return key, float(text) if isinstance(defaults[key], float) else int(text)
+    except ValueError:
+        raise ValueError(f"{key} needs a number, not {text!r}") from None
+
+
+def _spell(value: object) -> str:
+    return "+".join(value) if isinstance(value, tuple) else str(value)

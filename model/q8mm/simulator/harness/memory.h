@@ -1,0 +1,226 @@
+// A timed AXI4 memory made of the host's own arrays. It answers in order, and DECERR outside them.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <deque>
+#include <map>
+#include <random>
+#include <stdexcept>
+#include <string>
+
+#include "Vcore.h"
+
+// Mirrored by _Timing in simulator.py.
+struct Timing {
+    uint64_t read_latency, write_latency, outstanding;
+    double bandwidth;  // beats a cycle
+    double stall;      // the chance that a channel pauses in a cycle
+    uint64_t seed;
+};
+
+class Memory {
+public:
+    Memory(Vcore& core, const Timing& timing)
+        : core_(core),
+          timing_(timing),
+          beat_ticks_(uint64_t(kTicks / timing.bandwidth)),
+          random_(timing.seed),
+          pause_(timing.stall) {}
+
+    void attach(uint64_t address, uint8_t* data, uint64_t size, bool writable) {
+        regions_[address] = {address, address + size, data, writable};
+    }
+
+    void detach(uint64_t address) {
+        regions_.erase(address);
+        recent_ = {};
+    }
+
+    void reset() {
+        reads_.clear(), addresses_.clear(), writes_.clear(), beats_.clear();
+        claimed_ = whole_bursts_ = 0;
+        core_.m_axi_rvalid = core_.m_axi_bvalid = 0;
+    }
+
+    // Sets the core's inputs for the coming edge.
+    void drive(uint64_t now) {
+        core_.m_axi_arready = reads_.size() < timing_.outstanding && !paused();
+        core_.m_axi_awready = addresses_.size() + writes_.size() < timing_.outstanding && !paused();
+        core_.m_axi_wready = now >= next_write_ / kTicks && whole_bursts_ < timing_.outstanding && !paused();
+        if (r_done_) core_.m_axi_rvalid = r_done_ = false;
+        if (b_done_) core_.m_axi_bvalid = b_done_ = false;
+        if (!core_.m_axi_rvalid && !reads_.empty() && now >= std::max(reads_.front().due, next_read_ / kTicks)
+            && !paused())
+            offer_beat(reads_.front());
+        if (!core_.m_axi_bvalid && !writes_.empty() && now >= writes_.front().due && !paused())
+            commit(writes_.front());
+    }
+
+    // Takes the transfers of that edge.
+    void sample(uint64_t now) {
+        if (core_.m_axi_rvalid && core_.m_axi_rready) {
+            Burst& burst = reads_.front();
+            burst.address += kBeat;
+            if (--burst.beats == 0) reads_.pop_front();
+            next_read_ = std::max(next_read_, now * kTicks) + beat_ticks_;
+            r_done_ = true, last_transfer_ = now;
+        }
+        if (core_.m_axi_arvalid && core_.m_axi_arready) {
+            reads_.push_back(checked("AR", {core_.m_axi_araddr, core_.m_axi_arlen + 1u, core_.m_axi_arid,
+                                            now + timing_.read_latency},
+                                     core_.m_axi_arsize, core_.m_axi_arburst));
+            last_transfer_ = now;
+        }
+        if (core_.m_axi_bvalid && core_.m_axi_bready) {
+            writes_.pop_front();
+            b_done_ = true, last_transfer_ = now;
+        }
+        if (core_.m_axi_awvalid && core_.m_axi_awready) {
+            addresses_.push_back(checked("AW", {core_.m_axi_awaddr, core_.m_axi_awlen + 1u, core_.m_axi_awid, 0},
+                                         core_.m_axi_awsize, core_.m_axi_awburst));
+            last_transfer_ = now;
+        }
+        if (core_.m_axi_wvalid && core_.m_axi_wready) {
+            Beat& beat = beats_.emplace_back();
+            std::memcpy(beat.data.data(), &core_.m_axi_wdata, kBeat);
+            std::memcpy(beat.strobe.data(), &core_.m_axi_wstrb, beat.strobe.size());
+            beat.last = core_.m_axi_wlast;
+            whole_bursts_ += beat.last;
+            next_write_ = std::max(next_write_, now * kTicks) + beat_ticks_;
+            last_transfer_ = now;
+        }
+        if (whole_bursts_ && !addresses_.empty()) pair_address_with_data(now);
+    }
+
+    uint64_t last_transfer() const { return last_transfer_; }
+
+    // Who waits for whom, for the report of a hang.
+    std::string waiting() const {
+        std::string text;
+        const auto note = [&](bool holds, const char* what) {
+            if (holds) text += (text.empty() ? "" : "; ") + std::string(what);
+        };
+        note(core_.m_axi_arvalid && !core_.m_axi_arready, "the AR channel waits for ARREADY");
+        note(!reads_.empty(), core_.m_axi_rvalid ? "the R channel waits for RREADY" : "the R channel waits for data");
+        note(core_.m_axi_awvalid && !core_.m_axi_awready, "the AW channel waits for AWREADY");
+        note(core_.m_axi_wvalid && !core_.m_axi_wready, "the W channel waits for WREADY");
+        note(!addresses_.empty() && !core_.m_axi_wvalid, "the W channel waits for the core's data");
+        note(whole_bursts_ && !core_.m_axi_awvalid, "the AW channel waits for the core's address");
+        note(!writes_.empty(), core_.m_axi_bvalid ? "the B channel waits for BREADY" : "the B channel waits for a response");
+        return text.empty() ? "no channel is waiting, so the core itself is stuck" : text;
+    }
+
+private:
+    static constexpr uint64_t kBeat = sizeof(Vcore::m_axi_rdata), kPage = 4096;
+    static constexpr uint64_t kTicks = 1 << 16;  // to a cycle, for fractions of a beat
+    static constexpr uint8_t kOkay = 0, kDecodeError = 3, kIncrement = 1;
+    static constexpr uint8_t kPoison = 0xff;  // a NaN as a scale, so that it cannot go unnoticed
+
+    struct Region {
+        uint64_t begin, end;
+        uint8_t* data;
+        bool writable;
+    };
+    struct Burst {
+        uint64_t address;
+        uint32_t beats, id;
+        uint64_t due;
+    };
+    struct Beat {
+        std::array<uint8_t, kBeat> data;
+        std::array<uint8_t, (kBeat + 7) / 8> strobe;
+        bool last;
+    };
+
+    bool paused() { return timing_.stall > 0 && pause_(random_); }
+
+    static Burst checked(const std::string& channel, Burst burst, unsigned size, unsigned type) {
+        if (uint64_t(1) << size != kBeat || type != kIncrement)
+            throw std::runtime_error(channel + ": this memory takes only INCR bursts of whole beats");
+        burst.address -= burst.address % kBeat;
+        if (burst.address % kPage + burst.beats * kBeat > kPage)
+            throw std::runtime_error(channel + ": a burst crosses a 4 KiB boundary");
+        return burst;
+    }
+
+    // The region that has a byte of this beat, if any.
+    const Region* find(uint64_t address) {
+        if (address >= recent_.end || address + kBeat <= recent_.begin) {
+            auto after = regions_.lower_bound(address + kBeat);
+            if (after == regions_.begin() || address >= (--after)->second.end) return nullptr;
+            recent_ = after->second;
+        }
+        return &recent_;
+    }
+
+    void offer_beat(const Burst& burst) {
+        const uint64_t address = burst.address;
+        auto* beat = reinterpret_cast<uint8_t*>(&core_.m_axi_rdata);
+        const Region* region = find(address);
+        if (region && address >= region->begin && address + kBeat <= region->end) {
+            std::memcpy(beat, region->data + (address - region->begin), kBeat);
+        } else {
+            std::memset(beat, kPoison, kBeat);
+            if (region) {
+                const uint64_t from = std::max(address, region->begin), to = std::min(address + kBeat, region->end);
+                std::memcpy(beat + (from - address), region->data + (from - region->begin), to - from);
+            }
+        }
+        core_.m_axi_rvalid = 1;
+        core_.m_axi_rid = burst.id;
+        core_.m_axi_rresp = region ? kOkay : kDecodeError;
+        core_.m_axi_rlast = burst.beats == 1;
+    }
+
+    void pair_address_with_data(uint64_t now) {
+        Burst burst = addresses_.front();
+        const auto first = beats_.begin() + claimed_;
+        if (std::find_if(first, beats_.end(), [](const Beat& b) { return b.last; }) - first + 1 != burst.beats)
+            throw std::runtime_error("W: WLAST does not agree with AWLEN");
+        burst.due = now + timing_.write_latency;
+        writes_.push_back(burst);
+        addresses_.pop_front();
+        claimed_ += burst.beats;
+        whole_bursts_--;
+    }
+
+    // Data lands only with its response, so a core that reports done too early is caught.
+    void commit(const Burst& burst) {
+        bool okay = true;
+        for (uint64_t i = 0, address = burst.address; i < burst.beats; i++, address += kBeat) {
+            const Beat& beat = beats_.front();
+            const Region* found = find(address);
+            const Region region = found && found->writable ? *found : Region{};
+            for (uint64_t lane = 0; lane < kBeat; lane++) {
+                if (!(beat.strobe[lane / 8] >> lane % 8 & 1)) continue;
+                const bool inside = address + lane >= region.begin && address + lane < region.end;
+                if (inside) region.data[address + lane - region.begin] = beat.data[lane];
+                okay &= inside;
+            }
+            beats_.pop_front();
+        }
+        claimed_ -= burst.beats;
+        core_.m_axi_bvalid = 1;
+        core_.m_axi_bid = burst.id;
+        core_.m_axi_bresp = okay ? kOkay : kDecodeError;
+    }
+
+    Vcore& core_;
+    const Timing timing_;
+    const uint64_t beat_ticks_;
+    std::minstd_rand random_;
+    std::bernoulli_distribution pause_;
+
+    std::map<uint64_t, Region> regions_;
+    Region recent_{};
+    std::deque<Burst> reads_;
+    std::deque<Burst> addresses_;  // of writes whose data is not all here
+    std::deque<Burst> writes_;     // whose data is the first `claimed_` of `beats_`
+    std::deque<Beat> beats_;
+    uint64_t claimed_ = 0, whole_bursts_ = 0;
+    uint64_t next_read_ = 0, next_write_ = 0, last_transfer_ = 0;
+    bool r_done_ = false, b_done_ = false;
+};

@@ -1,0 +1,131 @@
+"""One simulated core with its memory. It is a `q8mm.device.port.Port`."""
+
+import ctypes
+import functools
+import os
+import weakref
+from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from q8mm.errors import Error, RtlError, ToolError
+from q8mm.simulator.config import Config
+
+_PAGE = 4096
+# Above 4 GiB, so that every job needs the high half of its addresses.
+_FIRST_ADDRESS = 1 << 32
+
+
+class _Timing(ctypes.Structure):
+    _fields_ = (
+        ("read_latency", c_uint64),
+        ("write_latency", c_uint64),
+        ("outstanding", c_uint64),
+        ("bandwidth", c_double),
+        ("stall", c_double),
+        ("seed", c_uint64),
+    )
+
+
+@functools.cache
+def _load(path: Path) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise ToolError(f"cannot load the simulator: {error}. Remove {path.parent} to rebuild it.") from error
+    library.q8mm_message.restype = c_char_p
+    library.q8mm_now.restype = c_uint64
+    library.q8mm_attach.argtypes = (c_void_p, c_uint64, c_void_p, c_uint64, c_int)
+    library.q8mm_detach.argtypes = (c_void_p, c_uint64)
+    library.q8mm_access.argtypes = (c_void_p, c_uint32, c_int, POINTER(c_uint32))
+    library.q8mm_run.argtypes = (c_void_p, c_uint64, c_uint64, c_uint64)
+    return library
+
+
+def longest_silence(config: Config) -> int:
+    """The most cycles for which a working core leaves the bus idle, with room to spare."""
+    steps_per_chunk = config.tile_m * config.tile_n * config.chunk_blocks // (config.rows * config.cols)
+    return 4 * (steps_per_chunk + config.read_latency + config.write_latency) + 10_000
+
+
+class Simulator:
+    """One thread at a time may use it; calls release the GIL.
+
+    With `stall`, each bus channel pauses in each cycle with that probability, drawn from `seed`.
+    """
+
+    def __init__(self, library: Path, config: Config, *, stall: float = 0.0, seed: int = 1) -> None:
+        if not 0 <= stall <= 1:
+            raise ValueError(f"stall is a probability, not {stall}")
+        self._library = _load(library)
+        self._patience = longest_silence(config)
+        self._attached: dict[int, NDArray[np.uint8]] = {}
+        self._last_write = 0
+        self._handle = c_void_p()
+        timing = _Timing(
+            config.read_latency, config.write_latency, config.outstanding, config.bandwidth, stall, seed
+        )
+        self._checked(self._library.q8mm_open(byref(timing), byref(self._handle)))
+        self._finalizer = weakref.finalize(self, self._library.q8mm_close, self._handle)
+        self._finalizer.atexit = False  # Another thread may still be running it.
+        self.reset()
+
+    @property
+    def cycle(self) -> int:
+        """Clock cycles since it was opened."""
+        return int(self._library.q8mm_now(self._open_handle()))
+
+    def read_register(self, offset: int) -> int:
+        return self._access(offset, write=False, value=0)
+
+    def write_register(self, offset: int, value: int) -> None:
+        self._access(offset, write=True, value=value)
+        self._last_write = self.cycle
+
+    def attach(self, data: NDArray[np.uint8], *, writable: bool, offset: int = 0) -> int:
+        """The array itself becomes memory, `offset` bytes into a page, with unmapped pages around it."""
+        if not data.flags.c_contiguous or (writable and not data.flags.writeable):
+            raise ValueError("device memory must be a contiguous array, and writable if the core writes it")
+        end = max((start + array.nbytes for start, array in self._attached.items()), default=_FIRST_ADDRESS)
+        address = (end // _PAGE + 2) * _PAGE + offset
+        self._call("attach", address, data.ctypes.data, data.nbytes, writable)
+        self._attached[address] = data
+        return address
+
+    def detach(self, address: int) -> None:
+        self._call("detach", address)
+        del self._attached[address]
+
+    def wait(self, cycles: int) -> bool:
+        return bool(self._call("run", cycles, self._last_write, self._patience))
+
+    def reset(self) -> None:
+        self._call("reset")
+
+    def trace(self, path: Path | None) -> None:
+        """Write waves from now on, or with None stop. The library must have been built with `trace`."""
+        self._call("trace", None if path is None else os.fsencode(path))
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def _access(self, offset: int, *, write: bool, value: int) -> int:
+        word = c_uint32(value)
+        if self._call("access", offset, write, byref(word)):
+            raise RtlError(f"the register at {offset:#x} answered with an error")
+        return word.value
+
+    def _open_handle(self) -> c_void_p:
+        if not self._finalizer.alive:
+            raise Error("the simulator is closed")
+        return self._handle
+
+    def _call(self, name: str, *arguments: object) -> int:
+        return self._checked(getattr(self._library, f"q8mm_{name}")(self._open_handle(), *arguments))
+
+    def _checked(self, status: int) -> int:
+        if status < 0:
+            raise RtlError(self._library.q8mm_message().decode(errors="replace").strip())
+        return status
