@@ -1,0 +1,1 @@
+"""Finding a fault: mismatches explained, saved jobs, waves and timelines."""
