@@ -1,5 +1,7 @@
 """Fixtures that several test files share. What is slow to make is cached across runs, under a lock."""
 
+import os
+
 import pytest
 
 from q8mm.tools import conda
@@ -23,3 +25,12 @@ def smollm2():
 def whisper_tiny():
     """`whisper_tiny(format) -> Path`, for q8_0, q4_0, q5_0, q4_1 or q5_1."""
     return models.whisper_tiny
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _failures_folder(tmp_path_factory):
+    """The jobs that tests make fail stay out of the user's own folder. CI may name one to keep."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not os.environ.get("Q8MM_FAILURES"):
+            patch.setenv("Q8MM_FAILURES", str(tmp_path_factory.mktemp("failures")))
+        yield

@@ -19,3 +19,9 @@ class ModelFileError(Error):
 
 class RtlError(Error):
     """The core failed: an assertion, a hang or an error status."""
+
+    advice = ""
+    """Ends the message: where the job was saved, and how to replay it."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}\n{self.advice}" if self.advice else super().__str__()

@@ -13,12 +13,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from q8mm.device import saved
 from q8mm.device.driver import Counters, Driver
+from q8mm.device.failures import keep
 from q8mm.device.job import Job, cut, refusal
 from q8mm.device.pool import CorePool
 from q8mm.device.port import Port
 from q8mm.device.result import Result
-from q8mm.errors import Error
+from q8mm.errors import Error, RtlError
 from q8mm.formats import QTensor
 from q8mm.formats.operands import check_operands, prepare
 from q8mm.formats.quantizer import as_floats
@@ -60,6 +62,7 @@ class Device:
         if self.workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
         self.rtl_hash = "unknown"
+        self._rtl = rtl
         if open_port is None:
             sources = read_sources(rtl)
             library = build_library(wanted, sources)
@@ -75,9 +78,21 @@ class Device:
         with self._pool.borrow() as core:
             self.config = core.config
 
-    def run(self, w: QTensor, x: QTensor | ArrayLike, *, advance: Advance | None = None) -> Result:
-        """`x @ w.T` on the RTL. A long one shows a progress bar, unless `advance` takes its place."""
+    def run(
+        self,
+        w: QTensor,
+        x: QTensor | ArrayLike,
+        *,
+        advance: Advance | None = None,
+        save: saved.JobPath | None = None,
+    ) -> Result:
+        """`x @ w.T` on the RTL. A long one shows a progress bar, unless `advance` takes its place.
+
+        `save` first writes the job to a file. A job on which the core fails is saved in any case.
+        """
         job, shape = self._accept(w, x)
+        if save is not None:
+            saved.save(save, job, self.config, rtl_hash=self.rtl_hash)
         m, n, k = job.shape
         long = advance is None and max(m, _LEAST_ROWS) * n * k >= _LONG_MACS
         with progress(f"simulating {m}×{n}×{k}", job.macs) if long else nullcontext(advance) as advance:
@@ -142,8 +157,14 @@ class Device:
                     advance((share - reported) * part.macs)
                 reported = share
 
-            with pool.borrow() as core:
-                y[rows, columns], counters = core.execute(part, on_progress)
+            try:
+                with pool.borrow() as core:
+                    y[rows, columns], counters = core.execute(part, on_progress)
+            except RtlError as error:
+                error.advice = keep(
+                    part, self.config, rtl=self._rtl, rtl_hash=self.rtl_hash, reason=str(error)
+                )
+                raise
             on_progress(1.0)
             return counters
 

@@ -123,6 +123,10 @@ def load(path: JobPath) -> SavedJob:
             raise JobFileError(f"{path} is damaged, or is no saved job: {error}") from error
 
 
+def _job_fields() -> list[str]:
+    return [field.name for field in fields(Job)]
+
+
 def _is_replaceable(path: Path) -> bool:
     if not path.is_file():
         return False
@@ -135,7 +139,7 @@ def _is_replaceable(path: Path) -> bool:
 def _write(file: IO[bytes], saved: SavedJob) -> None:
     entries: dict[str, object] = {}
     arrays = {}
-    for name in (field.name for field in fields(Job)):
+    for name in _job_fields():
         value = getattr(saved.job, name)
         if isinstance(value, QTensor):
             entries[name], arrays[name] = {"format": value.format, "shape": value.shape}, value.data
@@ -167,10 +171,10 @@ def _read(archive: zipfile.ZipFile, path: Path) -> SavedJob:
         raise ValueError(f"its {_MANIFEST} is of another kind")
     if manifest["version"] > VERSION:
         raise JobFileError(
-            f"{path} has format version {manifest['version']}, and this q8mm reads up to {VERSION}: upgrade it"
+            f"{path} has format version {manifest['version']}, and this q8mm reads {VERSION}: upgrade it"
         )
     entries, config = _typed(manifest["job"], dict), _typed(manifest["config"], dict)
-    if unknown := entries.keys() - {field.name for field in fields(Job)}:
+    if unknown := entries.keys() - _job_fields():
         raise ValueError(f"a job has no field {min(unknown)!r}")
     return SavedJob(
         job=Job(**{name: _field(archive, name, entry, file_bytes) for name, entry in entries.items()}),

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from q8mm import golden
+from q8mm.device import saved
 from q8mm.device.device import Device, usable_cores
-from q8mm.device.job import refusal
+from q8mm.device.job import Job, refusal
 from q8mm.device.result import Result
 from q8mm.dispatch.policy import Policy, Route, choose_backend, choose_policy
 from q8mm.errors import ToolError
@@ -112,7 +113,9 @@ def route(w: QTensor, x: QTensor | ArrayLike, **options: Unpack[Options]) -> Rou
     return route_shape(check_operands(w, x), w.format, **options)
 
 
-def dispatch(w: QTensor, x: QTensor | ArrayLike, **options: Unpack[Options]) -> Outcome:
+def dispatch(
+    w: QTensor, x: QTensor | ArrayLike, *, save: saved.JobPath | None = None, **options: Unpack[Options]
+) -> Outcome:
     """`matmul`, with the route that it took and what the RTL reported."""
     x = x if isinstance(x, QTensor) else as_floats(x)
     shape = check_operands(w, x)
@@ -126,12 +129,19 @@ def dispatch(w: QTensor, x: QTensor | ArrayLike, **options: Unpack[Options]) -> 
         device = shared.device
     logger.info("%d×%d×%d %s goes to %s: %s", *shape, w.format, chosen.backend, chosen.reason)
     if chosen.backend == "rtl" and device is not None:
-        result = device.run(w, x)
+        result = device.run(w, x, save=save)
         return Outcome(result.output, chosen, result)
     xq, out_shape = prepare(w, x)
+    if save is not None:
+        saved.save(save, Job(w, xq), device.config if device else None)
     return Outcome(golden.matmul(w, xq).reshape(out_shape), chosen, None)
 
 
-def matmul(w: QTensor, x: QTensor | ArrayLike, **options: Unpack[Options]) -> NDArray[np.float32]:
-    """`x @ w.T` for `x` of shape (K,), (M, K) or (..., M, K). The bits are the same on either backend."""
-    return dispatch(w, x, **options).output
+def matmul(
+    w: QTensor, x: QTensor | ArrayLike, *, save: saved.JobPath | None = None, **options: Unpack[Options]
+) -> NDArray[np.float32]:
+    """`x @ w.T` for `x` of shape (K,), (M, K) or (..., M, K). The bits are the same on either backend.
+
+    `save` also writes the job to a file, which `q8mm-sim --replay` runs.
+    """
+    return dispatch(w, x, save=save, **options).output
