@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from q8mm.formats.description import BLOCK, Format
 
 Blocks = NDArray[np.void]
+Floats = NDArray[np.float32]
 
 _HALF = BLOCK // 2
 _LOW_NIBBLE = 0x0F
@@ -31,24 +32,39 @@ def slabs(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
         yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
 
 
-def float_quants(spec: Format, blocks: Blocks) -> NDArray[np.float32]:
-    """The quants, shaped `(*blocks.shape, 32)`, with the zero point taken off. It may be a strided view."""
+def float_quants(spec: Format, blocks: Blocks, scratch: Floats | None = None) -> Floats:
+    """The quants, shaped `(*blocks.shape, 32)`, with the zero point taken off.
+
+    The result may be strided. It lies in `scratch`, which is from `quant_scratch`, if that is given.
+    """
+    if spec.bits == 8:  # widening whole rows, scales and all, is quicker than picking out the quants
+        source, width = blocks.view(np.int8), spec.block_bytes
+    else:
+        source, width = _unpack(spec, blocks), BLOCK
+    widened: Floats = np.ndarray(source.shape, np.float32, scratch)
+    widened[...] = source
+    return widened.reshape(*blocks.shape, width)[..., -BLOCK:]
+
+
+def quant_scratch(spec: Format, blocks: int) -> Floats:
+    """Room for `float_quants` of so many blocks. In a loop, fresh memory would cost more than the work."""
+    return np.empty(blocks * max(spec.block_bytes, BLOCK), np.float32)
+
+
+def _unpack(spec: Format, blocks: Blocks) -> NDArray[np.int8]:
     # NumPy is slow over short inner loops. So each step runs over whole rows, or moves a field as one item.
-    if spec.bits == 8:
-        widened = blocks.view(np.int8).astype(np.float32, order="C")
-        return widened.reshape(*blocks.shape, spec.block_bytes)[..., -BLOCK:]
     packed = _as_item(blocks["qs"]).copy().view(np.uint8)
-    codes = np.empty((*blocks.shape, 2), _ITEMS[_HALF])
+    codes: NDArray[Any] = np.empty((*blocks.shape, 2), _ITEMS[_HALF])
     codes[..., 0] = (packed & _LOW_NIBBLE).view(codes.dtype)
     codes[..., 1] = (packed >> 4).view(codes.dtype)
-    quants = codes.view(np.uint8)
+    quants: NDArray[np.uint8] = codes.view(np.uint8)
     if spec.bits == 5:
         fifth_bits = np.unpackbits(_as_item(blocks["qh"]).copy().view(np.uint8), bitorder="little")
         fifth_bits *= _FIFTH_BIT
         quants |= fifth_bits.reshape(quants.shape)
     if spec.zero_point:
         quants -= spec.zero_point
-    return quants.view(np.int8).astype(np.float32)
+    return quants.view(np.int8)
 
 
 def pack_codes(spec: Format, codes: NDArray[np.uint8], blocks: Blocks) -> None:
@@ -62,6 +78,11 @@ def pack_codes(spec: Format, codes: NDArray[np.uint8], blocks: Blocks) -> None:
     flat = codes.reshape(-1)
     pairs = (flat[:-_HALF] & _LOW_NIBBLE) | (flat[_HALF:] * np.uint8(1 << 4))
     _as_item(blocks["qs"])[...] = pairs.view(_ITEMS[_HALF])[::2]
+
+
+def halves_as_word(spec: Format, blocks: Blocks) -> NDArray[np.unsignedinteger]:
+    """A view of each block's fp16 fields as one integer, which NumPy copies far faster than a structure."""
+    return blocks.getfield(f"u{spec.halves.itemsize}")
 
 
 def _as_item(field: NDArray[np.uint8]) -> NDArray[Any]:

@@ -27,13 +27,14 @@ class Format:
     """A dot product rounds as `(sumi*dw) * dx`, where the others round as `sumi * (dw*dx)`."""
 
     @cached_property
+    def halves(self) -> np.dtype[np.void]:
+        """The fp16 fields with which a block starts."""
+        return np.dtype([(name, "<f2") for name in "d" + "m" * self.has_min + "s" * self.has_sum])
+
+    @cached_property
     def layout(self) -> np.dtype[np.void]:
         """One block as a structured dtype, with ggml's field names."""
-        fields: list[tuple[Any, ...]] = [("d", "<f2")]
-        if self.has_min:
-            fields.append(("m", "<f2"))
-        if self.has_sum:
-            fields.append(("s", "<f2"))
+        fields: list[tuple[Any, ...]] = list(self.halves.descr)
         if self.bits == 5:
             fields.append(("qh", "u1", BLOCK // 8))
         fields.append(("qs", "i1", BLOCK) if self.bits == 8 else ("qs", "u1", BLOCK // 2))

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from q8mm.formats.blocks import Blocks, pack_codes, slabs
+from q8mm.formats.blocks import Blocks, Floats, pack_codes, slabs
 from q8mm.formats.description import BLOCK, Format, get_format
 from q8mm.formats.tensor import QTensor
-
-Floats = NDArray[np.float32]
 
 
 def as_floats(array: ArrayLike) -> NDArray[Any]:

@@ -81,8 +81,8 @@ class QTensor:
     def __getitem__(self, index: Any) -> "QTensor":
         """Index the leading axes as NumPy does. Rows stay whole."""
         leading = index if isinstance(index, tuple) else (index,)
-        if leading and len(leading) >= self.ndim and isinstance(leading[-1], slice):
-            leading = leading[:-1] if leading[-1] == slice(None) else leading
+        if leading and isinstance(leading[-1], slice) and leading[-1] == slice(None):
+            leading = leading[:-1]
         ellipsis = any(part is Ellipsis for part in leading)
         if ellipsis and leading[-1] is not Ellipsis:
             raise IndexError("a QTensor is indexed by its leading axes, so `...` may only come last")

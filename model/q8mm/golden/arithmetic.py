@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.formats import Format
-from q8mm.formats.blocks import Blocks
+from q8mm.formats.blocks import Blocks, Floats
 
-Floats = NDArray[np.float32]
+_FEW_HALVES = 2048
 
 
 class Scales(NamedTuple):
@@ -27,18 +27,14 @@ class Scales(NamedTuple):
             return cls(dw, dx, _widen(w["m"])[:, None, :], _widen(x["s"])[:, :, None])
         return cls(dw, dx)
 
-    def padded(self, n: int) -> "Scales":
-        """With zeros for the weight rows up to `n`."""
-        zeros = np.zeros((len(self.dw), 1, n - self.dw.shape[2]), np.float32)
-        mw = None if self.mw is None else np.append(self.mw, zeros, axis=2)
-        return Scales(np.append(self.dw, zeros, axis=2), self.dx, mw, self.sx)
-
     def block(self, index: int) -> "Scales":
         return Scales(*(field[index] for field in self if field is not None))
 
 
 def _widen(halves: NDArray[np.float16]) -> Floats:
-    # Quicker than NumPy's own conversion. No index is out of range, and "wrap" is the cheapest check.
+    if halves.size < _FEW_HALVES:
+        return halves.T.astype(np.float32, order="C")
+    # A table is quicker than NumPy's own conversion. Of the bounds checks, "wrap" is the cheapest.
     return _all_halves().take(halves.view("<u2").T.astype(np.intp, order="C"), mode="wrap")
 
 

@@ -11,19 +11,20 @@ from contextlib import nullcontext
 import numpy as np
 
 from q8mm.formats import BLOCK, Format, QTensor
-from q8mm.formats.blocks import Blocks, float_quants
+from q8mm.formats.blocks import Blocks, Floats, float_quants, halves_as_word, quant_scratch
 from q8mm.formats.operands import check_operands
 from q8mm.golden import blas
-from q8mm.golden.arithmetic import Floats, Scales, accumulate, scale
+from q8mm.golden.arithmetic import Scales, accumulate, scale
 
 _LARGE_AREA = 16384  # a result is large from this many outputs, where OpenBLAS would start threads, ...
 _LARGE_SIDE = 48  # ... unless a side is shorter than this
-_LARGE_TILE = (256, 512)
-_LARGE_DEPTH = 16  # blocks of each row that are unpacked at once
+_LARGE_TILE = (384, 512)
+_LARGE_DEPTH = 8  # blocks of each row that are unpacked at once
 _BATCH_SIDE = 192
-_BATCH_BLOCKS = 24576  # of either operand, unpacked at once
+_BATCH_DEPTH = 128
 _BATCH_TERMS = 131072
-_CACHE_LINE = 16  # floats
+_SLAB_ROWS = 64
+_SLAB_BLOCKS = _SLAB_ROWS * _BATCH_DEPTH  # of either operand, unpacked at once
 _UFUNC_BUFFER = 128  # NumPy copies a broadcast operand through its buffer, unless that is shorter than a row
 
 
@@ -35,7 +36,7 @@ def matmul(w: QTensor, xq: QTensor) -> Floats:
         return y
     operands = w.spec, w.blocks, xq.reshape_rows().blocks
     with np.errstate(all="ignore"):
-        if m * n < _LARGE_AREA and m * n * k <= _BATCH_BLOCKS * BLOCK:
+        if m * n < _LARGE_AREA and m * n * k <= _SLAB_BLOCKS * BLOCK:
             accumulate(y, _terms(*operands))
             return y
         np.setbufsize(_UFUNC_BUFFER)  # until the errstate ends
@@ -64,36 +65,53 @@ def _check(w: QTensor, xq: QTensor) -> tuple[int, int, int]:
 
 def _block_by_block(spec: Format, w: Blocks, x: Blocks, y: Floats) -> None:
     """For large tiles, where one block's terms fill the cache."""
+    x_scratch = quant_scratch(spec.activation, _LARGE_TILE[0] * _LARGE_DEPTH)
+    w_scratch = quant_scratch(spec, _LARGE_TILE[1] * _LARGE_DEPTH)
     for cols in _cut(len(w), _LARGE_TILE[1]):
         for rows in _cut(len(x), _LARGE_TILE[0]):
-            height, width = y[rows, cols].shape
-            # Rows that lie a large power of two apart evict each other, which costs BLAS a third.
-            pitch = (width + _CACHE_LINE - 1) // _CACHE_LINE * _CACHE_LINE | _CACHE_LINE
-            total, sums, scratch = np.zeros((3, height, pitch), np.float32)
+            total, sums, scratch = np.zeros((3, *y[rows, cols].shape), np.float32)
             for depth in _cut(w.shape[1], _LARGE_DEPTH):
                 w_part, x_part = w[cols, depth], x[rows, depth]
-                qw, qx = float_quants(spec, w_part), float_quants(spec.activation, x_part)
-                scales = Scales.of(spec, w_part, x_part).padded(pitch)
+                qw = float_quants(spec, w_part, w_scratch)
+                qx = float_quants(spec.activation, x_part, x_scratch)
+                scales = Scales.of(spec, w_part, x_part)
                 for block in range(w_part.shape[1]):
-                    np.matmul(qx[:, block], qw[:, block].T, out=sums[:, :width])
+                    np.matmul(qx[:, block], qw[:, block].T, out=sums)
                     total += scale(spec, sums, scales.block(block), scratch)
-            y[rows, cols] = total[:, :width]
+            y[rows, cols] = total
 
 
 def _in_batches(spec: Format, w: Blocks, x: Blocks, y: Floats) -> None:
     """For thin or small tiles, where each NumPy call must span many blocks to pay for itself."""
     (m, n), blocks = y.shape, w.shape[1]
     height = min(m, _BATCH_SIDE)
-    width = min(n, max(_BATCH_SIDE, min(_BATCH_BLOCKS, _BATCH_TERMS // height) // blocks))
-    depth = min(_BATCH_BLOCKS // max(height, width), _BATCH_TERMS // (height * width))
-    for cols in _cut(n, width):
-        for rows in _cut(m, height):
-            for part in _cut(blocks, depth):
-                accumulate(y[rows, cols], _terms(spec, w[cols, part], x[rows, part]))
+    width = min(n, max(_BATCH_SIDE, _BATCH_TERMS // (height * min(blocks, _BATCH_DEPTH))))
+    depth = min(_BATCH_TERMS // (height * width), _SLAB_BLOCKS // max(height, min(width, _SLAB_ROWS)))
+    scratch = quant_scratch(spec, _SLAB_BLOCKS)
+    for rows in _cut(m, height):
+        for part in _cut(blocks, depth):
+            x_part = x[rows, part]
+            qx = float_quants(spec.activation, x_part).transpose(1, 0, 2)
+            for cols in _cut(n, width):
+                sums, halves = _sums_by_slab(spec, w[cols, part], qx, scratch)
+                accumulate(y[rows, cols], scale(spec, sums, Scales.of(spec, halves, x_part)))
+
+
+def _sums_by_slab(spec: Format, w: Blocks, qx: Floats, scratch: Floats) -> tuple[Floats, Blocks]:
+    """The (B, M, N) integer sums, and the weights' fp16 fields, picked out while a slab is in the cache."""
+    n, blocks = w.shape
+    sums = np.empty((blocks, qx.shape[1], n), np.float32)
+    words = halves_as_word(spec, w).T
+    gathered = np.empty(words.shape, words.dtype)
+    for cols in _cut(n, _SLAB_BLOCKS // blocks):
+        qw = float_quants(spec, w[cols], scratch)
+        gathered[:, cols] = words[:, cols]
+        np.matmul(qx, qw.transpose(1, 2, 0), out=sums[:, :, cols])
+    return sums, gathered.view(spec.halves).T
 
 
 def _terms(spec: Format, w: Blocks, x: Blocks) -> Floats:
-    """The C-contiguous (B, M, N) terms of (N, B) weight blocks and (M, B) activation blocks."""
+    """The (B, M, N) terms of (N, B) weight blocks and (M, B) activation blocks, all at once."""
     qw, qx = float_quants(spec, w), float_quants(spec.activation, x)
     sums = np.matmul(qx.transpose(1, 0, 2), qw.transpose(1, 2, 0), order="C")
     return scale(spec, sums, Scales.of(spec, w, x))

@@ -68,7 +68,9 @@ class Ggml:
 
     def dot(self, w: QTensor, xq: QTensor) -> np.float32:
         """One row by one row, by the scalar kernel `ggml_vec_dot_<w>_<x>_generic`."""
-        _, _, k = check_operands(w[None], xq)
+        m, _, k = check_operands(w[None], xq)
+        if m != 1:
+            raise ValueError(f"dot takes one row of activations, not {xq.shape}")
         kernel = self._library[f"ggml_vec_dot_{w.format}_{xq.format}_generic"]
         result, unused = ctypes.c_float(), c_size_t(0)
         kernel(k, ctypes.byref(result), unused, w.data.ctypes, unused, xq.data.ctypes, unused, 1)
@@ -80,7 +82,7 @@ class Ggml:
         y = np.zeros((m, n), np.float32)
         if 0 in (m, n, k):
             return y
-        arrays = np.ascontiguousarray(w.data), np.ascontiguousarray(xq.data), y
+        arrays: list[NDArray[Any]] = [np.ascontiguousarray(w.data), np.ascontiguousarray(xq.data), y]
         ggml = self._library
         context = ggml.ggml_init(_InitParams(_CONTEXT_BYTES, None, True))
         weights = ggml.ggml_new_tensor_2d(context, w.spec.ggml_type, k, n)

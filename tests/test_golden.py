@@ -1,0 +1,211 @@
+"""The golden model against ggml's library, its recorded answers and a naive version."""
+
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from q8mm import golden
+from q8mm.formats import from_bytes, load_gguf, quantize
+from q8mm.formats.operands import check_operands, prepare
+from support import naive
+from support.operands import (
+    VECTORS,
+    WEIGHT_FORMATS,
+    assert_same_bits,
+    random_blocks,
+    random_operands,
+    vector_operands,
+)
+
+every_format = pytest.mark.parametrize("format", WEIGHT_FORMATS)
+
+# Between them they take each way of tiling, with more than one tile along each axis.
+SHAPES = [
+    (1, 1, 32),
+    (3, 5, 96),
+    (1, 1, 8192),
+    (1, 1, 32 * 20001),
+    (1, 2, 32 * 9000),
+    (1, 2100, 4128),
+    (1, 65537, 32),
+    (7, 1001, 1056),
+    (1001, 3, 1056),
+    (47, 400, 320),
+    (127, 129, 288),
+    (128, 128, 288),
+    (385, 513, 288),
+]
+
+
+@pytest.mark.parametrize("vector", VECTORS["dot"], ids=lambda vector: vector["name"])
+def test_recorded_answers(ggml, vector):
+    w, xq, expected = vector_operands(vector)
+    assert_same_bits(naive.matmul(w, xq), expected)
+    assert_same_bits(np.array([[ggml.dot(w[0], xq[0])]]), expected)
+    for m, n in [(1, 1), (2, 9000), (128, 128)]:  # one shape for each way of tiling
+        assert_same_bits(golden.matmul(w[[0] * n], xq[[0] * m]), np.tile(expected, (m, n)))
+
+
+@every_format
+@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: "x".join(map(str, shape)))
+def test_equals_ggml(ggml, format, shape):
+    w, xq = random_operands(np.random.default_rng(shape), format, *shape)
+    expected = ggml.matmul(w, xq)
+    assert np.isfinite(expected).all()
+    assert_same_bits(golden.matmul(w, xq), expected)
+
+
+@every_format
+def test_random_shapes_with_any_bits_as_scales(ggml, format):
+    rng = np.random.default_rng(1)
+    for _ in range(25):
+        m, n, blocks = (int(2 ** rng.uniform(0, most)) for most in (9, 10, 4))
+        w, xq = random_operands(rng, format, m, n, blocks * 32, any_scale=True)
+        assert_same_bits(golden.matmul(w, xq), ggml.matmul(w, xq))
+
+
+@every_format
+def test_every_fp16_scale(ggml, format):
+    w, xq = random_operands(np.random.default_rng(2), format, 2, 65536, 32)
+    blocks = w.blocks.copy()
+    blocks["d"][:, 0] = np.arange(65536, dtype=np.uint16).view(np.float16)
+    w = from_bytes(blocks.tobytes(), format, shape=w.shape)
+    assert_same_bits(golden.matmul(w, xq), ggml.matmul(w, xq))
+
+
+@every_format
+def test_the_oracles_agree_with_each_other(ggml, format):
+    w, xq = random_operands(np.random.default_rng(3), format, 3, 5, 640)
+    expected = naive.matmul(w, xq)
+    assert_same_bits(np.array([[ggml.dot(w_row, x_row) for w_row in w] for x_row in xq]), expected)
+    assert_same_bits(ggml.matmul(w, xq), expected)
+    assert_same_bits(golden.matmul(w, xq), expected)
+
+
+@every_format
+def test_real_weights(ggml, smollm2, format):
+    w = load_gguf(smollm2(format))["blk.7.ffn_down.weight"]
+    assert w.format == format
+    xq, _ = prepare(w, np.random.default_rng(4).standard_normal((50, w.shape[1])))
+    assert_same_bits(golden.matmul(w, xq), ggml.matmul(w, xq))
+
+
+@every_format
+@pytest.mark.parametrize("rows", [6, 40, 300])
+def test_strided_and_unaligned_operands(ggml, format, rows):
+    w, xq = random_operands(np.random.default_rng(5), format, rows, 1000, 128)
+    w = from_bytes(memoryview(b"\0" + w.tobytes())[1:], format, shape=w.shape)[::-2]
+    assert_same_bits(golden.matmul(w, xq[::2]), ggml.matmul(w, xq[::2]))
+
+
+@every_format
+@pytest.mark.parametrize(("m", "n", "k"), [(0, 3, 32), (2, 0, 32), (2, 3, 0), (0, 0, 0)])
+def test_zero_sizes_are_as_in_numpy(format, m, n, k):
+    w, xq = random_operands(np.random.default_rng(6), format, m, n, k)
+    assert_same_bits(golden.matmul(w, xq), xq.dequantize() @ w.dequantize().T)
+
+
+@every_format
+@pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf, 1e8, -1e300])
+def test_bad_activations_spoil_their_row_and_no_other(format, poison):
+    rng = np.random.default_rng(7)
+    weights, x = rng.standard_normal((4, 96)), rng.standard_normal((3, 96))
+    weights[0] = 0
+    x[1, 40] = poison
+    w = quantize(weights, format)
+    y = golden.matmul(w, prepare(w, x)[0])
+    assert not np.isfinite(y[1]).any()
+    assert np.isfinite(y[[0, 2]]).all()
+
+
+@every_format
+def test_running_sums(format):
+    w, xq = random_operands(np.random.default_rng(8), format, 3, 4, 1280)
+    sums = golden.running_sums(w, xq, 2, 1)
+    assert_same_bits(sums, naive.running_sums(w[1], xq[2]))
+    assert sums[-1] == golden.matmul(w, xq)[2, 1]
+    with pytest.raises(ValueError, match=r"no y\[3, 0\].*\(3, 4\)"):
+        golden.running_sums(w, xq, 3, 0)
+
+
+def test_running_sums_start_at_positive_zero():
+    [vector] = [each for each in VECTORS["dot"] if each["name"] == "negative zero scale gives +0"]
+    w, xq, expected = vector_operands(vector)
+    assert_same_bits(golden.running_sums(w, xq, 0, 0), expected[0])
+
+
+def test_mismatches_tell_bits_apart_but_not_nans():
+    a = np.array([[0x7FC00000, 0x00000000], [0x3F800000, 0x7FC00000]], np.uint32).view(np.float32)
+    b = np.array([[0xFFC00001, 0x80000000], [0x3F800001, 0x7F800000]], np.uint32).view(np.float32)
+    assert golden.mismatches(a, b).tolist() == [[0, 1], [1, 0], [1, 1]]
+    assert golden.mismatches(a, a).shape == (0, 2)
+    with pytest.raises(ValueError, match="shapes differ"):
+        golden.mismatches(a, b[0])
+    with pytest.raises(TypeError, match="float64"):
+        golden.mismatches(a, np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize("shape", [(2048, 2048, 64), (1, 8192, 8192), (8192, 2, 8192), (2, 2, 1 << 23)])
+def test_temporaries_are_bounded(shape):
+    w, xq = random_operands(np.random.default_rng(9), "q4_1", *shape)
+    tracemalloc.start()
+    y = golden.matmul(w, xq)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak - y.nbytes < 12e6
+
+
+def test_threads_agree_and_numpy_is_left_as_it_was():
+    w, xq = random_operands(np.random.default_rng(10), "q8_0", 200, 200, 256)
+    with threadpool_limits(2):
+        before = threadpool_info(), np.getbufsize(), np.geterr()
+        expected = golden.matmul(w, xq)
+        with ThreadPoolExecutor(4) as pool:
+            for y in pool.map(golden.matmul, [w] * 16, [xq] * 16):
+                assert_same_bits(y, expected)
+        assert (threadpool_info(), np.getbufsize(), np.geterr()) == before
+
+
+def test_the_golden_model_wants_quantised_activations():
+    with pytest.raises(TypeError, match="quantised activations"):
+        golden.matmul(quantize(np.ones((2, 32))), np.ones((2, 32)))
+
+
+@pytest.mark.parametrize(("shape", "m"), [((64,), 1), ((5, 64), 5), ((2, 3, 4, 64), 24), ((2, 0, 64), 0)])
+def test_prepare_flattens_leading_axes(shape, m):
+    rng = np.random.default_rng(11)
+    w, x = random_blocks(rng, "q5_1", (7, 64)), rng.standard_normal(shape)
+    for given in (x, quantize(x, "q8_1")):
+        assert check_operands(w, given) == (m, 7, 64)
+        xq, out_shape = prepare(w, given)
+        assert (xq.shape, xq.format, out_shape) == ((m, 64), "q8_1", (*shape[:-1], 7))
+        assert xq.tobytes() == quantize(x, "q8_1").tobytes()
+
+
+def ones(shape, format=None):
+    return quantize(np.ones(shape), format) if format else np.ones(shape)
+
+
+@pytest.mark.parametrize(
+    ("w", "x", "error", "message"),
+    [
+        (ones((2, 64)), ones(64), TypeError, "w must be a QTensor.*ndarray"),
+        (ones((2, 64), "q8_1"), ones(64), ValueError, "activations only"),
+        (ones(64, "q8_0"), ones(64), ValueError, r"\(N, K\), not \(64,\)"),
+        (ones((3, 2, 64), "q8_0"), ones(64), ValueError, r"\(3, 2, 64\): index it"),
+        (ones((2, 64), "q8_0"), ones((5, 96)), ValueError, "has 64.*has 96"),
+        (ones((2, 64), "q8_0"), ones((5, 48)), ValueError, "has 64.*has 48"),
+        (ones((2, 64), "q8_0"), ones((5, 32), "q8_0"), ValueError, "has 64.*has 32"),
+        (ones((2, 64), "q4_1"), ones(64, "q8_0"), ValueError, "q8_1 activations, not q8_0"),
+        (ones((2, 64), "q8_0"), np.ones(64, np.int8), TypeError, "int8"),
+        (ones((2, 64), "q8_0"), None, TypeError, "NoneType"),
+        (ones((2, 64), "q8_0"), 1.0, ValueError, "scalar"),
+    ],
+)
+def test_bad_operands_are_refused_with_the_numbers(w, x, error, message):
+    for function in (check_operands, prepare):
+        with pytest.raises(error, match=message):
+            function(w, x)
