@@ -1,7 +1,7 @@
 """A wrong result, told in the core's own terms: tile, lane, chunk and block."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from q8mm import golden
 from q8mm.device.job import Job
@@ -24,9 +24,9 @@ def explain(job: Job, actual: NDArray[np.float32], config: Config) -> str | None
     return "\n".join(
         [
             f"{len(wrong)} of {m * n} outputs differ in {m}×{n}×{k} {job.w.format} on {config.name}",
-            f"  rows {_runs(rows)}; columns {_runs(columns)}",
-            f"  lanes: x {_runs(rows % config.cols)} of {config.cols}; "
-            f"w {_runs(columns % config.rows)} of {config.rows}",
+            f"  rows {runs(rows)}; columns {runs(columns)}",
+            f"  lanes: x {runs(rows % config.cols)} of {config.cols}; "
+            f"w {runs(columns % config.rows)} of {config.rows}",
             f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n}) "
             f"at ({row % config.tile_m}, {column % config.tile_n})",
             f"  RTL     {_number(got)}",
@@ -60,10 +60,10 @@ def _number(value: np.float32) -> str:
     return f"{_bits(value):#010x}  {value: .9g}"
 
 
-def _runs(indices: NDArray[np.intp]) -> str:
+def runs(indices: ArrayLike, most: int = _MOST_RUNS) -> str:
     """The distinct values, as in `0-3, 7`."""
     values = np.unique(indices)
     breaks = np.flatnonzero(np.diff(values) > 1)
     firsts, lasts = values[np.append(0, breaks + 1)], values[np.append(breaks, -1)]
-    runs = [f"{a}-{b}" if b > a else f"{a}" for a, b in zip(firsts[:_MOST_RUNS], lasts, strict=False)]
-    return ", ".join(runs) + (f", ... {values[-1]}" if len(firsts) > _MOST_RUNS else "")
+    spans = [f"{a}-{b}" if b > a else f"{a}" for a, b in zip(firsts[:most], lasts, strict=False)]
+    return ", ".join(spans) + (f", ... {values[-1]}" if len(firsts) > most else "")
