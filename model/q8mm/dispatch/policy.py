@@ -64,6 +64,12 @@ def choose_policy(policy: Policy | None, min_macs: int | None) -> Policy:
         return policy
     if min_macs is not None:
         return Threshold(min_macs)
+    if path := os.environ.get("Q8MM_CALIBRATION"):
+        from q8mm.dispatch.adaptive import saved_policy  # It imports this module.
+
+        if os.environ.get("Q8MM_MIN_MACS"):
+            raise ValueError("set Q8MM_CALIBRATION or Q8MM_MIN_MACS, not both")
+        return saved_policy(path)
     if text := os.environ.get("Q8MM_MIN_MACS"):
         try:
             return Threshold(int(float(text)))
