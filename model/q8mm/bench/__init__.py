@@ -1,0 +1,1 @@
+"""The benchmark: measuring, its suites, and calibrating the adaptive policy."""

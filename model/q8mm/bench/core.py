@@ -1,0 +1,50 @@
+"""Suites about the core: how full it keeps its array and its bus."""
+
+from collections.abc import Iterable, Iterator
+
+from q8mm.bench.measure import Shape, spell
+from q8mm.bench.suite import Bench, Row, Table
+
+CUBE, VECTOR = (1024, 1024, 1024), (1, 4096, 4096)
+
+_UNALIGNED_VECTOR = (1, 1536, 576)
+_SMOLLM2 = ((576, 576), (192, 576), (1536, 576), (576, 1536), (49152, 576))  # N and K
+_BOTH = ("utilization", "bus_share")
+
+
+def utilization(bench: Bench) -> Iterator[Table]:
+    """array and bus utilisation on named shapes and on SmolLM2's"""
+    named = [CUBE, (512, 1024, 14336), (128, 256, 512), (250, 1000, 2080), VECTOR, _UNALIGNED_VECTOR]
+    yield Table("Named shapes", _rows(bench, named), plot=_BOTH)
+    yield Table("SmolLM2-135M at M = 128", _rows(bench, [(128, *nk) for nk in _SMOLLM2]), plot=_BOTH[:1])
+
+
+def formats(bench: Bench) -> Iterator[Table]:
+    """each format of the core, where the bus is the limit and where the array is"""
+    shapes = [VECTOR, _UNALIGNED_VECTOR, CUBE]
+    yield Table("Formats", _rows(bench, shapes, bench.device.config.formats), plot=_BOTH)
+
+
+def sweeps(bench: Bench) -> Iterator[Table]:
+    """squares from 128 to 2048, batches from 1 to 512, and unaligned shapes"""
+    squares = [(size, size, size) for size in (128, 256, 512, 1024, 2048)]
+    batches = [(1 << power, 2048, 2048) for power in range(10)]
+    unaligned = [(3, 1001, 1056), (9, 129, 4128), (33, 777, 96), (129, 129, 1120), (131, 2049, 352)]
+    unaligned += [(257, 63, 3104), (385, 641, 992), (1000, 7, 2080), (1023, 1025, 32)]
+    yield Table("Squares", _rows(bench, squares), plot=("simulated_gmacs",))
+    yield Table("Batch sizes", _rows(bench, batches), plot=_BOTH)
+    yield Table("Unaligned shapes", _rows(bench, unaligned), plot=_BOTH)
+
+
+def _rows(bench: Bench, shapes: Iterable[Shape], formats: tuple[str, ...] = ("q8_0",)) -> list[Row]:
+    return [
+        {
+            "shape": spell(run.shape),
+            "format": run.format,
+            "cycles": run.cycles,
+            "utilization": run.utilization,
+            "bus_share": run.bus_share,
+            "simulated_gmacs": run.macs / run.cpu_seconds / 1e9,
+        }
+        for run in (bench.run(shape, format) for shape in bench.shapes(shapes) for format in formats)
+    ]

@@ -1,0 +1,84 @@
+"""Suites about all that surrounds the simulation: quantising, the shim, starting, building and memory."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from q8mm import golden
+from q8mm.bench.measure import checked, cpu_seconds, random_floats, random_job, spell
+from q8mm.bench.speed import open_ggml
+from q8mm.bench.suite import Bench, Row, Table
+from q8mm.dispatch.shim import matmul, route
+from q8mm.formats import BLOCK, FORMATS, quantize
+from q8mm.tools.process import run
+
+_TINY = (1, BLOCK, BLOCK)
+_STARTS = 3
+
+
+def overheads(bench: Bench) -> Iterator[Table]:
+    """the quantisers, the shim on a tiny matmul, and a warm start"""
+    yield _quantizers(bench)
+    yield _tiny_matmul(bench)
+    starts = [_probe(bench, "run", *_TINY) for _ in range(_STARTS)]
+    note = "From starting Python to the first RTL result, with the simulator already built."
+    yield Table("Warm start", [_times(min(starts, key=lambda start: start["wall_seconds"]))], note)
+
+
+def build(bench: Bench) -> Iterator[Table]:
+    """a cold build of the simulator"""
+    note = "With the tools installed, and without the compiler's cache."
+    yield Table("Cold build", [_times(_probe(bench, "build"))], note)
+
+
+def memory(bench: Bench) -> Iterator[Table]:
+    """the peak memory of a process that runs one matmul, up to 4096×4096×4096"""
+    rows: list[Row] = []
+    for shape in bench.shapes([_TINY, (1, 4096, 4096), (1024, 1024, 1024), (4096, 4096, 4096)]):
+        found = _probe(bench, "run", *shape)
+        rows.append({"shape": spell(shape), "data_mb": found["data_mb"], "peak_mb": found["peak_mb"]})
+    note = "Resident memory, with float32 activations and a worker for each CPU core."
+    yield Table("Memory", rows, note, ("data_mb", "peak_mb"))
+
+
+def _quantizers(bench: Bench) -> Table:
+    ggml, missing = open_ggml()
+    m, _, k = bench.fit((512, 1, 4096))
+    x = random_floats(m, k)
+    rows: list[Row] = []
+    for format in FORMATS:
+        ours = x.size / cpu_seconds(partial(quantize, x, format)) / 1e6
+        theirs = x.size / cpu_seconds(partial(ggml.quantize, x, format)) / 1e6 if ggml else None
+        rows.append(
+            {"format": format, "mvalues": ours, "ggml_mvalues": theirs, "to_ggml": theirs and ours / theirs}
+        )
+    note = f"{spell(x.shape)} values, per CPU-second, beside ggml's reference quantisers.{missing}"
+    return Table("Quantisers", rows, note, ("mvalues", "ggml_mvalues"))
+
+
+def _tiny_matmul(bench: Bench) -> Table:
+    job, x = random_job(_TINY, "q8_0"), random_floats(1, BLOCK)
+    checked(job, bench.device.run(job.w, job.x))
+    calls: dict[str, Callable[[], object]] = {
+        "quantise and multiply, without the shim": lambda: golden.matmul(job.w, quantize(x)),
+        "q8mm.matmul, routed to the CPU": lambda: matmul(job.w, x, backend="auto", min_macs=job.macs + 1),
+        "q8mm.route alone": lambda: route(job.w, x, backend="auto", min_macs=job.macs + 1),
+        "Device.run, on quantised activations": lambda: bench.device.run(job.w, job.x),
+    }
+    rows: list[Row] = [{"what": what, "cpu_us": cpu_seconds(call) * 1e6} for what, call in calls.items()]
+    return Table(f"A tiny matmul: {spell(_TINY)}", rows)
+
+
+def _times(found: dict[str, float]) -> Row:
+    return {"wall_seconds": found["wall_seconds"], "cpu_seconds": found["cpu_seconds"]}
+
+
+def _probe(bench: Bench, *arguments: object) -> dict[str, float]:
+    core = bench.device.config.name, bench.rtl or ""
+    command = [sys.executable, "-P", "-m", "q8mm.bench.probe", *map(str, (time.time(), *core, *arguments))]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    found: dict[str, float] = json.loads(run(command, env=env, what="the probe").splitlines()[-1])
+    return found

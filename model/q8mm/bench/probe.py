@@ -1,0 +1,65 @@
+"""What only a fresh process can measure. `overheads` runs this module and reads its last line."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import time
+import uuid
+from pathlib import Path
+
+from q8mm.bench.measure import checked, random_floats, random_job
+from q8mm.commands.main import exit_status
+from q8mm.device.device import Device, usable_cores
+from q8mm.device.job import Job
+from q8mm.formats import quantize
+from q8mm.simulator.build import build_library
+from q8mm.simulator.config import get_config
+from q8mm.simulator.sources import read_sources
+
+
+def _spent(started: float) -> dict[str, float | None]:
+    return {"wall_seconds": time.time() - started, "cpu_seconds": sum(os.times()[:4])}
+
+
+def _peak_mb() -> float | None:
+    """Only Linux tells it. `getrusage` will not do: its peak starts at that of the parent."""
+    status = Path("/proc/self/status")
+    found = re.search(rb"VmHWM:\s*(\d+) kB", status.read_bytes()) if status.exists() else None
+    return int(found[1]) * 1024 / 1e6 if found else None
+
+
+def _run(started: float, config: str, rtl: str, m: int, n: int, k: int) -> dict[str, float | None]:
+    w, x = random_job((0, n, k), "q8_0").w, random_floats(m, k)
+    with Device(config, usable_cores(), rtl=rtl) as device:
+        result = device.run(w, x)
+    found = _spent(started)
+    found |= {"peak_mb": _peak_mb(), "data_mb": (w.nbytes + x.nbytes + result.output.nbytes) / 1e6}
+    checked(Job(w, quantize(x)), result)
+    return found
+
+
+def _build(started: float, config: str, rtl: str) -> dict[str, float | None]:
+    os.environ["CCACHE_DISABLE"] = "1"
+    # A macro that nothing reads gives the build a cache entry of its own.
+    unique = [f"-DQ8MM_COLD_{uuid.uuid4().hex}"]
+    entry = build_library(get_config(config), read_sources(rtl), cflags=unique).parent
+    found = _spent(started)
+    for beside in entry.parent.glob(f"{entry.name}.*"):
+        beside.unlink()
+    shutil.rmtree(entry)
+    return found
+
+
+def _main() -> int:
+    started, config, rtl, task, *sizes = sys.argv[1:]
+    if task == "build":
+        print(json.dumps(_build(float(started), config, rtl)))
+    else:
+        print(json.dumps(_run(float(started), config, rtl, *map(int, sizes))))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status("q8mm", _main))

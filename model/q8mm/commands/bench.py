@@ -1,0 +1,104 @@
+"""`q8mm bench`: cycles, utilisation and simulation speed, in suites."""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+from q8mm.bench.calibrate import calibrate
+from q8mm.bench.columns import COLUMNS
+from q8mm.bench.measure import DEFAULT_CLOCK_MHZ
+from q8mm.bench.suite import Bench, Table
+from q8mm.bench.suites import DEFAULT, SUITES, run_suites
+from q8mm.commands.output import add_json_option, output_file, print_json, print_table
+from q8mm.device.device import Device
+from q8mm.dispatch.adaptive import Hardware
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    lines = (f"  {name + '*' * (name in DEFAULT):14}{suite.__doc__}" for name, suite in SUITES.items())
+    parser.epilog = "\n".join(["suites (* run by default):", *lines])
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="the suites to run")
+    add("--all", action="store_true", help="run every suite")
+    add("--config", help="such as tiny or default,rows=4")
+    add("--rtl", type=Path, metavar="FILE_LIST", help="another core's file list")
+    add("--max-size", type=int, metavar="N", help="cut M, N and K down to this, for a quick look")
+    add("--plot", type=output_file, metavar="FILE", help="also draw the tables, as PNG, SVG or PDF")
+    add_json_option(parser)
+    add(
+        "--calibrate",
+        type=output_file,
+        metavar="FILE",
+        help="run no suite, but calibrate the adaptive policy",
+    )
+    add = parser.add_argument_group("the hardware, for projected times").add_argument
+    add("--clock-mhz", type=float, metavar="MHZ", help=f"default: {DEFAULT_CLOCK_MHZ:g}")
+    add("--launch-us", type=float, default=Hardware.launch_us, metavar="US", help="default: %(default)g")
+    add("--link-gb-s", type=float, default=Hardware.link_gb_s, metavar="GB_S", help="default: %(default)g")
+
+
+def run(args: argparse.Namespace) -> int:
+    clock_mhz = DEFAULT_CLOCK_MHZ if args.clock_mhz is None else args.clock_mhz
+    hardware = Hardware(clock_mhz, args.launch_us, args.link_gb_s)
+    if args.calibrate:
+        return _calibrate(args, hardware)
+    if unknown := [name for name in args.suites if name not in SUITES]:
+        raise ValueError(f"unknown suite {unknown[0]!r}: the suites are {', '.join(SUITES)}")
+    if args.plot:
+        from q8mm.bench.plot import draw  # matplotlib is slow to import.
+        from q8mm.debug.picture import check_name
+
+        check_name(args.plot)
+    suites: defaultdict[str, list[Table]] = defaultdict(list)
+    with Device(args.config, rtl=args.rtl) as device:
+        bench = Bench(device, hardware, args.rtl, args.max_size)
+        title = f"q8mm bench on {device.config.name}, RTL {device.rtl_hash}"
+        if not args.json:
+            print(f"{title}. Every RTL result is compared with the golden model.", flush=True)
+        for name, table in run_suites(bench, dict.fromkeys(SUITES if args.all else args.suites or DEFAULT)):
+            suites[name].append(table)
+            if not args.json:
+                _print(table)
+    if args.json:
+        plain = {
+            name: [{"title": each.title, "note": each.note, "rows": each.rows} for each in tables]
+            for name, tables in suites.items()
+        }
+        print_json({**_subject(device, hardware), "suites": plain})
+    if args.plot:
+        draw([table for tables in suites.values() for table in tables], args.plot, title)
+    return 0
+
+
+def _calibrate(args: argparse.Namespace, hardware: Hardware) -> int:
+    if args.clock_mhz is None:
+        raise ValueError("--calibrate needs --clock-mhz: the routes depend on the clock that you state")
+    if args.suites or args.all or args.plot or args.max_size:
+        raise ValueError("--calibrate runs no suite, so it takes no suite, --all, --plot or --max-size")
+    with Device(args.config, rtl=args.rtl) as device:
+        calibrate(device, hardware).save(args.calibrate)
+    if args.json:
+        print_json({**_subject(device, hardware), "calibration": args.calibrate})
+    else:
+        print(f"Calibrated {device.config.name}, RTL {device.rtl_hash}, at {hardware.clock_mhz:g} MHz.")
+        print(f"To route by it, set Q8MM_CALIBRATION to {args.calibrate.absolute()}")
+    return 0
+
+
+def _subject(device: Device, hardware: Hardware) -> dict[str, object]:
+    return {"config": device.config.name, "rtl_hash": device.rtl_hash, "hardware": hardware}
+
+
+def _print(table: Table) -> None:
+    print()
+    if table.rows:
+        columns = {key: COLUMNS[key] for key in table.rows[0]}
+        print_table(
+            [column.heading for column in columns.values()],
+            [[column.show(row[key]) for key, column in columns.items()] for row in table.rows],
+            title=table.title,
+            right=[column.heading for column in columns.values() if column.spec],
+        )
+    if table.note:
+        print(table.note if table.rows else f"{table.title}: {table.note}", flush=True)
