@@ -1,0 +1,1 @@
+"""Projecting a whole model: its matmuls, their cycles, and the reports."""
