@@ -1,0 +1,134 @@
+"""Which of a program's matmuls go to the RTL, and running them there."""
+
+import functools
+import itertools
+import re
+import threading
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from q8mm.bridge.protocol import Message, Op, SharedMemory
+from q8mm.bridge.report import Tally
+from q8mm.debug.mismatch import explain
+from q8mm.debug.saved import keep
+from q8mm.device.device import Device
+from q8mm.device.job import Job
+from q8mm.device.result import Result
+from q8mm.device.saved import SUFFIX
+from q8mm.dispatch.policy import Route, choose_backend, choose_policy
+from q8mm.dispatch.shim import route_shape
+from q8mm.errors import RtlError
+from q8mm.formats import BLOCK, FORMATS, Format, QTensor
+from q8mm.formats.operands import prepare
+from q8mm.simulator.config import WEIGHT_FORMATS
+from q8mm.simulator.sources import RtlPath
+
+_REMEMBERED_OPS = 4096
+
+
+@dataclass(frozen=True)
+class Options:
+    backend: str | None = None
+    min_macs: int | None = None
+    verify: bool = False
+    """Compare every job with the golden model."""
+    capture: Path | None = None
+    """A folder in which to save every job."""
+    rtl: RtlPath = None
+    """The device's file list, for the command that replays a wrong job."""
+
+
+class _Everything:
+    """`rtl` as a policy. What the core lacks is then declined, where the backend `rtl` would raise."""
+
+    def decide(self, m: int, n: int, k: int, format: str) -> Route:
+        return Route("rtl", "the backend is set to rtl", "backend=rtl")
+
+
+class Offloader:
+    """Any thread may use it. Only the backend `cpu` does without a device."""
+
+    def __init__(self, device: Device | None, options: Options) -> None:
+        self.device = device
+        self.options = options
+        self.backend = choose_backend(options.backend) if device else "cpu"
+        self.tally = Tally(device.config.macs_per_cycle if device else 0)
+        self._policy = _Everything() if self.backend == "rtl" else choose_policy(None, options.min_macs)
+        self._declines = functools.lru_cache(_REMEMBERED_OPS)(self._cause_to_decline)
+        self._cancelled = threading.Event()
+        self._numbers = itertools.count()
+        if options.capture:
+            options.capture.mkdir(parents=True, exist_ok=True)
+            if any(options.capture.glob(f"*{SUFFIX}")):
+                raise ValueError(f"{options.capture} already holds saved jobs: choose another folder")
+
+    def takes(self, op: Op) -> bool:
+        return self._declines(op) is None
+
+    def count_declined(self, op: Op) -> None:
+        self.tally.add_declined(op, self._declines(op) or "the program chose the CPU")
+
+    def compute(self, message: Message, memory: SharedMemory) -> bool:
+        """Write the op's result to `memory`. False is for a program that sends what was declined."""
+        op = message.op
+        if not self.takes(op):
+            return False
+        operands = memory.operands(message)
+        spec = FORMATS[op.w_type]
+        outer, inner = op.w_shape[:2]
+        # Each matrix of w serves a run of neighbours along both batch axes.
+        groups = outer, op.y_shape[0] // outer, inner, op.y_shape[1] // inner, op.y_shape[2], -1
+        xs, ys = operands.x.reshape(groups), operands.y.reshape(groups)
+        results = []
+        for i, j in itertools.product(range(outer), range(inner)):
+            w = self._weights(spec, operands.w[i, j])
+            x = xs[i, :, j]
+            xq, y_shape = prepare(w, x if op.x_type == "f32" else QTensor(spec.activation, x))
+            results.append(self._run(Job(w, xq), message.name))
+            ys[i, :, j] = results[-1].output.reshape(y_shape)
+        self.tally.add_offloaded(op, results)
+        return True
+
+    def cancel(self) -> None:
+        """Give up the jobs that are running."""
+        self._cancelled.set()
+
+    def _weights(self, spec: Format, rows: NDArray[np.uint8]) -> QTensor:
+        """The one place where ggml's bytes become a job's weights. `rows` is overwritten by the next op."""
+        return QTensor(spec, rows)
+
+    def _run(self, job: Job, name: str) -> Result:
+        assert self.device is not None
+        path = None
+        if folder := self.options.capture:
+            path = folder / f"{next(self._numbers):06}-{re.sub(r'[^A-Za-z0-9.]+', '_', name)}{SUFFIX}"
+        result = self.device.run(job.w, job.x, advance=self._heed_cancel, save=path)
+        if self.options.verify and (difference := explain(job, result.output, result.config)):
+            advice = keep(
+                job, result.config, rtl=self.options.rtl, rtl_hash=result.rtl_hash, reason=difference
+            )
+            raise RtlError(f"wrong result for {name!r}: {difference}\n{advice}")
+        return result
+
+    def _heed_cancel(self, _: float) -> None:
+        if self._cancelled.is_set():
+            raise CancelledError
+
+    def _cause_to_decline(self, op: Op) -> str | None:
+        if op.operation != "MUL_MAT":
+            return f"the core lacks {op.operation}"
+        if op.w_type not in WEIGHT_FORMATS:
+            return f"the core lacks {op.w_type}"
+        if op.x_type not in ("f32", FORMATS[op.w_type].activation.name):
+            return f"{op.x_type} activations"
+        if not op.macs:
+            return "empty"
+        if not op.whole_rows or op.w_shape[-1] % BLOCK:
+            return "broken rows"
+        backend = "cpu" if self.backend == "cpu" else "auto"
+        route = route_shape(op.job_shape, op.w_type, backend=backend, policy=self._policy, device=self.device)
+        return None if route.backend == "rtl" else route.cause

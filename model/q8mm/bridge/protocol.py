@@ -1,0 +1,131 @@
+"""The plug-in's messages, as native/channel.h lays them out, and the memory that it shares with us."""
+
+import fcntl
+import mmap
+import os
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from q8mm.errors import Error
+from q8mm.formats import FORMATS
+
+LAYOUT = struct.Struct("=II16s16s16s4q4qQQ64s")
+
+
+class ProtocolError(Error):
+    """The plug-in sent what it never should."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(f"bad message from the plug-in: {fault}")
+
+
+class Kind(IntEnum):
+    ASK = 1
+    COMPUTE = 2
+    RAN_ON_CPU = 3
+    WRONG_ABI = 4
+
+
+@dataclass(frozen=True)
+class Op:
+    """One of ggml's matmuls. Shapes are in NumPy's order: two batch axes, then a matrix."""
+
+    operation: str
+    w_type: str
+    x_type: str
+    w_shape: tuple[int, ...]
+    y_shape: tuple[int, ...]
+    whole_rows: bool
+
+    @property
+    def macs(self) -> int:
+        return prod(self.y_shape) * self.w_shape[-1]
+
+    @property
+    def job_shape(self) -> tuple[int, int, int]:
+        """M, N and K of the job for one matrix of w, with all the rows that it is broadcast to."""
+        *batch, n, k = self.w_shape
+        return prod(self.y_shape[:-1]) // prod(batch), n, k
+
+
+@dataclass(frozen=True)
+class Message:
+    kind: Kind
+    op: Op
+    name: str
+    """That of the weights."""
+    x_offset: int
+    y_offset: int
+
+
+def decode(packet: bytes) -> Message:
+    if len(packet) != LAYOUT.size:
+        raise ProtocolError(f"{len(packet)} bytes in place of {LAYOUT.size}")
+    number, whole_rows, operation, w_type, x_type, *sizes, x_offset, y_offset, name = LAYOUT.unpack(packet)
+    try:
+        kind = Kind(number)
+    except ValueError:
+        raise ProtocolError(f"the unknown kind {number}") from None
+    if min(sizes) < 0:
+        raise ProtocolError(f"a negative size among {sizes}")
+    w_shape, y_shape = tuple(sizes[:4][::-1]), tuple(sizes[4:][::-1])
+    op = Op(_text(operation), _text(w_type), _text(x_type), w_shape, y_shape, bool(whole_rows))
+    if op.operation == "MUL_MAT" and op.macs:
+        broadcasts = all(w and y % w == 0 for w, y in zip(w_shape[:2], y_shape[:2], strict=True))
+        if not broadcasts or w_shape[2] != y_shape[3]:
+            raise ProtocolError(f"weights of shape {w_shape} cannot give a result of shape {y_shape}")
+    return Message(kind, op, _text(name), x_offset, y_offset)
+
+
+def _text(field: bytes) -> str:
+    return field.partition(b"\0")[0].decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Operands:
+    """Views of the shared memory, good until the answer is sent. Quantised rows are bytes."""
+
+    w: NDArray[np.uint8]
+    x: NDArray[Any]
+    y: NDArray[np.float32]
+
+
+class SharedMemory:
+    """A memory file that the plug-in grows as it needs. The caller keeps `descriptor` open."""
+
+    def __init__(self, descriptor: int) -> None:
+        try:
+            sealed = fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK
+        except OSError:
+            sealed = False
+        if not sealed:  # Were it to shrink, reading it would kill us.
+            raise ProtocolError("its memory is not sealed")
+        self._descriptor = descriptor
+        self._map: mmap.mmap | bytes = b""
+
+    def operands(self, message: Message) -> Operands:
+        """Those of an op whose types the core takes."""
+        op = message.op
+        k = op.w_shape[-1]
+        return Operands(
+            self._rows(0, op.w_shape[:-1], op.w_type, k),
+            self._rows(message.x_offset, op.y_shape[:-1], op.x_type, k),
+            self._rows(message.y_offset, op.y_shape[:-1], "f32", op.y_shape[-1]),
+        )
+
+    def _rows(self, offset: int, leading: tuple[int, ...], type: str, length: int) -> NDArray[Any]:
+        dtype: DTypeLike = np.float32 if type == "f32" else np.uint8
+        shape = (*leading, length if type == "f32" else FORMATS[type].row_bytes(length))
+        end = offset + prod(shape) * np.dtype(dtype).itemsize
+        if end > len(self._map):
+            size = os.fstat(self._descriptor).st_size
+            if end > size:
+                raise ProtocolError(f"an operand ends at byte {end} of {size}")
+            self._map = mmap.mmap(self._descriptor, size)
+        return np.ndarray(shape, dtype, self._map, offset)

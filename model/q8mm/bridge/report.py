@@ -1,0 +1,104 @@
+"""What a run offloaded and what it did not."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from q8mm.bridge.protocol import Op
+from q8mm.device.result import Result
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The jobs of one format and shape, summed."""
+
+    format: str
+    m: int
+    n: int
+    k: int
+    jobs: int
+    macs: int
+    cycles: int
+    utilization: float
+    bytes_read: int
+    bytes_written: int
+
+
+@dataclass(frozen=True)
+class Declined:
+    ops: int
+    macs: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """Cycles are simulated. Seconds are wall time, and say nothing of the hardware's speed."""
+
+    command: list[str]
+    exit_code: int
+    """Negative for the signal that ended the program."""
+    error: str | None
+    """Why the bridge ended the program, if it did."""
+    ggml_versions: list[str]
+    """Empty if no process loaded the plug-in."""
+    backend: str
+    config: str | None
+    """None, like the hash, with the backend `cpu`."""
+    rtl_hash: str | None
+    rtl_ops: int
+    rtl_macs: int
+    cycles: int
+    utilization: float
+    verified_ops: int
+    cpu_ops: int
+    cpu_macs: int
+    declined: dict[str, Declined]
+    shapes: list[Shape]
+    simulation_seconds: float
+    wall_seconds: float
+
+
+class Tally:
+    """Sums that the threads of several processes' connections add to."""
+
+    def __init__(self, macs_per_cycle: int) -> None:
+        self._macs_per_cycle = macs_per_cycle
+        self.rtl_ops = 0
+        self.seconds = 0.0
+        self._lock = threading.Lock()
+        self._shapes: dict[tuple[str, int, int, int], Counter[str]] = defaultdict(Counter)
+        self._declined: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def add_offloaded(self, op: Op, results: Sequence[Result]) -> None:
+        with self._lock:
+            self.rtl_ops += 1
+            for result in results:
+                self.seconds += result.wall_seconds
+                self._shapes[op.w_type, *op.job_shape].update(
+                    jobs=1,
+                    macs=result.macs,
+                    cycles=result.cycles,
+                    bytes_read=result.bytes_read,
+                    bytes_written=result.bytes_written,
+                )
+
+    def add_declined(self, op: Op, cause: str) -> None:
+        with self._lock:
+            self._declined[cause].update(ops=1, macs=op.macs)
+
+    def shapes(self) -> list[Shape]:
+        """The one with most cycles comes first."""
+        shapes = [
+            Shape(*key, utilization=self.utilization(sums["macs"], sums["cycles"]), **sums)
+            for key, sums in self._shapes.items()
+        ]
+        return sorted(shapes, key=lambda shape: -shape.cycles)
+
+    def declined(self) -> dict[str, Declined]:
+        """By cause. The one with most MACs comes first."""
+        rows = sorted(self._declined.items(), key=lambda row: -row[1]["macs"])
+        return {cause: Declined(**sums) for cause, sums in rows}
+
+    def utilization(self, macs: int, cycles: int) -> float:
+        return macs / (cycles * self._macs_per_cycle) if cycles else 0.0
