@@ -1,5 +1,6 @@
 """`load_gguf` on files as people have them: mixed, split, oddly aligned, cut short or not GGUF at all."""
 
+import os
 import struct
 import subprocess
 import tracemalloc
@@ -164,22 +165,23 @@ def test_big_endian_is_refused(tmp_path):
 
 
 def test_a_download_cut_anywhere_is_called_truncated(tmp_path):
-    content = write(tmp_path / "whole.gguf", alignment=1).read_bytes()
-    path = tmp_path / "m.gguf"
-    for size in range(1, len(content)):
-        path.write_bytes(content[:size])
+    path = write(tmp_path / "m.gguf", alignment=1)
+    for size in reversed(range(1, path.stat().st_size)):
+        os.truncate(path, size)
         with pytest.raises(ModelFileError, match="is truncated"):
             load_gguf(path)
 
 
 def test_a_damaged_header_gives_no_other_kind_of_error(path):
-    content, rng, refused = path.read_bytes(), np.random.default_rng(1), 0
+    content, rng, refused = np.memmap(path), np.random.default_rng(1), 0
     for place in range(gguf.GGUFReader(path).data_offset):
-        path.write_bytes(content[:place] + rng.bytes(1) + content[place + 1 :])
+        flip = rng.integers(1, 256, dtype=np.uint8)
+        content[place] ^= flip
         try:
             load_gguf(path)
         except ModelFileError:
             refused += 1
+        content[place] ^= flip
     assert refused > 300
 
 

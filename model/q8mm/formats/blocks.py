@@ -37,22 +37,26 @@ def float_quants(spec: Format, blocks: Blocks, scratch: Floats | None = None) ->
 
     The result may be strided. It lies in `scratch`, which is from `quant_scratch`, if that is given.
     """
-    if spec.bits == 8:  # widening whole rows, scales and all, is quicker than picking out the quants
-        source, width = blocks.view(np.int8), spec.block_bytes
-    else:
-        source, width = _unpack(spec, blocks), BLOCK
-    widened: Floats = np.ndarray(source.shape, np.float32, scratch)
-    widened[...] = source
-    return widened.reshape(*blocks.shape, width)[..., -BLOCK:]
+    quants = padded_quants(spec, blocks)
+    widened: Floats = np.ndarray(quants.shape, np.float32, scratch)
+    widened[...] = quants
+    return widened[..., -BLOCK:]
 
 
 def quant_scratch(spec: Format, blocks: int) -> Floats:
     """Room for `float_quants` of so many blocks. In a loop, fresh memory would cost more than the work."""
-    return np.empty(blocks * max(spec.block_bytes, BLOCK), np.float32)
+    return np.empty(blocks * padded_width(spec), np.float32)
 
 
-def _unpack(spec: Format, blocks: Blocks) -> NDArray[np.int8]:
+def padded_width(spec: Format) -> int:
+    return spec.block_bytes if spec.bits == 8 else BLOCK
+
+
+def padded_quants(spec: Format, blocks: Blocks) -> NDArray[np.int8]:
+    """A new last axis, `padded_width` long, that ends with the 32 quants. Any bytes before them are junk."""
     # NumPy is slow over short inner loops. So each step runs over whole rows, or moves a field as one item.
+    if spec.bits == 8:
+        return blocks[..., None].view(np.int8)
     packed = _as_item(blocks["qs"]).copy().view(np.uint8)
     codes: NDArray[Any] = np.empty((*blocks.shape, 2), _ITEMS[_HALF])
     codes[..., 0] = (packed & _LOW_NIBBLE).view(codes.dtype)

@@ -11,19 +11,27 @@ from contextlib import nullcontext
 import numpy as np
 
 from q8mm.formats import BLOCK, Format, QTensor
-from q8mm.formats.blocks import Blocks, Floats, float_quants, halves_as_word, quant_scratch
+from q8mm.formats.blocks import (
+    Blocks,
+    Floats,
+    float_quants,
+    halves_as_word,
+    padded_quants,
+    padded_width,
+    quant_scratch,
+)
 from q8mm.formats.operands import check_operands
 from q8mm.golden import blas
 from q8mm.golden.arithmetic import Scales, accumulate, scale
 
 _LARGE_AREA = 16384  # a result is large from this many outputs, where OpenBLAS would start threads, ...
 _LARGE_SIDE = 48  # ... unless a side is shorter than this
-_LARGE_TILE = (384, 512)
+_LARGE_TILE = 512
 _LARGE_DEPTH = 8  # blocks of each row that are unpacked at once
-_BATCH_SIDE = 192
-_BATCH_DEPTH = 128
-_BATCH_TERMS = 131072
-_SLAB_ROWS = 64
+_BATCH_SIDE = 192  # the most rows of a batch, and the fewest columns
+_BATCH_DEPTH = 128  # blocks of a row: long runs of weights prefetch well
+_BATCH_TERMS = 131072  # scaled and added at once
+_SLAB_ROWS = 96
 _SLAB_BLOCKS = _SLAB_ROWS * _BATCH_DEPTH  # of either operand, unpacked at once
 _UFUNC_BUFFER = 128  # NumPy copies a broadcast operand through its buffer, unless that is shorter than a row
 
@@ -64,11 +72,11 @@ def _check(w: QTensor, xq: QTensor) -> tuple[int, int, int]:
 
 
 def _block_by_block(spec: Format, w: Blocks, x: Blocks, y: Floats) -> None:
-    """For large tiles, where one block's terms fill the cache."""
-    x_scratch = quant_scratch(spec.activation, _LARGE_TILE[0] * _LARGE_DEPTH)
-    w_scratch = quant_scratch(spec, _LARGE_TILE[1] * _LARGE_DEPTH)
-    for cols in _cut(len(w), _LARGE_TILE[1]):
-        for rows in _cut(len(x), _LARGE_TILE[0]):
+    """For large tiles, where one block's terms are work enough for a NumPy call."""
+    x_scratch = quant_scratch(spec.activation, _LARGE_TILE * _LARGE_DEPTH)
+    w_scratch = quant_scratch(spec, _LARGE_TILE * _LARGE_DEPTH)
+    for cols in _cut(len(w), _LARGE_TILE):
+        for rows in _cut(len(x), _LARGE_TILE):
             total, sums, scratch = np.zeros((3, *y[rows, cols].shape), np.float32)
             for depth in _cut(w.shape[1], _LARGE_DEPTH):
                 w_part, x_part = w[cols, depth], x[rows, depth]
@@ -103,10 +111,15 @@ def _sums_by_slab(spec: Format, w: Blocks, qx: Floats, scratch: Floats) -> tuple
     sums = np.empty((blocks, qx.shape[1], n), np.float32)
     words = halves_as_word(spec, w).T
     gathered = np.empty(words.shape, words.dtype)
-    for cols in _cut(n, _SLAB_BLOCKS // blocks):
-        qw = float_quants(spec, w[cols], scratch)
+    slab = _SLAB_BLOCKS // blocks
+    widened: Floats = np.ndarray((slab, blocks, padded_width(spec)), np.float32, scratch)
+    qw = widened[..., -BLOCK:].transpose(1, 2, 0)
+    # Each pass sweeps Python itself out of the cache, so whatever can be is set up above.
+    for start in range(0, n, slab):
+        cols, count = slice(start, start + slab), min(slab, n - start)
+        widened[:count] = padded_quants(spec, w[cols])
         gathered[:, cols] = words[:, cols]
-        np.matmul(qx, qw.transpose(1, 2, 0), out=sums[:, :, cols])
+        np.matmul(qx, qw[..., :count], out=sums[:, :, cols])
     return sums, gathered.view(spec.halves).T
 
 
