@@ -1,0 +1,1 @@
+"""The cocotb benches, one a module. Only the simulator imports them."""

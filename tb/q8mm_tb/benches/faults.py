@@ -1,0 +1,141 @@
+"""Jobs that end early: bad registers, bus errors, aborts and resets. A clean job follows each."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from cocotbext.axi import AxiResp
+
+from q8mm.device import regmap
+from q8mm.device.driver import Descriptor, JobError, Matrix
+from q8mm.device.job import MAX_SIZE
+from q8mm.formats import BLOCK, FORMATS
+from q8mm_tb.env.bench import Bench, core_test
+from q8mm_tb.env.port import MEMORY_CHANNELS
+from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick
+
+_TRIALS = 3
+_ADDRESS_LIMIT = 1 << 48
+_GOOD = Descriptor(2, 3, 64, FORMATS["q8_0"].ggml_type, Matrix(0, 68), Matrix(0, 68), Matrix(0, 12))
+_BUSY_TRAFFIC = Traffic(dict.fromkeys(MEMORY_CHANNELS, 0.3), read_latency=10, write_latency=10)
+
+
+def _ending(bench: Bench, descriptor: Descriptor) -> str:
+    bench.driver.wait(descriptor)
+    try:
+        bench.driver.finish()
+    except JobError as error:
+        return error.name
+    return "none"
+
+
+def _refusal(bench: Bench, **changes: Any) -> str:
+    """How a job ends whose descriptor has these fields changed. No memory is attached for it to touch."""
+    bench.driver.start(replace(_GOOD, **changes))
+    return _ending(bench, _GOOD)
+
+
+@contextmanager
+def _doomed_job(bench: Bench) -> Iterator[Descriptor]:
+    """A job that is started and will not finish, and after it one that must."""
+    bench.set_traffic(_BUSY_TRAFFIC)
+    job = bench.job(4 * bench.config.cols, 70, 64, pick(bench.rng, bench.config.formats))
+    with bench.placed(job, {"w": Place(2, 2), "y": Place(0xF04, 4)}) as (descriptor, _):
+        bench.driver.start(descriptor)
+        yield descriptor
+    bench.set_traffic(QUICK)
+    bench.check(bench.job(3, 5, 64))
+
+
+def _run_until(bench: Bench, channel: str, transfers: int) -> None:
+    goal = bench.memory.transfers[channel] + transfers
+    for _ in range(10_000):
+        if bench.memory.transfers[channel] >= goal:
+            return
+        assert not bench.port.wait(3), "the job ended too soon"
+    raise AssertionError(f"hang: the job makes no progress on {channel.upper()}")
+
+
+@core_test()
+def bad_sizes(bench: Bench) -> None:
+    bad = [("k", 48), ("k", 1), ("k", MAX_SIZE + BLOCK), ("m", MAX_SIZE + 1), ("n", MAX_SIZE + 1)]
+    for name, size in [*bad, *((name, 1 << 31 | BLOCK) for name in "mnk")]:
+        assert _refusal(bench, **{name: size}) == "bad_size", f"{name} = {size}"
+    bench.check(bench.job(2, 3, 64))
+
+
+@core_test()
+def largest_sizes(bench: Bench) -> None:
+    """2^20 is legal. With another size at 0, the job is over at once."""
+    assert _refusal(bench, m=MAX_SIZE, n=0, k=MAX_SIZE) == "none"
+    assert _refusal(bench, m=0, n=MAX_SIZE) == "none"
+
+
+@core_test(matrix=["w", "x", "y"])
+def bad_addresses(bench: Bench, matrix: str) -> None:
+    odd = (1, 2) if matrix == "y" else (1,)
+    for address, stride in [
+        (_ADDRESS_LIMIT, 0),
+        (1 << 63, 0),
+        *((by, 0) for by in odd),
+        *((0, by) for by in odd),
+    ]:
+        bad = Matrix(address, getattr(_GOOD, matrix).stride + stride)
+        assert _refusal(bench, **{matrix: bad}) == "bad_address", bad
+    bench.check(bench.job(2, 3, 64))
+
+
+@core_test()
+def bad_formats(bench: Bench) -> None:
+    known = {FORMATS[name].ggml_type for name in bench.config.formats}
+    for code in sorted({*range(10), 15, 0x10, 0x18, 0x88} - known):
+        assert _refusal(bench, ggml_type=code) == "bad_format", code
+    bench.check(bench.job(2, 3, 64))
+
+
+@core_test(channel=["r", "b"], response=["SLVERR", "DECERR"])
+def bus_errors(bench: Bench, channel: str, response: str) -> None:
+    with _doomed_job(bench) as descriptor:
+        count = bench.memory.transfers[channel] + int(bench.rng.integers(1, 5))
+        bench.memory.errors[channel, count] = AxiResp[response]
+        assert _ending(bench, descriptor) == {"r": "read_error", "b": "write_error"}[channel]
+
+
+@core_test(channel=["r", "b"])
+def error_on_the_last_response(bench: Bench, channel: str) -> None:
+    """It comes just as the job would be done."""
+    bench.set_traffic(QUICK)
+    job, before = bench.job(1, 1, 32), bench.memory.transfers[channel]
+    bench.check(job)
+    bench.memory.errors[channel, 2 * bench.memory.transfers[channel] - before] = AxiResp.SLVERR
+    with bench.driver.placed(job) as (descriptor, _):
+        bench.driver.start(descriptor)
+        assert _ending(bench, descriptor) == {"r": "read_error", "b": "write_error"}[channel]
+
+
+@core_test(channel=["r", "w"])
+def abort(bench: Bench, channel: str) -> None:
+    """Bursts under way are finished, and the rest of the job is not."""
+    for _ in range(_TRIALS):
+        with _doomed_job(bench) as descriptor:
+            _run_until(bench, channel, int(bench.rng.integers(1, 8)))
+            bench.driver.abort()
+            assert _ending(bench, descriptor) == "aborted"
+            assert bench.memory.store.first_unwritten() is not None
+
+
+@core_test()
+def abort_while_idle(bench: Bench) -> None:
+    bench.driver.abort()
+    assert bench.driver.read(regmap.STATUS) == {"busy": 0, "done": 0, "error": 0}
+    bench.check(bench.job(2, 3, 64))
+
+
+@core_test(channel=["r", "w"])
+def reset_in_mid_job(bench: Bench, channel: str) -> None:
+    for _ in range(_TRIALS):
+        with _doomed_job(bench):
+            _run_until(bench, channel, int(bench.rng.integers(1, 8)))
+            bench.port.reset()
+            assert bench.driver.read(regmap.STATUS) == {"busy": 0, "done": 0, "error": 0}

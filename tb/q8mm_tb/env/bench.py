@@ -1,0 +1,116 @@
+"""`Bench`, which a test of the whole core is given, and `core_test`, which makes one."""
+
+import functools
+import logging
+import os
+import warnings
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.task import bridge
+from numpy.typing import NDArray
+
+from q8mm.device.driver import Counters, Descriptor, Driver, Matrix
+from q8mm.device.job import Job
+from q8mm.simulator.config import get_config
+from q8mm_tb.env import scoreboard
+from q8mm_tb.env.port import BusPort
+from q8mm_tb.env.stimulus import Place, Traffic, make_job
+from q8mm_tb.env.store import PAGE
+
+_ADDRESS_BITS = 48
+_ZONE_BITS = 43  # Each matrix has a zone of its own, with room for a thousand rows at any stride.
+
+
+class Bench:
+    """A core, just reset, with its driver. `rng` depends on the run's seed and the test's name alone."""
+
+    def __init__(self, port: BusPort, rng: np.random.Generator) -> None:
+        self.port, self.memory, self.rng = port, port.memory, rng
+        port.reset()
+        self.driver = Driver(port, get_config())
+        self.config = self.driver.config
+        self.set_traffic(Traffic())
+
+    def job(self, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
+        return make_job(self.rng, m, n, k, format, scales)
+
+    def set_traffic(self, traffic: Traffic) -> None:
+        """Only between jobs."""
+        timing = {name: getattr(traffic, name) for name in ("read_latency", "write_latency", "outstanding")}
+        self.memory.timing = replace(self.config, **{name: value for name, value in timing.items() if value})
+        self.traffic = traffic
+        self.port.shape_traffic(
+            traffic.order, dict.fromkeys("rw", 1 - self.config.bandwidth) | dict(traffic.stalls)
+        )
+
+    @contextmanager
+    def placed(
+        self, job: Job, places: Mapping[str, Place]
+    ) -> Iterator[tuple[Descriptor, NDArray[np.float32]]]:
+        """As `Driver.placed`, but each matrix named in `places` moves to a random page."""
+        with self.driver.placed(job) as (descriptor, y):
+            zones = self.rng.permutation(1 << (_ADDRESS_BITS - _ZONE_BITS))
+            moved: dict[str, Any] = {}
+            for field, zone in zip(fields(descriptor), zones, strict=False):
+                matrix, place = getattr(descriptor, field.name), places.get(field.name)
+                if place and isinstance(matrix, Matrix):
+                    page = int(self.rng.integers(1 << 32, 5 << (_ZONE_BITS - 3))) // PAGE * PAGE
+                    address = (int(zone) << _ZONE_BITS) + page + place.offset
+                    moved[field.name] = Matrix(address, matrix.stride + place.gap)
+                    self.port.move(matrix, moved[field.name])
+            yield replace(descriptor, **moved), y
+
+    def execute(
+        self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place
+    ) -> tuple[NDArray[np.float32], Counters]:
+        """Run a job and check the buses and counters, but not the values. `meanwhile` follows the start."""
+        before = self.memory.transfers.copy()
+        with self.placed(job, places) as (descriptor, y):
+            self.driver.start(descriptor)
+            if meanwhile:
+                meanwhile()
+            self.driver.wait(descriptor)
+            scoreboard.check_written(self.memory.store)
+            counters = self.driver.finish()
+        scoreboard.check_counters(counters, self.memory.transfers - before)
+        return y, counters
+
+    def check(self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place) -> Counters:
+        """Run a job and compare every bit with the golden model. A job that fails is saved."""
+        with scoreboard.saved_on_failure(job, self.memory.timing):
+            y, counters = self.execute(job, meanwhile, **places)
+            scoreboard.check_output(job, y, self.config)
+        return counters
+
+
+def seeded_generator(name: str) -> np.random.Generator:
+    """cocotb seeds `random`, and not NumPy."""
+    return np.random.default_rng([int(os.environ["COCOTB_RANDOM_SEED"]), zlib.crc32(name.encode())])
+
+
+def core_test(**parameters: Sequence[Any]) -> Callable[[Callable[..., None]], Any]:
+    """Makes a cocotb test of `body(bench, **values)`, a plain function, for each combination of values."""
+
+    def decorate(body: Callable[..., None]) -> Any:
+        @functools.wraps(body)
+        async def test(dut: Any, **values: Any) -> None:
+            # cocotbext-axi logs each transfer, and calls what cocotb 2 deprecates.
+            logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
+            warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
+            rng = seeded_generator(f"{body.__name__}{values}")
+            port = BusPort(dut, get_config(), int(rng.integers(1 << 32)))
+
+            def run() -> None:
+                body(Bench(port, rng), **values)
+
+            await bridge(run)()
+
+        return cocotb.test(cocotb.parametrize(**parameters)(test) if parameters else test)
+
+    return decorate

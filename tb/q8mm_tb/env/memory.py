@@ -1,0 +1,164 @@
+"""The AXI4 slave: a `Store` behind cocotbext-axi's channels, with latency, errors and awkward orders.
+
+A write takes effect only with its response, so an early interrupt finds the output unfinished.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, Literal
+
+import cocotb
+from cocotb.queue import Queue
+from cocotb.task import Task
+from cocotb.triggers import Event
+from cocotbext.axi import AxiBus, AxiResp
+from cocotbext.axi import axi_channels as axi
+
+from q8mm.errors import RtlError
+from q8mm.simulator.config import Config
+from q8mm_tb.env.clock import cycles, now
+from q8mm_tb.env.store import Store
+
+WriteOrder = Literal["any", "data_first", "address_first"]
+"""Which of a burst's address and data the slave waits for, before it takes the other."""
+
+
+class Memory:
+    def __init__(self, dut: Any, timing: Config) -> None:
+        bus = AxiBus.from_prefix(dut, "m_axi")
+        wiring = dut.clk_i, dut.rst_ni, False
+        self.channels = {
+            "ar": axi.AxiARSink(bus.read.ar, *wiring),
+            "r": axi.AxiRSource(bus.read.r, *wiring),
+            "aw": axi.AxiAWSink(bus.write.aw, *wiring),
+            "w": axi.AxiWSink(bus.write.w, *wiring),
+            "b": axi.AxiBSource(bus.write.b, *wiring),
+        }
+        for name in ("ar", "r", "aw", "b"):
+            self.channels[name].queue_occupancy_limit = 2
+        self.bus_bytes = len(dut.m_axi_wstrb)
+        self.store = Store(self.bus_bytes)
+        self.timing = timing
+        self.order: WriteOrder = "any"
+        """It takes effect with `restart`."""
+        self.transfers: Counter[str] = Counter()
+        """So far, on each channel."""
+        self.errors: dict[tuple[str, int], AxiResp] = {}
+        """The response to give in place of OKAY, by channel (`r` or `b`) and count of `transfers`."""
+        self.fault: RtlError | None = None
+        self.faulted = Event()
+        self.on_burst: Callable[[str, int, int], None] = lambda channel, address, beats: None
+        self._tasks: list[Task[None]] = []
+
+    def restart(self) -> None:
+        """Drop all that is in flight."""
+        for task in self._tasks:
+            task.cancel()
+        for channel in self.channels.values():
+            channel.clear()
+            channel.pause = False
+        self.fault = None
+        self.faulted.clear()
+        self._in_flight: Counter[str] = Counter()
+        self._retired = {"r": Event(), "b": Event()}
+        reads: Queue[tuple[int, Any]] = Queue()
+        writes: Queue[tuple[int, Any, list[Any]]] = Queue()
+        work = (
+            self._take_reads(reads),
+            self._answer_reads(reads),
+            self._take_writes(writes),
+            self._answer_writes(writes),
+        )
+        self._tasks = [cocotb.start_soon(coroutine) for coroutine in work]
+
+    def stuck_channel(self) -> str | None:
+        """What the core is waiting for, if it is waiting for this memory."""
+        for name, channel in self.channels.items():
+            if channel.valid.value and not channel.ready.value:
+                return f"{name.upper()}VALID is high and {name.upper()}READY stays low"
+            if name in self._retired and (self._in_flight[name] or not channel.empty()):
+                return f"the {name.upper()} channel owes a response"
+        return None
+
+    async def _admit(self, answering: str) -> None:
+        while self._in_flight[answering] >= self.timing.outstanding:
+            self._retired[answering].clear()
+            await self._retired[answering].wait()
+
+    def _retire(self, answering: str) -> None:
+        self._in_flight[answering] -= 1
+        self._retired[answering].set()
+
+    def _count(self, channel: str) -> AxiResp:
+        self.transfers[channel] += 1
+        return self.errors.pop((channel, self.transfers[channel]), AxiResp.OKAY)
+
+    def _report(self, fault: RtlError) -> AxiResp:
+        self.fault = self.fault or fault
+        self.faulted.set()
+        return AxiResp.DECERR
+
+    async def _take_reads(self, reads: Queue[tuple[int, Any]]) -> None:
+        while True:
+            await self._admit("r")
+            request = await self.channels["ar"].recv()
+            self._count("ar")
+            self._in_flight["r"] += 1
+            self.on_burst("ar", int(request.araddr), int(request.arlen) + 1)
+            reads.put_nowait((now() + self.timing.read_latency, request))
+
+    async def _answer_reads(self, reads: Queue[tuple[int, Any]]) -> None:
+        while True:
+            due, request = await reads.get()
+            await _until(due)
+            first, last = int(request.araddr) // self.bus_bytes, int(request.arlen)
+            for index in range(last + 1):
+                data, response = 0, self._count("r")
+                try:
+                    data = self.store.read((first + index) * self.bus_bytes)
+                except RtlError as fault:
+                    response = self._report(fault)
+                beat = axi.AxiRTransaction(rid=request.arid, rdata=data, rresp=response, rlast=index == last)
+                await self.channels["r"].send(beat)
+            self._retire("r")
+
+    async def _take_writes(self, writes: Queue[tuple[int, Any, list[Any]]]) -> None:
+        addresses, data = self.channels["aw"], self.channels["w"]
+        while True:
+            await self._admit("b")
+            if self.order == "data_first":
+                addresses.pause = True
+                await data.wait()
+                addresses.pause = False
+            elif self.order == "address_first":
+                data.pause = True
+                await addresses.wait()
+                data.pause = False
+            request = await addresses.recv()
+            self._count("aw")
+            self.on_burst("aw", int(request.awaddr), int(request.awlen) + 1)
+            beats = []
+            for _ in range(int(request.awlen) + 1):
+                beats.append(await data.recv())
+                self._count("w")
+            self._in_flight["b"] += 1
+            writes.put_nowait((now() + self.timing.write_latency, request, beats))
+
+    async def _answer_writes(self, writes: Queue[tuple[int, Any, list[Any]]]) -> None:
+        while True:
+            due, request, beats = await writes.get()
+            await _until(due)
+            response = self._count("b")
+            try:
+                for index, beat in enumerate(beats, int(request.awaddr) // self.bus_bytes):
+                    self.store.write(index * self.bus_bytes, int(beat.wdata), int(beat.wstrb))
+            except RtlError as fault:
+                response = self._report(fault)
+            await self.channels["b"].send(axi.AxiBTransaction(bid=request.awid, bresp=response))
+            self._retire("b")
+
+
+async def _until(due: int) -> None:
+    """A source drives at the next edge, and the core samples at the one after."""
+    if (left := due - now() - 2) > 0:
+        await cycles(left)

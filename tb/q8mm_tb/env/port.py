@@ -1,0 +1,160 @@
+"""The core under cocotb as a `Port`, so that the benches run the library's own driver.
+
+The driver is synchronous: it runs in a thread of `cocotb.task.bridge`, and each call here resumes the simulation.
+"""
+
+import random
+from asyncio import CancelledError
+from collections.abc import Coroutine, Mapping
+from typing import Any, TypeVar
+
+import cocotb
+import numpy as np
+from cocotb.task import Task, resume
+from cocotb.triggers import FallingEdge, First, RisingEdge, SimTimeoutError, with_timeout
+from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
+from numpy.typing import NDArray
+
+from q8mm.device.driver import Matrix
+from q8mm.errors import RtlError
+from q8mm.simulator.config import Config
+from q8mm_tb.env.clock import cycles, now, start_clock
+from q8mm_tb.env.memory import Memory, WriteOrder
+from q8mm_tb.env.store import PAGE, Region
+
+T = TypeVar("T")
+
+MEMORY_CHANNELS = ("ar", "r", "aw", "w", "b")
+CHANNELS = (*MEMORY_CHANNELS, *(f"lite_{name}" for name in MEMORY_CHANNELS))
+
+_REGISTER_PATIENCE_NS = 100_000
+_WATCH_CYCLES = 1000
+
+
+class BusPort:
+    def __init__(self, dut: Any, config: Config, seed: int) -> None:
+        self.dut = dut
+        dut.rst_ni.value = 0
+        start_clock(dut.clk_i)
+        self.memory = Memory(dut, config)
+        self.host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk_i, dut.rst_ni, False)
+        self.channels = dict(self.memory.channels)
+        for name in MEMORY_CHANNELS:
+            side = self.host.read_if if "r" in name else self.host.write_if
+            self.channels[f"lite_{name}"] = getattr(side, f"{name}_channel")
+        self.stalls: dict[str, float] = {}
+        self._random = random.Random(seed)
+        self._staller: Task[None] | None = None
+        self._regions: dict[int, Region] = {}
+        self._next_address = 1 << 20
+        self._cancelled = False
+
+    def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Let the simulation run until the coroutine ends."""
+        if self._cancelled:  # The simulation is over, and would never wake this thread.
+            coroutine.close()
+            raise CancelledError
+        try:
+            return resume(lambda: coroutine)()
+        except CancelledError:
+            self._cancelled = True
+            raise
+
+    def read_register(self, offset: int) -> int:
+        answer = self.access(self.host.read(offset, 4))
+        if answer.resp != AxiResp.OKAY:
+            raise RtlError(f"reading the register at {offset:#x} was answered with {answer.resp.name}")
+        return int.from_bytes(answer.data, "little")
+
+    def write_register(self, offset: int, value: int) -> None:
+        answer = self.access(self.host.write(offset, value.to_bytes(4, "little")))
+        if answer.resp != AxiResp.OKAY:
+            raise RtlError(f"writing the register at {offset:#x} was answered with {answer.resp.name}")
+
+    def access(self, transfer: Coroutine[Any, Any, T]) -> T:
+        """Carry out a transfer of `host`."""
+        try:
+            return self.call(with_timeout(transfer, _REGISTER_PATIENCE_NS, "ns"))
+        except SimTimeoutError:
+            raise RtlError("hang: the register port does not answer") from None
+
+    def attach(self, data: NDArray[np.uint8], *, writable: bool) -> int:
+        address = self._next_address
+        self._next_address += (data.size // PAGE + 2) * PAGE
+        self._regions[address] = Region(data.reshape(1, -1), address, data.size, writable)
+        self.memory.store.map(self._regions[address])
+        return address
+
+    def move(self, attached: Matrix, to: Matrix) -> None:
+        """Lay an attached matrix out elsewhere. It is still detached by its first address."""
+        old = self._regions[attached.address]
+        self.memory.store.unmap(old)
+        rows = old.rows.reshape(-1, attached.stride) if old.rows.size else old.rows
+        self._regions[attached.address] = Region(rows, to.address, to.stride, old.writable)
+        self.memory.store.map(self._regions[attached.address])
+
+    def detach(self, address: int) -> None:
+        self.memory.store.unmap(self._regions.pop(address))
+
+    def wait(self, cycles: int) -> bool:
+        return self.call(self._wait(cycles))
+
+    def reset(self) -> None:
+        self.call(self._reset())
+
+    def shape_traffic(self, order: WriteOrder, stalls: Mapping[str, float]) -> None:
+        """From now on, hold each of these `CHANNELS` back for this share of the time, at random."""
+        self.call(self._shape_traffic(order, stalls))
+
+    async def _reset(self) -> None:
+        """As short as a synchronous reset can be: one rising edge."""
+        await FallingEdge(self.dut.clk_i)
+        self.dut.rst_ni.value = 0
+        self.memory.restart()
+        await FallingEdge(self.dut.clk_i)
+        self.dut.rst_ni.value = 1
+        await FallingEdge(self.dut.clk_i)
+
+    async def _wait(self, limit: int) -> bool:
+        memory, end = self.memory, now() + limit
+        quiet_since, transfers = now(), memory.transfers.total()
+        while not (memory.fault or self.dut.irq_o.value) and now() < end:
+            await First(
+                RisingEdge(self.dut.irq_o), memory.faulted.wait(), cycles(min(end - now(), _WATCH_CYCLES))
+            )
+            if memory.transfers.total() != transfers:
+                quiet_since, transfers = now(), memory.transfers.total()
+            elif now() - quiet_since > _patience(memory.timing):
+                cause = memory.stuck_channel() or "the core waits for no channel"
+                raise RtlError(f"hang: the bus has been still for {now() - quiet_since} cycles, and {cause}")
+        if memory.fault:
+            raise memory.fault
+        return bool(self.dut.irq_o.value)
+
+    async def _shape_traffic(self, order: WriteOrder, shares: Mapping[str, float]) -> None:
+        self.memory.order = order
+        self.memory.restart()
+        if self._staller:
+            self._staller.cancel()
+        for name in self.stalls:
+            self.channels[name].pause = False
+        ordered = {"data_first": "aw", "address_first": "w"}.get(self.memory.order)
+        self.stalls = {name: share for name, share in shares.items() if share and name != ordered}
+        self._staller = cocotb.start_soon(self._stall()) if self.stalls else None
+
+    async def _stall(self) -> None:
+        """One task for all channels, which sleeps between changes: Python's time goes by the wake-up."""
+        chance = self._random.random
+        while True:
+            for name, share in self.stalls.items():
+                channel = self.channels[name]
+                # An idle channel changes seldom, since nothing shows until it has an offer.
+                if channel.valid.value or not channel.empty() or chance() < 0.05:
+                    channel.pause = chance() < share
+            await cycles(self._random.choice((1, 1, 1, 2, 3, 5, 12)))
+
+
+def _patience(config: Config) -> float:
+    """Longer than a core can work without the bus: two chunks of a whole tile, and a round trip."""
+    steps = config.tile_m * config.tile_n * config.chunk_blocks // (config.rows * config.cols)
+    return 2 * steps + config.read_latency + config.write_latency + _WATCH_CYCLES / config.bandwidth

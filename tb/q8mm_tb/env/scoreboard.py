@@ -1,0 +1,44 @@
+"""What must hold after every job."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from q8mm.debug.mismatch import explain
+from q8mm.debug.saved import save_failure
+from q8mm.device.driver import Counters
+from q8mm.device.job import Job
+from q8mm.errors import RtlError
+from q8mm.simulator.config import Config
+from q8mm_tb.env.store import Store
+
+
+def check_output(job: Job, y: NDArray[np.float32], config: Config) -> None:
+    if difference := explain(job, y, config):
+        raise RtlError(difference)
+
+
+def check_written(store: Store) -> None:
+    if (address := store.first_unwritten()) is not None:
+        raise RtlError(f"the job is done, but the output byte at {address:#x} has not been written")
+
+
+def check_counters(counters: Counters, transfers: Counter[str]) -> None:
+    if counters.cycles != sum(astuple(counters)[1:6]):
+        raise RtlError(f"the counters do not account for every cycle: {counters}")
+    if (counters.read_beats, counters.write_beats) != (transfers["r"], transfers["w"]):
+        raise RtlError(f"the bus saw {transfers['r']} beats read and {transfers['w']} written: {counters}")
+
+
+@contextmanager
+def saved_on_failure(job: Job, config: Config) -> Iterator[None]:
+    try:
+        yield
+    except RtlError as error:
+        m, n, k = job.shape
+        saved = save_failure(job, config)
+        raise RtlError(f"{m}×{n}×{k} {job.w.format}: {error}\nthe job is saved as {saved}") from None

@@ -1,0 +1,116 @@
+"""Constrained-random operands, shapes, places and bus behaviour."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from q8mm.device.job import Job
+from q8mm.formats import BLOCK, FORMATS, Format, QTensor
+from q8mm.simulator.config import Config
+from q8mm_tb.env.memory import WriteOrder
+from q8mm_tb.env.port import CHANNELS
+from q8mm_tb.env.store import PAGE
+
+T = TypeVar("T")
+
+SCALES = ("ordinary", "finite", "corners", "special")
+"""Kinds of fp16 scale: of like size, of any finite size, at the ends of the range, and with Inf and NaN."""
+
+_CORNER_HALVES = (0x0000, 0x0001, 0x0002, 0x03FF, 0x0400, 0x3C00, 0x3C01, 0x7BFF)
+_SPECIAL_HALVES = (0x7C00, 0x7C00, 0x7C01, 0x7E00, 0x0000)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a matrix lies."""
+
+    offset: int = 0
+    """From the start of a page. The bench picks the page, anywhere in the address space."""
+    gap: int = 0
+    """Bytes between rows."""
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """How the buses behave. What is None is as the configuration has it."""
+
+    stalls: Mapping[str, float] = field(default_factory=dict)
+    read_latency: int | None = None
+    write_latency: int | None = None
+    outstanding: int | None = None
+    order: WriteOrder = "any"
+
+
+QUICK = Traffic(read_latency=2, write_latency=2)
+
+
+def pick(rng: Generator, choices: Sequence[T]) -> T:
+    return choices[rng.integers(len(choices))]
+
+
+def make_job(rng: Generator, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
+    """Random bytes, with a new scale on every block. No quantiser would make them, but ggml takes them."""
+    spec = FORMATS[format]
+    return Job(_tensor(rng, spec, n, k, scales), _tensor(rng, spec.activation, m, k, scales))
+
+
+def random_shape(rng: Generator, config: Config, cycles: int) -> tuple[int, int, int]:
+    """Sizes at the edges of the array, the tile and the chunk, for a job of at most about `cycles`."""
+
+    def size(*edges: int) -> int:
+        edge = pick(rng, edges)
+        near = pick(rng, (1, edge - 1, edge, edge + 1, edge + edge // 2, 2 * edge + 1))
+        return max(1, near if rng.random() < 0.6 else int(rng.integers(1, 2 * edge + 2)))
+
+    while True:
+        m, n = size(config.cols, 4, config.tile_m), size(config.rows, 32, config.tile_n)
+        blocks = size(2, config.chunk_blocks)
+        steps = -(-m // config.cols) * -(-n // config.rows) * blocks
+        beats = ((m + n) * blocks * 34 + m * n * 4) // config.bus_bytes
+        if steps // 4 + beats <= cycles:  # Steps cost little, since Python sleeps through them.
+            return m, n, blocks * BLOCK
+
+
+def random_place(rng: Generator, alignment: int) -> Place:
+    offset = pick(rng, (0, rng.integers(PAGE), rng.integers(PAGE), PAGE - rng.integers(1, 80)))
+    gap = pick(rng, (0, 0, alignment, rng.integers(200), rng.integers(2**31)))
+    return Place(int(offset) // alignment * alignment, int(gap) // alignment * alignment)
+
+
+def random_traffic(rng: Generator) -> Traffic:
+    share = pick(rng, (0.0, 0.3, 0.6))
+    orders: tuple[WriteOrder, ...] = ("any", "any", "data_first", "address_first")
+    return Traffic(
+        stalls={name: pick(rng, (0.2, 0.5, 0.8)) for name in CHANNELS if rng.random() < share},
+        read_latency=pick(rng, (1, 7, 64, 150)),
+        write_latency=pick(rng, (1, 7, 64, 150)),
+        outstanding=pick(rng, (2, 32, 32, 256)),
+        order=pick(rng, orders),
+    )
+
+
+def _tensor(rng: Generator, spec: Format, rows: int, k: int, scales: str) -> QTensor:
+    data = rng.integers(0, 256, (rows, spec.row_bytes(k)), np.uint8)
+    blocks = data.view(spec.layout)
+    if scales != "ordinary":  # Whole blocks of one code make the largest dot products, and zeros.
+        uniform = rng.random(blocks.shape) < 0.3
+        codes = rng.choice(np.array([0x80, 0x80, 0x7F, 0x00, 0xFF, 0x88], np.uint8), (uniform.sum(), 1))
+        blocks["qs"][uniform] = codes.view(blocks["qs"].dtype)
+    for name in spec.halves.names or ():
+        blocks[name] = _halves(rng, blocks.shape, scales).view(np.float16)
+    return QTensor(spec, data)
+
+
+def _halves(rng: Generator, shape: tuple[int, ...], scales: str) -> NDArray[np.uint16]:
+    least, most = (0, 0x7C00) if scales == "finite" else (0x2000, 0x3400)
+    halves = rng.integers(least, most, shape, np.uint16)
+    if scales == "corners":
+        halves[...] = rng.choice(_CORNER_HALVES, shape)
+    elif scales == "special":  # So few that most outputs stay finite.
+        chosen = rng.random(shape) < 0.15 / max(shape[-1], 1)
+        halves[chosen] = rng.choice(_SPECIAL_HALVES, chosen.sum())
+    return halves | rng.integers(0, 2, shape, np.uint16) << 15

@@ -1,0 +1,87 @@
+// The AXI4 and AXI4-Lite rules that the core must keep, and that done follows the last response.
+// It is bound to the top's ports, so it also watches a user's core.
+module q8mm_axi_check #(
+    parameter int unsigned BusBytes = 64
+) (
+    input logic clk_i, rst_ni, irq_o,
+
+    input logic s_axil_awvalid, s_axil_awready, s_axil_wvalid, s_axil_wready, s_axil_bvalid, s_axil_bready,
+    input logic s_axil_arvalid, s_axil_arready, s_axil_rvalid, s_axil_rready,
+    input logic [1:0] s_axil_bresp, s_axil_rresp,
+    input logic [31:0] s_axil_rdata,
+
+    input logic m_axi_awvalid, m_axi_awready, m_axi_wvalid, m_axi_wready, m_axi_bvalid, m_axi_bready,
+    input logic m_axi_arvalid, m_axi_arready, m_axi_rvalid, m_axi_rready, m_axi_wlast, m_axi_rlast,
+    input logic [47:0] m_axi_awaddr, m_axi_araddr,
+    input logic [7:0] m_axi_awlen, m_axi_arlen,
+    input logic [2:0] m_axi_awsize, m_axi_arsize,
+    input logic [1:0] m_axi_awburst, m_axi_arburst,
+    input logic [8*BusBytes-1:0] m_axi_wdata,
+    input logic [BusBytes-1:0] m_axi_wstrb
+);
+  localparam int unsigned PageBytes = 4096;
+  localparam logic [1:0] Increment = 2'b01, ExclusiveOkay = 2'b01;
+
+  q8mm_handshake_check #(61) u_ar (
+      clk_i, rst_ni, m_axi_arvalid, m_axi_arready, {m_axi_araddr, m_axi_arlen, m_axi_arsize, m_axi_arburst});
+  q8mm_handshake_check #(61) u_aw (
+      clk_i, rst_ni, m_axi_awvalid, m_axi_awready, {m_axi_awaddr, m_axi_awlen, m_axi_awsize, m_axi_awburst});
+  q8mm_handshake_check #(9 * BusBytes + 1) u_w (
+      clk_i, rst_ni, m_axi_wvalid, m_axi_wready, {m_axi_wdata, m_axi_wstrb, m_axi_wlast});
+  q8mm_handshake_check #(2) u_lite_b (clk_i, rst_ni, s_axil_bvalid, s_axil_bready, s_axil_bresp);
+  q8mm_handshake_check #(34) u_lite_r (clk_i, rst_ni, s_axil_rvalid, s_axil_rready, {s_axil_rdata, s_axil_rresp});
+
+  function automatic void check_burst(logic [47:0] addr, logic [7:0] len, logic [2:0] size, logic [1:0] burst);
+    assert (burst == Increment && 1 << size == BusBytes)
+    else $error("AXI: the burst at %h is not of whole, incrementing beats", addr);
+    assert (addr % PageBytes / BusBytes + len < PageBytes / BusBytes)
+    else $error("AXI: the burst of %0d beats at %h crosses 4 KiB", len + 1, addr);
+  endfunction
+
+  // Addresses and data may come in either order, so the lengths of each wait for the other's.
+  int unsigned promised[$], sent[$];
+  int beats, reads, writes, lite_addresses, lite_data, lite_reads;
+
+  always @(posedge clk_i)
+    if (!rst_ni) begin
+      promised.delete();
+      sent.delete();
+      {beats, reads, writes, lite_addresses, lite_data, lite_reads} = '0;
+    end else begin
+      if (irq_o)
+        assert (reads == 0 && writes == 0 && beats == 0 && sent.size() == 0
+                && !m_axi_arvalid && !m_axi_awvalid && !m_axi_wvalid)
+        else $error("the interrupt is raised with %0d reads and %0d writes unanswered, or more on offer", reads, writes);
+      if (s_axil_bvalid)
+        assert (lite_addresses > 0 && lite_data > 0 && s_axil_bresp != ExclusiveOkay)
+        else $error("AXI-Lite: a write response is illegal, or answers no write");
+      if (s_axil_rvalid)
+        assert (lite_reads > 0 && s_axil_rresp != ExclusiveOkay)
+        else $error("AXI-Lite: a read response is illegal, or answers no read");
+      if (m_axi_arvalid) check_burst(m_axi_araddr, m_axi_arlen, m_axi_arsize, m_axi_arburst);
+      if (m_axi_awvalid) check_burst(m_axi_awaddr, m_axi_awlen, m_axi_awsize, m_axi_awburst);
+
+      if (m_axi_awvalid && m_axi_awready) promised.push_back(m_axi_awlen + 1);
+      if (m_axi_wvalid && m_axi_wready) begin
+        beats++;
+        if (m_axi_wlast) begin
+          sent.push_back(beats);
+          beats = 0;
+        end
+      end
+      if (promised.size() != 0 && sent.size() != 0) begin
+        assert (promised[0] == sent[0]) else $error("AXI: WLAST came on beat %0d of %0d", sent[0], promised[0]);
+        void'(promised.pop_front());
+        void'(sent.pop_front());
+      end else if (promised.size() != 0)
+        assert (beats < promised[0]) else $error("AXI: WLAST is missing from beat %0d", beats);
+
+      reads += int'(m_axi_arvalid && m_axi_arready) - int'(m_axi_rvalid && m_axi_rready && m_axi_rlast);
+      writes += int'(m_axi_awvalid && m_axi_awready) - int'(m_axi_bvalid && m_axi_bready);
+      lite_addresses += int'(s_axil_awvalid && s_axil_awready) - int'(s_axil_bvalid && s_axil_bready);
+      lite_data += int'(s_axil_wvalid && s_axil_wready) - int'(s_axil_bvalid && s_axil_bready);
+      lite_reads += int'(s_axil_arvalid && s_axil_arready) - int'(s_axil_rvalid && s_axil_rready);
+    end
+endmodule
+
+bind q8_0_matmul q8mm_axi_check #(.BusBytes($bits(m_axi_wstrb))) u_axi_check (.*);

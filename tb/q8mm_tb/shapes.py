@@ -1,0 +1,50 @@
+"""Four shapes through the dispatch shim, each compared with the golden model."""
+
+import time
+
+import numpy as np
+
+from q8mm.commands.output import print_table
+from q8mm.debug.mismatch import explain
+from q8mm.device.device import Device, usable_cores
+from q8mm.device.job import Job
+from q8mm.dispatch.shim import Options, dispatch
+from q8mm.errors import RtlError
+from q8mm.formats import quantize
+from q8mm.simulator.config import Config
+from q8mm.simulator.sources import RtlPath
+
+SHAPES = ((64, 64, 64), (1, 4096, 4096), (128, 256, 512), (1024, 1024, 1024))
+_COLUMNS = ("M×N×K", "route", "reason", "simulated cycles", "utilisation", "wall time", "golden model")
+
+
+def run_shapes(config: Config, rtl: RtlPath, seed: int) -> None:
+    """What the shim keeps on the CPU is then also forced onto the RTL, in a row of its own."""
+    rng = np.random.default_rng(seed)
+    rows, differences = [], []
+    with Device(config, usable_cores(), rtl=rtl) as device:
+        for m, n, k in SHAPES:
+            job = Job(*(quantize(rng.standard_normal((count, k), np.float32)) for count in (n, m)))
+            attempts: tuple[Options, ...] = ({"device": device}, {"device": device, "backend": "rtl"})
+            for options in attempts:
+                started = time.perf_counter()
+                outcome = dispatch(job.w, job.x, **options)
+                seconds = time.perf_counter() - started
+                difference = explain(job, outcome.output, device.config)
+                differences += [f"{m}×{n}×{k}: {difference}"] if difference else []
+                result, route = outcome.result, outcome.route
+                forced = ("", "rtl (forced)", "for comparison: not the shim's choice")
+                rows.append(
+                    (
+                        *(forced if "backend" in options else (f"{m}×{n}×{k}", route.backend, route.reason)),
+                        *((f"{result.cycles:,}", f"{result.utilization:.1%}") if result else ("-", "-")),
+                        f"{seconds * 1000:,.1f} ms",
+                        "DIFFERS" if difference else "equal in every bit",
+                    )
+                )
+                if result:
+                    break
+        title = f"\nThe dispatch shim on {device.config.name}, RTL {device.rtl_hash}"
+    print_table(_COLUMNS, rows, title=title, right=_COLUMNS[3:6])
+    if differences:
+        raise RtlError("\n".join(differences))
