@@ -3,9 +3,12 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from q8mm.commands.main import exit_status
+from q8mm_tb.replay import replay
 from q8mm_tb.runner import CORE_BENCHES, Run, bench_names, simulate
+from q8mm_tb.waves import latest, view
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         default=",".join(CORE_BENCHES),
         help=f"BENCH or BENCH.TEST, with commas between. The benches: {', '.join(bench_names())}",
     )
-    parser.add_argument("--seed", type=int, default=1, help="of stimulus, stalls and initial values")
+    parser.add_argument("--seed", type=int, help="of stimulus, stalls and initial values")
     parser.add_argument("--waves", action="store_true", help="write an FST")
     parser.add_argument("--cov", action="store_true", help="collect coverage")
     parser.add_argument(
@@ -26,12 +29,35 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--shapes", action="store_true", help="then send four shapes through the dispatch shim"
     )
+    debugging = parser.add_argument_group("debugging")
+    debugging.add_argument(
+        "--save", type=Path, metavar="FOLDER", help="save every job, not just those that fail"
+    )
+    debugging.add_argument(
+        "--replay", type=Path, metavar="FILE", help="run a saved job in place of the benches"
+    )
+    debugging.add_argument(
+        "--shrink", action="store_true", help="first shrink it to a small job that is wrong"
+    )
+    debugging.add_argument(
+        "--view", nargs="?", const="", metavar="FST", help="only open waves: these or the last"
+    )
+    debugging.add_argument("--viewer", choices=("surfer", "gtkwave"), help="default: the first that is found")
     args = parser.parse_args(argv)
+    if args.shrink and not args.replay:
+        parser.error("--shrink needs --replay FILE")
     return exit_status(parser.prog, lambda: _run(args))
 
 
 def _run(args: argparse.Namespace) -> int:
-    run = Run(args.test, args.config, args.rtl, args.seed, args.waves, args.cov, args.timeout)
+    if args.view is not None:
+        return view(Path(args.view) if args.view else latest(), args.viewer)
+    seed = 1 if args.seed is None else args.seed
+    env = {"Q8MM_FAILURES": str(args.save.absolute()), "Q8MM_TB_SAVE_ALL": "1"} if args.save else {}
+    run = Run(args.test, args.config, args.rtl, seed, args.waves, args.cov, args.timeout, env=env)
+    if args.replay:
+        replay(args.replay, run, config=args.config, rtl=args.rtl, seed=args.seed, shrinking=args.shrink)
+        return 0
     print(f"Building and running {run.tests}", file=sys.stderr)
     report = simulate(run, echo=True)
     if report.waves:
@@ -44,5 +70,5 @@ def _run(args: argparse.Namespace) -> int:
     if args.shapes:
         from q8mm_tb.shapes import run_shapes
 
-        run_shapes(report.config, args.rtl, args.seed)
+        run_shapes(report.config, args.rtl, seed)
     return 0

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
+from q8mm.debug.saved import failures_folder
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import RtlPath, Sources, read_sources
@@ -113,6 +114,7 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
     folder = (run.folder or _default_folder(run, config, sources)).absolute()
     shutil.rmtree(folder, ignore_errors=True)
     patterns = {name: rf"{re.escape(name)}($|[./])" for name in names}
+    rtl = None if isinstance(run.rtl, Sources) else run.rtl or os.environ.get("Q8MM_RTL")
     settings = {
         "COCOTB_TEST_FILTER": rf"^{benches.__name__}\.({'|'.join(patterns.values())})",
         "COCOTB_RANDOM_SEED": str(run.seed),
@@ -124,6 +126,10 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         "Q8MM_CONFIG": config.name,
         "Q8MM_TB_PARAMETERS": ",".join(design.parameters(config, sources)),
         "Q8MM_TB_COVERAGE": "1" if run.coverage else "",
+        # For the jobs that a bench saves. Paths are absolute, since it runs in a folder that is emptied.
+        "Q8MM_FAILURES": str(failures_folder()),
+        "Q8MM_RTL": str(Path(rtl).expanduser().absolute()) if rtl else "",
+        "Q8MM_TB_RTL_HASH": sources.hash,
         **run.env,
     }
     env = toolchain.environment(design, [f"{benches.__name__}.{name}" for name in chosen], folder, settings)

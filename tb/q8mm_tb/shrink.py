@@ -1,20 +1,22 @@
 """Shrinking a job with a wrong result to a small part of it that is still wrong."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from q8mm import golden
+from q8mm.device.driver import Matrix
 from q8mm.device.job import Job
 from q8mm.errors import RtlError
 from q8mm.formats import BLOCK, QTensor
 from q8mm.simulator.config import Config
 
-Run = Callable[[Job], NDArray[np.float32]]
 Box = tuple[range, ...]
 """Rows and columns of y, and blocks along K."""
+Run = Callable[[Job, Box], NDArray[np.float32]]
+"""Gives the core's output for a part of the job."""
 
 
 @dataclass(frozen=True)
@@ -25,18 +27,27 @@ class Shrunk:
     """Where it lies in the first job."""
     runs: int
 
+    @property
+    def origin(self) -> str:
+        names = "rows", "columns", "blocks"
+        spans = ", ".join(
+            f"{name} {span.start}:{span.stop}" for name, span in zip(names, self.box, strict=True)
+        )
+        return f"{spans} of the saved job, found in {self.runs} runs"
+
 
 def shrink(
     job: Job, actual: NDArray[np.float32], run: Run, config: Config, *, most_runs: int = 400
-) -> Shrunk:
-    """`actual` is the wrong output of `job`. A part on which `run` raises `RtlError` is another fault's.
+) -> Shrunk | None:
+    """`actual` is the core's output for `job`. If that is right, there is nothing to give.
 
     Unless it takes `most_runs`, no row, column or block can be dropped from either end of the result.
+    A part on which `run` raises `RtlError` has met another fault, and is passed over.
     """
     m, n, k = job.shape
     wrong = golden.mismatches(actual, job.expected())
     if not len(wrong):
-        raise ValueError("there is nothing to shrink: the result is right")
+        return None
     best = Shrunk(job, actual, (range(m), range(n), range(k // BLOCK)), 0)
     tried = {best.box}
 
@@ -47,7 +58,7 @@ def shrink(
         tried.add(box)
         candidate = part(job, box)
         try:
-            output = run(candidate)
+            output = run(candidate, box)
         except RtlError:
             return False
         if not len(golden.mismatches(output, candidate.expected())):
@@ -83,8 +94,23 @@ def part(job: Job, box: Box) -> Job:
     return replace(job, w=along_k(job.w), x=along_k(job.x))
 
 
+def moved(placement: Mapping[str, Matrix], job: Job, box: Box) -> dict[str, Matrix]:
+    """The places that keep each byte of a part where it was, since a fault may depend on addresses."""
+    row, column, block = (span.start for span in box)
+    skipped = {
+        "w": (column, block * job.w.spec.block_bytes),
+        "x": (row, block * job.x.spec.block_bytes),
+        "y": (row, column * np.dtype(np.float32).itemsize),
+    }
+    return {
+        name: replace(matrix, address=matrix.address + skipped[name][0] * matrix.stride + skipped[name][1])
+        for name, matrix in placement.items()
+        if name in skipped
+    }
+
+
 def _around(row: int, column: int, whole: Box, config: Config) -> Iterator[Box]:
-    """The cheapest guesses first: the wrong output alone, its step of the array, its tile, and all before it."""
+    """The cheapest guesses first: the wrong output, its step of the array, its tile, and all before it."""
     rows, columns, blocks = whole
     for height, width in ((1, 1), (config.cols, config.rows), (config.tile_m, config.tile_n)):
         yield rows[row - row % height :][:height], columns[column - column % width :][:width], blocks

@@ -108,6 +108,13 @@ def _verdict(name: str, job: Job, device: Device, advance: Advance, rtl: RtlPath
             report = f"{explain(part, actual, device.config)}"
             if part.shape != job.shape:
                 report = f"in the job that starts at row {rows.start}, column {columns.start}: {report}"
-            advice = keep(part, device.config, rtl=rtl, rtl_hash=device.rtl_hash, reason=f"{name}: {report}")
+            advice = keep(
+                part,
+                device.config,
+                rtl=rtl,
+                shrink=True,
+                rtl_hash=device.rtl_hash,
+                reason=f"{name}: {report}",
+            )
             failure = f"{report}\n{advice}"
     return Verdict(name, job.w.format, job.shape, result.cycles, differing, failure)

@@ -11,7 +11,7 @@ from q8mm.device.driver import Counters, Driver
 from q8mm.device.job import Job, refusal
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
-from q8mm.simulator.simulator import Simulator
+from q8mm.simulator.simulator import Simulator, longest_silence
 
 OnProgress = Callable[[float], None]
 """Hears the share of the job that is done."""
@@ -75,6 +75,8 @@ class WatchedSimulator(Simulator):
         end = self.cycle + cycles
         while self.cycle < end:
             pause = self.watch()
+            # A hang is looked for only where the driver would, so that it ends any run at the same cycle.
+            self._patience = longest_silence(self._config) if self.cycle + pause >= end else _NEVER
             if super().wait(max(min(pause, end - self.cycle), 1)):
                 self._stop_waiting()
                 return True

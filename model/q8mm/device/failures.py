@@ -39,16 +39,20 @@ def save_failure(job: Job, config: Config, **details: Unpack[Details]) -> Path |
         return None
 
 
-def replay_command(path: JobPath, rtl: RtlPath = None) -> str:
+def replay_command(path: JobPath, rtl: RtlPath = None, *, shrink: bool = False) -> str:
     """The file holds the configuration and the seed, but never names RTL to run: the command does."""
     rtl = rtl or os.environ.get("Q8MM_RTL")
     core = ("--rtl", str(Path(rtl).expanduser().absolute())) if rtl else ()
-    return shlex.join(("q8mm-sim", "--replay", os.fspath(path), *core, "--waves"))
+    return shlex.join(("q8mm-sim", "--replay", os.fspath(path), *core, *["--shrink"] * shrink, "--waves"))
 
 
-def keep(job: Job, config: Config, *, rtl: RtlPath = None, **details: Unpack[Details]) -> str:
+def keep(
+    job: Job, config: Config, *, rtl: RtlPath = None, shrink: bool = False, **details: Unpack[Details]
+) -> str:
     """Save a failed job, and return the line that ends its error message."""
     path = save_failure(job, config, **details)
     return (
-        f"The job is saved. Replay it: {replay_command(path, rtl)}" if path else "The job could not be saved."
+        f"The job is saved. Replay it: {replay_command(path, rtl, shrink=shrink)}"
+        if path
+        else "The job could not be saved."
     )

@@ -36,6 +36,10 @@ _MAX_MANIFEST_BYTES = 1 << 20
 _MAX_REASON = 1 << 15
 _MAX_ADDRESS = 1 << 64
 _MAX_STRIDE = 1 << 32
+_FIRST_SETTINGS = {
+    *("rows", "cols", "bus_bytes", "tile_m", "tile_n", "chunk_blocks", "formats"),
+    *("read_latency", "write_latency", "outstanding", "bandwidth"),
+}
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<f2", "<f4")
 # What zipfile, json and our own constructors raise over bad content. RuntimeError covers deep nesting.
 _DAMAGE = (zipfile.BadZipFile, struct.error, EOFError, OSError, OverflowError, RuntimeError, TypeError)
@@ -176,6 +180,11 @@ def _read(archive: zipfile.ZipFile, path: Path) -> SavedJob:
     entries, config = _typed(manifest["job"], dict), _typed(manifest["config"], dict)
     if unknown := entries.keys() - _job_fields():
         raise ValueError(f"a job has no field {min(unknown)!r}")
+    # A default may change, so none stands in for a setting of the first version.
+    if missing := _FIRST_SETTINGS - config.keys():
+        raise KeyError(min(missing))
+    if any(isinstance(value, bool) for value in config.values()):
+        raise TypeError("a setting is a number, not true or false")
     return SavedJob(
         job=Job(**{name: _field(archive, name, entry, file_bytes) for name, entry in entries.items()}),
         config=Config(**config),

@@ -35,6 +35,7 @@ class Bench:
         port.reset()
         self.driver = Driver(port, get_config())
         self.config = self.driver.config
+        self._placement: dict[str, Matrix] = {}
         self.set_traffic(Traffic())
 
     def job(self, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
@@ -51,23 +52,27 @@ class Bench:
 
     @contextmanager
     def placed(
-        self, job: Job, places: Mapping[str, Place]
+        self, job: Job, places: Mapping[str, Place | Matrix]
     ) -> Iterator[tuple[Descriptor, NDArray[np.float32]]]:
-        """As `Driver.placed`, but each matrix named in `places` moves to a random page."""
+        """As `Driver.placed`, but each matrix named in `places` moves: to a `Matrix`, or a random page."""
         with self.driver.placed(job) as (descriptor, y):
             zones = self.rng.permutation(1 << (_ADDRESS_BITS - _ZONE_BITS))
             moved: dict[str, Any] = {}
             for field, zone in zip(fields(descriptor), zones, strict=False):
                 matrix, place = getattr(descriptor, field.name), places.get(field.name)
-                if place and isinstance(matrix, Matrix):
+                if isinstance(place, Matrix):
+                    moved[field.name] = place
+                    self.port.move(matrix, place)
+                elif place and isinstance(matrix, Matrix):
                     page = int(self.rng.integers(1 << 32, 5 << (_ZONE_BITS - 3))) // PAGE * PAGE
                     address = (int(zone) << _ZONE_BITS) + page + place.offset
                     moved[field.name] = Matrix(address, matrix.stride + place.gap)
                     self.port.move(matrix, moved[field.name])
+            self._placement = moved
             yield replace(descriptor, **moved), y
 
     def execute(
-        self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place
+        self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place | Matrix
     ) -> tuple[NDArray[np.float32], Counters]:
         """Run a job and check the buses and counters, but not the values. `meanwhile` follows the start."""
         before = self.memory.transfers.copy()
@@ -83,7 +88,7 @@ class Bench:
 
     def check(self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place) -> Counters:
         """Run a job and compare every bit with the golden model. A job that fails is saved."""
-        with scoreboard.saved_on_failure(job, self.memory.timing):
+        with scoreboard.saved_on_failure(job, self.memory.timing, self.traffic, lambda: self._placement):
             y, counters = self.execute(job, meanwhile, **places)
             scoreboard.check_output(job, y, self.config)
         return counters

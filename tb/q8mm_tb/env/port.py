@@ -106,6 +106,9 @@ class BusPort:
         """From now on, hold each of these `CHANNELS` back for this share of the time, at random."""
         self.call(self._shape_traffic(order, stalls))
 
+    def seed_stalls(self, seed: int) -> None:
+        self._random.seed(seed)
+
     async def _reset(self) -> None:
         """As short as a synchronous reset can be: one rising edge."""
         await FallingEdge(self.dut.clk_i)

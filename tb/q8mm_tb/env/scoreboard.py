@@ -1,7 +1,9 @@
 """What must hold after every job."""
 
+import os
+from asyncio import CancelledError
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple
 
@@ -9,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.debug.mismatch import explain
-from q8mm.debug.saved import save_failure
-from q8mm.device.driver import Counters
+from q8mm.debug.saved import keep
+from q8mm.device.driver import Counters, Matrix
 from q8mm.device.job import Job
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
+from q8mm_tb.env.stimulus import Traffic
 from q8mm_tb.env.store import Store
 
 
@@ -35,10 +38,29 @@ def check_counters(counters: Counters, transfers: Counter[str]) -> None:
 
 
 @contextmanager
-def saved_on_failure(job: Job, config: Config) -> Iterator[None]:
+def saved_on_failure(
+    job: Job, config: Config, traffic: Traffic, placement: Callable[[], Mapping[str, Matrix]]
+) -> Iterator[None]:
+    """Under `q8mm-sim --save`, a job that passes is saved too."""
+
+    def saved(reason: str) -> str:
+        return keep(
+            job,
+            config,
+            rtl_hash=os.environ.get("Q8MM_TB_RTL_HASH"),
+            placement=placement(),
+            seed=int(os.environ["COCOTB_RANDOM_SEED"]),
+            bench=traffic.settings(),
+            reason=reason,
+        )
+
     try:
         yield
     except RtlError as error:
         m, n, k = job.shape
-        saved = save_failure(job, config)
-        raise RtlError(f"{m}×{n}×{k} {job.w.format}: {error}\nthe job is saved as {saved}") from None
+        raise RtlError(f"{m}×{n}×{k} {job.w.format}: {error}\n{saved(str(error))}") from None
+    except CancelledError:  # As by an assertion in the RTL.
+        print(saved("the simulation ended during this job"), flush=True)
+        raise
+    if os.environ.get("Q8MM_TB_SAVE_ALL"):
+        print(saved(""), flush=True)

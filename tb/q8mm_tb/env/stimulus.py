@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -43,6 +43,18 @@ class Traffic:
     write_latency: int | None = None
     outstanding: int | None = None
     order: WriteOrder = "any"
+
+    def settings(self) -> dict[str, str | float]:
+        """For a saved job, whose configuration has the rest."""
+        return {"order": self.order, **{f"stall_{name}": float(share) for name, share in self.stalls.items()}}
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> "Traffic":
+        order = settings.get("order", "any")
+        stalls = {name: settings[f"stall_{name}"] for name in CHANNELS if f"stall_{name}" in settings}
+        if order not in get_args(WriteOrder) or not all(0 <= share <= 1 for share in stalls.values()):
+            raise ValueError(f"no bench has the settings {dict(settings)}")
+        return cls(stalls, order=order)
 
 
 QUICK = Traffic(read_latency=2, write_latency=2)

@@ -1,0 +1,53 @@
+"""A saved job, at its addresses and under its stalls. `q8mm-sim --replay` runs this bench."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from q8mm.debug import saved
+from q8mm.device.job import Job
+from q8mm_tb import replay
+from q8mm_tb.env import scoreboard
+from q8mm_tb.env.bench import Bench, core_test
+from q8mm_tb.env.stimulus import Traffic
+from q8mm_tb.shrink import Box, moved, shrink
+
+
+@core_test()
+def as_saved(bench: Bench) -> None:
+    found = _load()
+    scoreboard.check_output(found.job, _execute(bench, found), bench.config)
+
+
+@core_test()
+def shrinking(bench: Bench) -> None:
+    """If the result is wrong, it leaves a small wrong job in the run's folder."""
+    found = _load()
+
+    def placed(part: Job, box: Box) -> saved.SavedJob:
+        return replace(found, job=part, placement=moved(found.placement, part, box))
+
+    actual = _execute(bench, found)
+    if shrunk := shrink(
+        found.job, actual, lambda part, box: _execute(bench, placed(part, box)), bench.config
+    ):
+        small = placed(shrunk.job, shrunk.box)
+        saved.save(
+            replay.SHRUNK_FILE, small.job, small.config, placement=small.placement, reason=shrunk.origin
+        )
+
+
+def _load() -> saved.SavedJob:
+    if replay.JOB_VARIABLE not in os.environ:
+        raise ValueError("this bench needs a saved job: run it as q8mm-sim --replay FILE")
+    return saved.load(os.environ[replay.JOB_VARIABLE])
+
+
+def _execute(bench: Bench, found: saved.SavedJob) -> NDArray[np.float32]:
+    """From reset and with the same stalls each time, so that a part fails alone as it did among others."""
+    bench.port.reset()
+    bench.port.seed_stalls(int(os.environ["COCOTB_RANDOM_SEED"]))
+    bench.set_traffic(Traffic.from_settings(found.bench))
+    return bench.execute(found.job, None, **found.placement)[0]

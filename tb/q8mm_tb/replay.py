@@ -1,0 +1,94 @@
+"""`q8mm-sim --replay`: a saved job under cocotb, shrunk first if that is asked for."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from q8mm.debug import saved
+from q8mm.device.driver import Driver
+from q8mm.device.job import refusal
+from q8mm.errors import Error, RtlError
+from q8mm.simulator.build import build_library
+from q8mm.simulator.config import Config, get_config
+from q8mm.simulator.simulator import Simulator
+from q8mm.simulator.sources import RtlPath, Sources, read_sources
+from q8mm_tb.runner import Report, Run, simulate
+from q8mm_tb.shrink import shrink
+
+JOB_VARIABLE = "Q8MM_TB_JOB"
+SHRUNK_FILE = "shrunk.q8job"
+
+
+def replay(
+    path: Path, run: Run, *, config: str | None, rtl: RtlPath, seed: int | None, shrinking: bool
+) -> None:
+    """Raise `RtlError` if the job fails. `config` and `seed`, if given, take the place of the file's."""
+    path = path.expanduser().absolute()
+    found, sources = saved.load(path), read_sources(rtl)
+    core = get_config(config or found.config)
+    if reason := refusal(core, found.job.w.format, found.job.shape):
+        raise ValueError(reason)
+    if seed is None:
+        seed = 1 if found.seed is None else found.seed
+    run = replace(run, config=core, rtl=sources, seed=seed)
+    print(f"Replaying {_named(found)} on {core.name}, RTL {sources.hash}, seed {seed}", flush=True)
+    if found.rtl_hash not in (None, sources.hash):
+        print(f"It was saved from other RTL, {found.rtl_hash!r}", flush=True)
+
+    small = None
+    if shrinking:
+        if small := _shrink_quickly(found, core, sources) or _shrink_in_bench(path, run):
+            kept = saved.save_failure(
+                small.job,
+                core,
+                rtl_hash=sources.hash,
+                placement=small.placement,
+                seed=seed,
+                bench=found.bench,
+                reason=small.reason,
+            )
+            if kept is None:
+                raise Error(f"the job shrinks to {_named(small)}, {small.reason}, but that cannot be saved")
+            print(
+                f"Shrunk to {_named(small)}: {small.reason}\nReplay that: {saved.replay_command(kept, rtl)}"
+            )
+            path, found = kept, small
+        else:
+            print("Not shrunk, as only a job that ends with a wrong result can be")
+
+    report = _simulate("as_saved", path, run)
+    if report.waves:
+        print(f"Waves: {report.waves}")
+    if report.failures:
+        raise RtlError(f"the job fails under cocotb (log: {report.log})\n{report.failures[0].failure}")
+    if small:
+        raise RtlError("the shrunk job was wrong before but is right now: try q8mm trace, or another --seed")
+    print(f"Passed: every bit of {_named(found)} is right")
+
+
+def _shrink_quickly(found: saved.SavedJob, config: Config, sources: Sources) -> saved.SavedJob | None:
+    """In the fast simulator, unless the job has a bench's addresses or stalls, which that lacks."""
+    if found.placement or found.bench:
+        return None
+    with closing(Simulator(build_library(config, sources), config)) as simulator:
+        driver = Driver(simulator, config)
+        try:
+            actual, _ = driver.execute(found.job)
+        except RtlError:
+            return None
+        shrunk = shrink(found.job, actual, lambda part, _: driver.execute(part)[0], driver.config)
+    return saved.SavedJob(shrunk.job, config, reason=shrunk.origin) if shrunk else None
+
+
+def _shrink_in_bench(path: Path, run: Run) -> saved.SavedJob | None:
+    result = _simulate("shrinking", path, run).folder / SHRUNK_FILE
+    return saved.load(result) if result.exists() else None
+
+
+def _simulate(test: str, path: Path, run: Run) -> Report:
+    return simulate(replace(run, tests=f"replay.{test}", env={JOB_VARIABLE: str(path)}))
+
+
+def _named(found: saved.SavedJob) -> str:
+    m, n, k = found.job.shape
+    return f"{m}×{n}×{k} {found.job.w.format}"
