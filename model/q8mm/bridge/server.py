@@ -1,5 +1,6 @@
 """The socket that a run's processes connect to, and a thread for each of them."""
 
+import errno
 import os
 import secrets
 import socket
@@ -58,12 +59,16 @@ class Server:
                 thread.join()
 
     def _accept(self) -> None:
-        with suppress(OSError):  # The listener was shut down.
-            while True:
+        while True:
+            try:
                 connection, _ = self._listener.accept()
-                thread = threading.Thread(target=self._serve, args=[connection], daemon=True)
-                self._served[connection] = thread
-                thread.start()
+            except OSError as error:
+                if error.errno != errno.EINVAL:  # That is the listener's shutdown.
+                    self.failure = self.failure or error
+                return
+            thread = threading.Thread(target=self._serve, args=[connection], daemon=True)
+            self._served[connection] = thread
+            thread.start()
 
     def _serve(self, connection: socket.socket) -> None:
         with connection, ExitStack() as stack:
