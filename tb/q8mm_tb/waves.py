@@ -16,7 +16,7 @@ from q8mm.simulator.sources import TOP
 
 _BUILD = Path("build")
 
-# The top's ports, and then each instance in it, in the order in which a job passes through them.
+# The top's ports, and then the outputs of each instance in it, in the order in which a job meets them.
 _CHANNELS = {
     "clock": r"clk_i|rst_ni|irq_o",
     "register_port": r"s_axil_(?!a[rw]prot).*",
@@ -24,9 +24,10 @@ _CHANNELS = {
     "memory_write": r"m_axi_(aw(valid|ready|addr|len)|w.*|b(?!id).*)",
 }
 _STAGES = ("host", "scheduler", "load", "compute", "store")
-_UNFOLDED = ("clock", "compute")
+_UNFOLDED = ("clock", "memory_read", "compute")
 _MOST_LANES = 8
 
+_GTKW_OPTIONS = ("--rcvar", "do_initial_zoom_fit yes", "--rcvar", "hier_max_level 0")
 # The flags of a trace in GTKWave's save files.
 _GTKW_HEX, _GTKW_BIT = 0x22, 0x28
 _GTKW_GROUP, _GTKW_GROUP_END, _GTKW_FOLDED, _GTKW_HIDDEN = 0x800200, 0x1000200, 0x400000, 0x1000
@@ -40,6 +41,7 @@ class Signal:
     written: str
     """As the file has it. The two differ for the elements of an array."""
     width: int
+    is_output: bool
 
 
 def latest() -> Path:
@@ -60,7 +62,7 @@ def view(path: Path, viewer: str | None = None) -> int:
     script, layout = (path.with_name(f"{path.stem}-stages{suffix}") for suffix in (".sucl", ".gtkw"))
     script.write_text("".join(f"{line}\n" for line in _surfer_script(groups)))
     layout.write_text("".join(f"{line}\n" for line in _gtkwave_layout(groups)))
-    arguments = {"surfer": [path, "--command-file", script], "gtkwave": [path, layout]}
+    arguments = {"surfer": [path, "--command-file", script], "gtkwave": [*_GTKW_OPTIONS, path, layout]}
     wanted = [viewer] if viewer else list(arguments)
     for name in wanted:
         if program := shutil.which(name):
@@ -95,7 +97,8 @@ def read_groups(path: Path) -> dict[str, list[Signal]]:
     for name in sorted(instances, key=lambda name: (*_STAGES, name).index(name)):
         if name != "regs":  # Its ports are the register port and the host's.
             signals = _ports(instances[name], instances[name])
-            groups[name] = [s for s in signals if not s.label.startswith(("clk_i", "regs_"))]
+            outputs = (s for s in signals if s.is_output and not s.label.startswith("regs_"))
+            groups[name] = sorted(outputs, key=lambda s: s.label.startswith("pass_o."))  # A long struct.
     return {name: signals for name, signals in groups.items() if signals}
 
 
@@ -104,7 +107,7 @@ def _ports(scope: Any, module: Any) -> Iterator[Signal]:
     for var in scope.vars():
         if var.direction in ("Input", "Output"):
             label = var.full_name.removeprefix(f"{module.full_name}.")
-            yield Signal(label, var.full_name, var.full_name, var.bitwidth)
+            yield Signal(label, var.full_name, var.full_name, var.bitwidth, var.direction == "Output")
     for inner in scope.scopes():
         if inner.scope_type == "struct":
             yield from _ports(inner, module)
@@ -120,7 +123,13 @@ def _lanes(array: Any, name: str, module: Any) -> Iterator[Signal]:
             label = f"{name}[{index}]"
             for var in lanes:
                 if var.full_name.rstrip(".").endswith(f"[{index}]"):
-                    yield Signal(label, var.full_name, f"{array.full_name}.{label}", var.bitwidth)
+                    yield Signal(
+                        label,
+                        var.full_name,
+                        f"{array.full_name}.{label}",
+                        var.bitwidth,
+                        var.direction == "Output",
+                    )
     elif first.scope_type == "struct":
         yield from _ports(first, module)
     else:

@@ -1,4 +1,4 @@
-"""A wrong result, told in the core's own terms: tile, lane, chunk and block."""
+"""A wrong result, told in the core's own terms: tile, lane and block."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,17 +28,17 @@ def explain(job: Job, actual: NDArray[np.float32], config: Config) -> str | None
             f"  lanes: x {runs(rows % config.cols)} of {config.cols}; "
             f"w {runs(columns % config.rows)} of {config.rows}",
             f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n}) "
-            f"at ({row % config.tile_m}, {column % config.tile_n})",
+            f"of the {config.tile_m}×{config.tile_n} grid, at ({row % config.tile_m}, {column % config.tile_n})",
             f"  RTL     {_number(got)}",
             f"  golden  {_number(wanted)}",
             f"  xor     {_bits(got) ^ _bits(wanted):#010x}",
             "golden running sum after each block:",
-            *_sums(golden.running_sums(job.w, job.x, row, column), got, config.chunk_blocks),
+            *_sums(golden.running_sums(job.w, job.x, row, column), got),
         ]
     )
 
 
-def _sums(sums: NDArray[np.float32], got: np.float32, chunk_blocks: int) -> list[str]:
+def _sums(sums: NDArray[np.float32], got: np.float32) -> list[str]:
     """A sum that equals the RTL's result shows where the core may have stopped adding."""
     equal = np.flatnonzero(sums.view(np.uint32) == _bits(got))[:1].tolist()
     ends = range(_MOST_BLOCKS // 2), range(len(sums) - _MOST_BLOCKS // 2, len(sums))
@@ -48,7 +48,7 @@ def _sums(sums: NDArray[np.float32], got: np.float32, chunk_blocks: int) -> list
         if block > previous + 1:
             lines.append(f"  ... q8mm.golden.running_sums has blocks {previous + 1} to {block - 1}")
         mark = "  <- the RTL's result" if block in equal else ""
-        lines.append(f"  block {block:<4} chunk {block // chunk_blocks:<3} {_number(sums[block])}{mark}")
+        lines.append(f"  block {block:<4} {_number(sums[block])}{mark}")
     return lines
 
 
