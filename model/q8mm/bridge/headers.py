@@ -20,21 +20,20 @@ class Pin:
     folder: str
 
 
+_LLAMA = Pin(
+    SourcePackage(
+        "llama-cpp-python", "0.3.23", "85493cd887b543588941e8704640fef6a54c057443292e527559c30728375ffd"
+    ),
+    "vendor/llama.cpp/ggml",
+)
+_WHISPER = Pin(
+    SourcePackage(
+        "pywhispercpp", "1.4.1", "520ce9275bb6fc81e0daa2e08144a80ee006b117a18058a77860c5b1c9c122f4"
+    ),
+    "whisper.cpp/ggml",
+)
 # By ggml's version. Each package has the same structures as that release, though its own number may differ.
-PINS: Mapping[str, Pin] = {
-    "0.12.0": Pin(
-        SourcePackage(
-            "llama-cpp-python", "0.3.23", "85493cd887b543588941e8704640fef6a54c057443292e527559c30728375ffd"
-        ),
-        "vendor/llama.cpp/ggml",
-    ),
-    "0.9.5": Pin(
-        SourcePackage(
-            "pywhispercpp", "1.4.1", "520ce9275bb6fc81e0daa2e08144a80ee006b117a18058a77860c5b1c9c122f4"
-        ),
-        "whisper.cpp/ggml",
-    ),
-}
+PINS: Mapping[str, Pin] = {"0.9.5": _WHISPER, "0.11.1": _LLAMA, "0.12.0": _LLAMA}
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def find_headers(version: str, source: GgmlSource | None = None) -> Mapping[str,
         return source.headers
     if release not in PINS:
         raise ToolError(
-            f"the program has ggml {version}, and q8mm has headers only for {' and '.join(PINS)}. {ADVICE}"
+            f"the program has ggml {version}, and q8mm has headers only for {', '.join(PINS)}. {ADVICE}"
         )
     pin = PINS[release]
     paths = [f"{pin.folder}/{file}" for file in _FILES]

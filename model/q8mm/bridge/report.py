@@ -90,8 +90,8 @@ class Tally:
     def shapes(self) -> list[Shape]:
         """The one with most cycles comes first."""
         shapes = [
-            Shape(*key, utilization=self.utilization(sums["macs"], sums["cycles"]), **sums)
-            for key, sums in self._shapes.items()
+            Shape(format, m, n, k, utilization=self.utilization(sums["macs"], sums["cycles"]), **sums)
+            for (format, m, n, k), sums in self._shapes.items()
         ]
         return sorted(shapes, key=lambda shape: -shape.cycles)
 

@@ -8,6 +8,7 @@ import tarfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from q8mm.errors import ToolError
 from q8mm.tools.cache import cached
@@ -33,7 +34,7 @@ class SourcePackage:
         import httpx2  # Slow to import.
         from unearth import PackageFinder, UnpackError
         from unearth.auth import MultiDomainBasicAuth
-        from unearth.fetchers import PyPIClient
+        from unearth.fetchers import Fetcher, PyPIClient
 
         wanted = f"the source of {self.name} {self.version}"
         print(f"q8mm: downloading {wanted}, for ggml's headers", file=sys.stderr, flush=True)
@@ -48,9 +49,10 @@ class SourcePackage:
                 verify=ssl.create_default_context(cafile=settings.get("cert")),
                 proxy=settings.get("proxy"),
                 timeout=_TIMEOUT_SECONDS,
+                follow_redirects=True,
             ) as client:
                 client.auth = MultiDomainBasicAuth(index_urls=indexes, prompting=False)
-                finder = PackageFinder(client, no_binary=[":all:"], ignore_compatibility=True)
+                finder = PackageFinder(cast(Fetcher, client), no_binary=[":all:"], ignore_compatibility=True)
                 finder.sources.clear()
                 for place in settings.get("find-links", "").split():
                     finder.add_find_links(place)
