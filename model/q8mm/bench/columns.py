@@ -41,5 +41,11 @@ COLUMNS = {
     "to_ggml": Column("q8mm\n÷ ggml", ".2f"),
     "data_mb": Column("operands and\nresult MB", ",.1f"),
     "peak_mb": Column("peak MB", ",.0f"),
+    "rtl_ops": Column("ops on\nthe RTL", ","),
+    "cpu_ops": Column("ops on\nthe CPU", ","),
+    "stock_seconds": Column("stock\nCPU s", ".2f"),
+    "bridged_seconds": Column("bridged\nCPU s", ".2f"),
+    "ratio_to_stock": Column("bridged\n÷ stock", ".1f"),
+    "overhead": Column("overhead", ".1%"),
     "cycles_per_second": Column("cycles a\nsecond", ",.0f"),
 }

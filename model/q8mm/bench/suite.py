@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from q8mm.bench.measure import Shape, checked, random_job
 from q8mm.device.device import Device
@@ -45,6 +46,7 @@ class Bench:
     hardware: Hardware
     rtl: RtlPath = None
     max_size: int | None = None
+    model: Path | None = None
     _runs: dict[tuple[Shape, str], Run] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

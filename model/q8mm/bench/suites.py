@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from q8mm.bench import core, overheads, speed
+from q8mm.bench import core, overheads, programs, speed
 from q8mm.bench.suite import Bench, Suite, Table
 from q8mm.golden import blas
 
@@ -16,6 +16,8 @@ SUITES: Mapping[str, Suite] = {
     "overheads": overheads.overheads,
     "build": overheads.build,
     "memory": overheads.memory,
+    "cocotb": programs.cocotb,
+    "llama": programs.llama,
 }
 
 DEFAULT = ("speed", "utilization", "workers", "crossover")

@@ -12,6 +12,7 @@ from q8mm.bench.suites import DEFAULT, SUITES, run_suites
 from q8mm.commands.output import add_json_option, output_file, print_json, print_table
 from q8mm.device.device import Device
 from q8mm.dispatch.adaptive import Hardware
+from q8mm.formats import load_gguf
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", help="such as tiny or default,rows=4")
     add("--rtl", type=Path, metavar="FILE_LIST", help="another core's file list")
     add("--max-size", type=int, metavar="N", help="cut M, N and K down to this, for a quick look")
+    add("--model", type=Path, metavar="MODEL.gguf", help="for the llama suite")
     add("--plot", type=output_file, metavar="FILE", help="also draw the tables, as PNG, SVG or PDF")
     add_json_option(parser)
     add(
@@ -45,6 +47,10 @@ def run(args: argparse.Namespace) -> int:
         return _calibrate(args, hardware)
     if unknown := [name for name in args.suites if name not in SUITES]:
         raise ValueError(f"unknown suite {unknown[0]!r}: the suites are {', '.join(SUITES)}")
+    if args.model:
+        load_gguf(args.model)  # A bad file fails now, and not after the other suites.
+    elif "llama" in args.suites:
+        raise ValueError("the llama suite needs --model MODEL.gguf")
     if args.plot:
         from q8mm.bench.plot import draw  # matplotlib is slow to import.
         from q8mm.debug.picture import check_name
@@ -52,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         check_name(args.plot)
     suites: defaultdict[str, list[Table]] = defaultdict(list)
     with Device(args.config, rtl=args.rtl) as device:
-        bench = Bench(device, hardware, args.rtl, args.max_size)
+        bench = Bench(device, hardware, args.rtl, args.max_size, args.model)
         title = f"q8mm bench on {device.config.name}, RTL {device.rtl_hash}"
         if not args.json:
             print(f"{title}. Every RTL result is compared with the golden model.", flush=True)

@@ -1,0 +1,126 @@
+"""`q8mm bench`, at small sizes. Nothing here asserts a speed."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+import q8mm
+from q8mm.bench import programs, speed
+from q8mm.bench.columns import COLUMNS
+from q8mm.bench.measure import random_job
+from q8mm.bench.suites import DEFAULT, SUITES
+from q8mm.commands.main import main
+from q8mm.simulator.config import WEIGHT_FORMATS
+from q8mm.tools.cache import cache_dir
+from q8mm_tb.env import clock
+from support.llama_shapes import write_llama
+
+SMALL = "--config=tiny", "--max-size=64"
+
+
+def bench(capsys, *arguments):
+    assert main(["bench", *SMALL, *arguments, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    for tables in report["suites"].values():
+        for table in tables:
+            assert table["rows"], table["note"]
+            for row in table["rows"]:
+                assert all(value or key == "cpu_ops" for key, value in row.items())
+                assert all(COLUMNS[key].show(value) for key, value in row.items())
+    return report
+
+
+def test_the_default_suites_with_their_plot(tmp_path, capsys):
+    report = bench(capsys, "--clock-mhz=0.01", f"--plot={tmp_path}/bench.png")
+    assert tuple(report["suites"]) == DEFAULT
+    assert (tmp_path / "bench.png").read_bytes().startswith(b"\x89PNG")
+    job = random_job((64, 64, 64), "q8_0")
+    with q8mm.Device("tiny") as device:
+        result = device.run(job.w, job.x)
+    assert (report["config"], report["rtl_hash"]) == ("tiny", result.rtl_hash)
+    rows = {name: tables[0]["rows"] for name, tables in report["suites"].items()}
+    cube = rows["utilization"][0]
+    assert (cube["shape"], cube["cycles"], cube["utilization"]) == (
+        "64×64×64",
+        result.cycles,
+        result.utilization,
+    )
+    assert cube["bus_share"] == 64 * 2 * 34 / (result.cycles * 8)
+    assert [row["cycles"] for row in rows["workers"]] == [result.cycles] * 2
+    first, last = rows["speed"][0], rows["crossover"][-1]
+    assert first["simulated_to_ggml"] == first["simulated_gmacs"] / first["ggml_gmacs"]
+    assert last["projected_us"] > result.projected_seconds(0.01) * 1e6
+    assert last["projected_speedup"] == pytest.approx(last["cpu_us"] / last["projected_us"])
+
+
+def test_sweeps_overheads_and_memory(capsys):
+    suites = bench(capsys, "sweeps", "overheads", "memory")["suites"]
+    assert [row["shape"] for row in suites["sweeps"][1]["rows"]] == [f"{1 << i}×64×64" for i in range(7)]
+    assert [table["title"] for table in suites["overheads"]][::2] == ["Quantisers", "Warm start"]
+    assert all(row["peak_mb"] < 2 * row["data_mb"] + 200 for row in suites["memory"][0]["rows"])
+
+
+def test_every_format_of_the_core_is_shown(capsys):
+    assert main(["bench", "formats", "--config=default", "--max-size=64"]) == 0
+    text = capsys.readouterr().out
+    assert all(text.count(format) == 2 for format in WEIGHT_FORMATS)
+
+
+def test_llama_cpp(tmp_path, capsys):
+    (table,) = bench(capsys, "llama", f"--model={write_llama(tmp_path / 'm.gguf')}")["suites"]["llama"]
+    assert table["rows"][0]["rtl_ops"] == (1 + 8) * (2 * 7 + 1)
+
+
+def test_cocotb(capsys):
+    assert programs.CYCLE_NS == clock._PERIOD
+    (table,) = bench(capsys, "cocotb")["suites"]["cocotb"]
+    assert [row["what"] for row in table["rows"]] == ["smoke", "random"]
+
+
+@pytest.mark.nightly
+def test_a_cold_build_leaves_the_cached_one_alone(capsys):
+    q8mm.Device("tiny").close()
+    before = {path: path.stat().st_mtime_ns for path in cache_dir().glob("simulator/*/*.so")}
+    assert bench(capsys, "build")["suites"]["build"][0]["rows"][0]["cpu_seconds"] > 1
+    assert all(path.stat().st_mtime_ns == time for path, time in before.items())
+
+
+@pytest.mark.parametrize("suite", ["speed", "utilization", "workers", "crossover", "formats", "sweeps"])
+def test_one_wrong_bit_fails_the_benchmark(suite, monkeypatch, capsys):
+    run = q8mm.Device.run
+
+    def wrong(*arguments, **options):
+        result = run(*arguments, **options)
+        bits = result.output.view("u4").copy()
+        bits[-1, -1] ^= 1
+        return replace(result, output=bits.view("f4"))
+
+    monkeypatch.setattr(q8mm.Device, "run", wrong)
+    assert main(["bench", suite, *SMALL]) == 1
+    assert "disagrees with the golden model: 1 of" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("faster", "verdict"),
+    [("crcrr", "from 3 on"), ("rrr", "at every size"), ("rrc", "CPU is faster at the largest")],
+)
+def test_the_crossover_is_where_the_hardware_leads_for_good(faster, verdict):
+    rows = [{"shape": size, "faster": {"c": "cpu", "r": "rtl"}[each]} for size, each in enumerate(faster)]
+    assert verdict in speed.crossing(rows)
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("typo", f"the suites are {', '.join(SUITES)}"),
+        ("llama", "needs --model"),
+        ("--max-size=8", "at least 32"),
+        ("--clock-mhz=0", "above 0"),
+        ("--plot=bench.txt", "picture format"),
+        ("--calibrate=c.json", "needs --clock-mhz"),
+    ],
+)
+def test_bad_arguments_are_refused(argument, message, capsys):
+    assert main(["bench", "--config=tiny", argument]) == 1
+    assert message in capsys.readouterr().err
