@@ -13,7 +13,7 @@ _MARKERS = {"prefill": "o", "decode": "^"}
 _MARGIN = 3  # The factor by which the roofs reach past the outermost points.
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff;
-       max-width: 64rem; margin: 2rem auto; padding: 0 1rem; }
+       max-width: 76rem; margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.6rem; overflow-wrap: anywhere; }
 h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; }
 section { overflow-x: auto; }

@@ -182,6 +182,6 @@ def _assumptions(workload: Workload, clock_mhz: float, micro_batch: int, all_log
     if any(weight.experts_used for weight in workload.weights):
         said.append(
             "Tokens are spread evenly over the experts, with one job for each expert in use. "
-            "`q8mm run` leaves experts on the CPU, so its cycles lack the rows named *exps."
+            "The command q8mm run leaves experts on the CPU, so its cycles lack the rows named *exps."
         )
     return said

@@ -43,7 +43,7 @@ def _summary(profile: Profile) -> Table:
         row("RTL", lambda core: core.rtl_hash),
     ]
     title = f"Matmuls only, at {profile.clock_mhz:g} MHz"
-    return Table(title, row("", lambda core: core.config), rows)
+    return Table(title, row("", _heading), rows)
 
 
 def _kinds(cores: list[Core], name: str) -> Iterator[Table]:
@@ -60,7 +60,7 @@ def _kinds(cores: list[Core], name: str) -> Iterator[Table]:
                 *(
                     text
                     for core in cores
-                    for text in (f"{core.config}\ncycles", "array\nused", "bus\nused", "limit")
+                    for text in (f"{_heading(core)}\ncycles", "array\nused", "bus\nused", "limit")
                 ),
             ],
             [[kind, *(cell for load in each for cell in _cells(load))] for kind, each in loads],
@@ -77,6 +77,11 @@ def _declined(cores: list[Core]) -> Iterator[Table]:
         names = list(cores[0].phases)
         rows = [[why, *(found.get(name, _NOTHING) for name in names)] for (why, _), found in shares.items()]
         yield Table("MACs that the core cannot take", ["Reason", *names], rows)
+
+
+def _heading(core: Core) -> str:
+    """One setting a line, so that several cores fit side by side."""
+    return core.config.replace(",", ",\n")
 
 
 def _cells(load: Load | None) -> list[str]:
