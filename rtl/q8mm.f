@@ -1,5 +1,6 @@
 q8mm_pkg.sv
 regs/q8mm_regs_pkg.sv
+regs/q8mm_words_pkg.sv
 regs/q8mm_regs.sv
 cells/q8mm_fifo.sv
 cells/q8mm_slots.sv

@@ -71,7 +71,7 @@ package q8mm_pkg;
 
   // A block of any format, unpacked.
   typedef struct packed {
-    logic [BlockValues-1:0][7:0] quants;
+    word_t [BlockValues/4-1:0] quants;  // four int8 to a word
     logic [15:0] offset;  // fp16: m of a weight block, s of an activation block
     logic [15:0] scale;  // fp16
   } block_t;

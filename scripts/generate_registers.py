@@ -11,7 +11,7 @@ from peakrdl_regblock import RegblockExporter
 from peakrdl_regblock.cpuif.axi4lite import AXI4Lite_Cpuif_flattened
 from peakrdl_regblock.udps import ALL_UDPS
 from systemrdl import RDLCompiler
-from systemrdl.node import AddrmapNode, FieldNode, Node, RegNode
+from systemrdl.node import AddressableNode, AddrmapNode, FieldNode, Node, RegfileNode, RegNode
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE = "rtl/regs/q8mm_regs.rdl"
@@ -19,11 +19,26 @@ NOTICE = f"Generated from {SOURCE} by `make regs`. Do not edit."
 
 
 def registers(top: AddrmapNode) -> list[tuple[str, RegNode]]:
+    """Each with its flat name, which leaves out the group that it is in."""
     return [
-        (node.get_rel_path(top, hier_separator="_"), node)
+        ("_".join(node.get_path_segments()[2 if node.external else 1 :]), node)
         for node in top.descendants()
         if isinstance(node, RegNode)
     ]
+
+
+def word_lines(top: AddrmapNode) -> Iterator[str]:
+    """Where the members of the two external groups lie, for the RTL that holds them."""
+    yield f"// {NOTICE}\npackage q8mm_words_pkg;"
+    for name, prefix, count, unit in (("job", "Job", "JobWords", 4), ("counters", "Counter", "Counters", 8)):
+        group = top.get_child_by_name(name)
+        assert isinstance(group, RegfileNode)
+        yield f"  localparam int unsigned {count} = {group.size // unit};"
+        for member in group.children():
+            assert isinstance(member, AddressableNode)
+            title = member.inst_name.title().replace("_", "")
+            yield f"  localparam int unsigned {prefix}{title} = {member.address_offset // unit};"
+    yield "endpackage"
 
 
 def access(field: FieldNode) -> str:
@@ -69,8 +84,8 @@ def description(node: Node) -> str:
 
 def manual_lines(top: AddrmapNode) -> Iterator[str]:
     yield f"<!-- {NOTICE} -->\n# Registers\n"
-    yield "All registers are 32 bits wide. An unmapped address answers SLVERR, and a write to a read-only field"
-    yield "is ignored. [Integration](integration.md) tells how to run a job.\n"
+    yield "All registers are 32 bits wide. An unmapped address answers SLVERR, and a write to a"
+    yield "read-only field is ignored. [Integration](integration.md) tells how to run a job.\n"
     yield "| Offset | Register | Bits | Field | Access | Reset | Meaning |\n|---|---|---|---|---|---|---|"
     for name, register in registers(top):
         fields = register.fields()
@@ -106,6 +121,7 @@ def generate() -> dict[str, str]:
     return {
         "rtl/regs/q8mm_regs.sv": made["q8mm_regs.sv"],
         "rtl/regs/q8mm_regs_pkg.sv": made["q8mm_regs_pkg.sv"],
+        "rtl/regs/q8mm_words_pkg.sv": "\n".join(word_lines(top)) + "\n",
         "rtl/regs/q8mm_regs.h": f"{made['q8mm_regs.h']}\n// Values of status.error\n{codes}",
         "model/q8mm/device/regmap.py": "\n".join(python_lines(top)) + "\n",
         "docs/registers.md": "\n".join(manual_lines(top)) + "\n",

@@ -1,6 +1,6 @@
-// Lanes float32 adders: a + b, ties to even.
+// Rows x Cols float32 adders: a + b, ties to even.
 //
-// Latency 6, a new input every cycle, no backpressure.
+// Latency 6, a new input every cycle, no backpressure. Each column has its own valid bit.
 // a may be any float32. b must be zero, infinite, NaN or between 2^-100 and 2^100 in magnitude,
 // as every block term is. No sum then overflows, and none is subnormal unless it is a itself,
 // which passes through as if it had a hidden bit.
@@ -8,16 +8,19 @@ module q8mm_add
   import q8mm_pkg::*;
   import q8mm_float_pkg::*;
 #(
-    parameter int unsigned Lanes = 8
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8
 ) (
-    input  logic  clk_i,
-    input  logic  rst_ni,
-    input  logic  valid_i,
-    input  word_t a_i    [Lanes],
-    input  word_t b_i    [Lanes],
-    output logic  valid_o,
-    output word_t sum_o  [Lanes]
+    input  logic             clk_i,
+    input  logic             rst_ni,
+    input  logic  [Cols-1:0] valid_i,
+    input  word_t            a_i    [Cols][Rows],
+    input  word_t            b_i    [Cols][Rows],
+    output logic  [Cols-1:0] valid_o,
+    output word_t            sum_o  [Cols][Rows]
 );
+  typedef word_t lanes_t[Cols][Rows];
+
   // Significands have a carry bit above them, then 24 bits, then guard, round and sticky bits.
   localparam int unsigned GuardBits = 3;
   localparam int unsigned FreeBits = 32 - 1 - 24 - GuardBits;
@@ -27,66 +30,68 @@ module q8mm_add
     return magnitude(float) == 0 ? 0 : (float & (HiddenBit - 1) | HiddenBit) << GuardBits;
   endfunction
 
-  logic [5:0] valid_q;
+  logic [5:0][Cols-1:0] valid_q;
   always_ff @(posedge clk_i) valid_q <= rst_ni ? {valid_q[4:0], valid_i} : '0;
   assign valid_o = valid_q[5];
 
-  word_t big_q[Lanes], little_q[Lanes];
+  struct {lanes_t big, little;} ordered_q;
 
   always_ff @(posedge clk_i)
-    if (valid_i) begin : order
-      automatic word_t big[Lanes], little[Lanes];
-      for (int unsigned i = 0; i < Lanes; i++) begin
-        automatic word_t a = a_i[i], b = b_i[i];
-        big[i]    = magnitude(a) > magnitude(b) ? a : b;
-        little[i] = magnitude(a) > magnitude(b) ? b : a;
-      end
-      big_q    <= big;
-      little_q <= little;
-    end
+    if (valid_i != 0)
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_i[c])
+          for (int unsigned r = 0; r < Rows; r++) begin : order
+            automatic word_t a = a_i[c][r], b = b_i[c][r];
+            automatic word_t swap = magnitude(a) > magnitude(b) ? 0 : a ^ b;
+            ordered_q.big[c][r]    <= a ^ swap;
+            ordered_q.little[c][r] <= b ^ swap;
+          end
 
-  word_t larger_q[Lanes], aligned_q[Lanes], aligned_head_q[Lanes];
+  struct {lanes_t big, little, head;} aligned_q;
 
   // An infinity or NaN is always the big operand. It passes through, with nothing added to it.
   always_ff @(posedge clk_i)
-    if (valid_q[0]) begin : align
-      automatic word_t larger[Lanes], aligned[Lanes], head[Lanes];
-      for (int unsigned i = 0; i < Lanes; i++) begin
-        automatic word_t big = big_q[i], little = little_q[i];
-        automatic word_t distance = exponent(big) - exponent(little);
-        automatic word_t gap = (distance > MaxGap ? MaxGap : distance) & MaxGap;
-        automatic word_t smaller = (big & Infinity) == Infinity ? 0 : significand(little);
-        automatic word_t lost = smaller & ~(32'hffff_ffff << gap);
-        automatic word_t subtract = (big ^ little) >= SignBit ? HeadSubtract : 0;
-        automatic word_t invalid = (little & Infinity) == Infinity ? subtract : 0;
-        larger[i]  = significand(big) | (invalid != 0 ? QuietBit << GuardBits : 0);
-        aligned[i] = smaller >> gap | (lost != 0 ? 1 : 0);
-        head[i]    = big & (SignBit | Infinity) | subtract;
-      end
-      larger_q       <= larger;
-      aligned_q      <= aligned;
-      aligned_head_q <= head;
-    end
+    if (valid_q[0] != 0)
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_q[0][c])
+          for (int unsigned r = 0; r < Rows; r++) begin : align
+            automatic word_t big = ordered_q.big[c][r], little = ordered_q.little[c][r];
+            automatic word_t distance = exponent(big) - exponent(little);
+            automatic word_t gap = (distance > MaxGap ? MaxGap : distance) & MaxGap;
+            automatic word_t smaller = (big & Infinity) == Infinity ? 0 : significand(little);
+            automatic word_t lost = smaller & ~(32'hffff_ffff << gap);
+            automatic word_t subtract = (big ^ little) >= SignBit ? HeadSubtract : 0;
+            automatic word_t invalid = (little & Infinity) == Infinity ? subtract : 0;
+            aligned_q.big[c][r]    <= significand(big) | (invalid != 0 ? QuietBit << GuardBits : 0);
+            aligned_q.little[c][r] <= smaller >> gap | (lost != 0 ? 1 : 0);
+            aligned_q.head[c][r]   <= big & (SignBit | Infinity) | subtract;
+          end
 
-  word_t total_q[Lanes], total_head_q[Lanes];
+  lanes_t total_q, total_head_q;
 
   always_ff @(posedge clk_i)
-    if (valid_q[1]) begin : add
-      automatic word_t total[Lanes];
-      for (int unsigned i = 0; i < Lanes; i++) begin
-        automatic word_t larger = larger_q[i], aligned = aligned_q[i];
-        total[i] = ((aligned_head_q[i] & HeadSubtract) != 0 ? larger - aligned : larger + aligned) << FreeBits;
-      end
-      total_q      <= total;
-      total_head_q <= aligned_head_q;
+    if (!rst_ni) begin
+      total_q      <= '{default: '0};
+      total_head_q <= '{default: '0};
+    end else if (valid_q[1] != 0) begin
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_q[1][c])
+          for (int unsigned r = 0; r < Rows; r++) begin : add
+            automatic word_t big = aligned_q.big[c][r], little = aligned_q.little[c][r];
+            automatic word_t head = aligned_q.head[c][r];
+            total_q[c][r]      <= ((head & HeadSubtract) != 0 ? big - little : big + little) << FreeBits;
+            total_head_q[c][r] <= head;
+          end
     end
 
-  word_t normal[Lanes], normal_head[Lanes];
+  lanes_t normal, normal_head;
 
   q8mm_normalize #(
-      .Lanes(Lanes)
+      .Rows(Rows),
+      .Cols(Cols)
   ) u_normalize (
       .clk_i,
+      .rst_ni,
       .valid_i(valid_q[3:2]),
       .value_i(total_q),
       .head_i (total_head_q),
@@ -96,15 +101,16 @@ module q8mm_add
 
   // The hidden bit, and any carry out of the rounding, add into the exponent.
   always_ff @(posedge clk_i)
-    if (valid_q[4]) begin : round
-      automatic word_t sum[Lanes];
-      for (int unsigned i = 0; i < Lanes; i++) begin
-        automatic word_t head = normal_head[i], value = normal[i];
-        automatic word_t scale = (head & Infinity) - ((head & HeadShift) << FractionBits);
-        automatic word_t size = magnitude(scale + round_off(value >> 1, 7));
-        automatic word_t zero = (head & HeadSubtract) != 0 ? 0 : head & SignBit;
-        sum[i] = value < SignBit ? zero : head & SignBit | size;
-      end
-      sum_o <= sum;
+    if (!rst_ni) sum_o <= '{default: '0};
+    else if (valid_q[4] != 0) begin
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_q[4][c])
+          for (int unsigned r = 0; r < Rows; r++) begin : round
+            automatic word_t head = normal_head[c][r], value = normal[c][r];
+            automatic word_t scale = (head & Infinity) - ((head & HeadShift) << FractionBits);
+            automatic word_t size = magnitude(scale + round_off(value >> 1, 7));
+            automatic word_t zero = (head & HeadSubtract) != 0 ? 0 : head & SignBit;
+            sum_o[c][r] <= value < SignBit ? zero : head & SignBit | size;
+          end
     end
 endmodule

@@ -1,19 +1,23 @@
 // Moves each significand left until its top bit is set, and notes the distance in its head.
 // A zero stays zero.
 //
-// Latency 2, a new input every cycle. valid_i[s] says that stage s has an input.
+// Latency 2, a new input every cycle. valid_i[s] has the columns for which stage s has an input.
 module q8mm_normalize
   import q8mm_pkg::*;
 #(
-    parameter int unsigned Lanes = 8
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8
 ) (
-    input  logic       clk_i,
-    input  logic [1:0] valid_i,
-    input  word_t      value_i[Lanes],
-    input  word_t      head_i [Lanes],
-    output word_t      value_o[Lanes],
-    output word_t      head_o [Lanes]
+    input  logic                  clk_i,
+    input  logic                  rst_ni,
+    input  logic  [1:0][Cols-1:0] valid_i,
+    input  word_t                 value_i[Cols][Rows],
+    input  word_t                 head_i [Cols][Rows],
+    output word_t                 value_o[Cols][Rows],
+    output word_t                 head_o [Cols][Rows]
 );
+  typedef word_t lanes_t[Cols][Rows];
+
   // `bits` if that many leading bits are zero, else 0.
   function automatic word_t slack(word_t value, int unsigned bits);
     return value >> (32 - bits) == 0 ? bits : 0;
@@ -23,30 +27,29 @@ module q8mm_normalize
     return value >> (32 - bits) == 0 ? value << bits : value;
   endfunction
 
-  word_t value_q[Lanes], head_q[Lanes];
+  struct {lanes_t value, head;} coarse_q;
 
   always_ff @(posedge clk_i)
-    if (valid_i[0]) begin : coarse
-      automatic word_t value[Lanes], head[Lanes];
-      for (int unsigned i = 0; i < Lanes; i++) begin
-        automatic word_t by16 = take_up(value_i[i], 16);
-        value[i] = take_up(by16, 8);
-        head[i]  = head_i[i] | slack(value_i[i], 16) | slack(by16, 8);
-      end
-      value_q <= value;
-      head_q  <= head;
-    end
+    if (valid_i[0] != 0)
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_i[0][c])
+          for (int unsigned r = 0; r < Rows; r++) begin : coarse
+            automatic word_t value = value_i[c][r], by16 = take_up(value, 16);
+            coarse_q.value[c][r] <= take_up(by16, 8);
+            coarse_q.head[c][r]  <= head_i[c][r] | slack(value, 16) | slack(by16, 8);
+          end
 
   always_ff @(posedge clk_i)
-    if (valid_i[1]) begin : fine
-      automatic word_t value[Lanes], head[Lanes];
-      for (int unsigned i = 0; i < Lanes; i++) begin
-        automatic word_t by4 = take_up(value_q[i], 4);
-        automatic word_t by2 = take_up(by4, 2);
-        value[i] = take_up(by2, 1);
-        head[i]  = head_q[i] | slack(value_q[i], 4) | slack(by4, 2) | slack(by2, 1);
-      end
-      value_o <= value;
-      head_o  <= head;
+    if (!rst_ni) begin
+      value_o <= '{default: '0};
+      head_o  <= '{default: '0};
+    end else if (valid_i[1] != 0) begin
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_i[1][c])
+          for (int unsigned r = 0; r < Rows; r++) begin : fine
+            automatic word_t value = coarse_q.value[c][r], by4 = take_up(value, 4), by2 = take_up(by4, 2);
+            value_o[c][r] <= take_up(by2, 1);
+            head_o[c][r]  <= coarse_q.head[c][r] | slack(value, 4) | slack(by4, 2) | slack(by2, 1);
+          end
     end
 endmodule

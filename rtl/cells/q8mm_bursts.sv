@@ -59,6 +59,6 @@ module q8mm_bursts
       busy_q   <= 1'b0;
       valid_o  <= 1'b0;
       flight_q <= '0;
-    end else if (retire_i) assert (!quiet_o) else $error("a response came for no burst");
+    end else if (retire_i && quiet_o) $error("a response came for no burst");
   end
 endmodule

@@ -32,15 +32,15 @@ module q8mm_slots #(
       freed_q    <= '0;
     end else begin
       if (reserve_i) begin
-        assert (vacant_o) else $error("reserved a slot in a full ring");
+        if (!vacant_o) $error("reserved a slot in a full ring");
         reserved_q <= reserved_q + 1'b1;
       end
       if (filled_i) begin
-        assert (filled_q != reserved_q) else $error("filled a slot that was not reserved");
+        if (filled_q == reserved_q) $error("filled a slot that was not reserved");
         filled_q <= filled_q + 1'b1;
       end
       if (free_i) begin
-        assert (full_o) else $error("freed a slot that was not full");
+        if (!full_o) $error("freed a slot that was not full");
         freed_q <= freed_q + 1'b1;
       end
     end

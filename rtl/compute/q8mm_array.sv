@@ -24,39 +24,13 @@ module q8mm_array
     output step_t              step_o,
     output word_t              sum_o     [Cols][Rows]
 );
-  logic [Cols-1:0] reading_q, valid_q, term_valid, sum_valid;
-  logic [1:0] dotting_q;
+  logic [Cols-1:0] reading_q, valid_q, term_soon, sum_valid;
+  word_t term[Cols][Rows];
 
   always_ff @(posedge clk_i) begin
     reading_q <= rst_ni ? valid_i : '0;
     valid_q   <= rst_ni ? reading_q : '0;
-    dotting_q <= {dotting_q[0], valid_q[0]};
   end
-
-  // The scales wait here, once for all lanes, while the dot products are taken.
-  word_t w_early_q[Rows], w_late_q[Rows], w_scale_q[Rows], w_offset_q[Rows];
-  word_t x_early_q[Cols], x_late_q[Cols], x_halves_q[Cols];
-
-  always_ff @(posedge clk_i)
-    if (valid_q[0]) begin
-      w_early_q <= w_halves_i;
-      x_early_q <= x_halves_i;
-    end
-
-  always_ff @(posedge clk_i)
-    if (dotting_q[0]) begin
-      w_late_q <= w_early_q;
-      x_late_q <= x_early_q;
-    end
-
-  always_ff @(posedge clk_i)
-    if (dotting_q[1]) begin : split
-      automatic word_t offset[Rows];
-      for (int unsigned r = 0; r < Rows; r++) offset[r] = w_late_q[r] >> 16;
-      w_scale_q  <= w_late_q;
-      w_offset_q <= offset;
-      x_halves_q <= x_late_q;
-    end
 
   // Steps wait in queues and leave with column 0's data, so nothing here counts latencies.
   step_t entering;
@@ -72,7 +46,7 @@ module q8mm_array
       .ready_o(before_room),
       .data_i (step_i),
       .valid_o(before_valid),
-      .ready_i(term_valid[0]),
+      .ready_i(term_soon[0]),
       .data_o (entering)
   );
 
@@ -82,7 +56,7 @@ module q8mm_array
   ) u_within_sum (
       .clk_i,
       .rst_ni,
-      .valid_i(term_valid[0]),
+      .valid_i(term_soon[0]),
       .ready_o(within_room),
       .data_i (entering),
       .valid_o(within_valid),
@@ -92,43 +66,41 @@ module q8mm_array
 
   assign valid_o = sum_valid[0];
 
-  for (genvar c = 0; c < Cols; c++) begin : g_column
-    word_t term[Rows];
+  q8mm_terms #(
+      .Rows   (Rows),
+      .Cols   (Cols),
+      .Formats(Formats)
+  ) u_terms (
+      .clk_i,
+      .rst_ni,
+      .format_i,
+      .no_blocks_i,
+      .valid_i(valid_q),
+      .w_quants_i,
+      .w_halves_i,
+      .x_quants_i,
+      .x_halves_i,
+      .soon_o (term_soon),
+      .term_o (term)
+  );
 
-    q8mm_terms #(
-        .Rows   (Rows),
-        .Formats(Formats)
-    ) u_terms (
-        .clk_i,
-        .rst_ni,
-        .format_i,
-        .valid_i   (valid_q[c]),
-        .w_quants_i,
-        .x_quants_i(x_quants_i[c]),
-        .w_scale_i (w_scale_q),
-        .w_offset_i(w_offset_q),
-        .x_halves_i(x_halves_q[c]),
-        .valid_o   (term_valid[c]),
-        .term_o    (term)
-    );
+  q8mm_accumulate #(
+      .Rows    (Rows),
+      .Cols    (Cols),
+      .Subtiles(Subtiles)
+  ) u_accumulate (
+      .clk_i,
+      .rst_ni,
+      .soon_i    (term_soon),
+      .entering_i(entering),
+      .term_i    (term),
+      .valid_o   (sum_valid),
+      .leaving_i (step_o),
+      .sum_o
+  );
 
-    q8mm_accumulate #(
-        .Rows (Rows),
-        .Depth(Subtiles)
-    ) u_accumulate (
-        .clk_i,
-        .rst_ni,
-        .no_blocks_i,
-        .valid_i   (term_valid[c]),
-        .term_i    (term),
-        .entering_i(entering),
-        .leaving_i (step_o),
-        .valid_o   (sum_valid[c]),
-        .sum_o     (sum_o[c])
-    );
-  end
+  logic in_line;
+  assign in_line = before_room && within_room && (before_valid || term_soon == 0) && (within_valid || sum_valid == 0);
 
-  always_ff @(posedge clk_i)
-    if (rst_ni && !(before_room && within_room && (before_valid || term_valid == 0) && (within_valid || sum_valid == 0)))
-      assert (0) else $error("steps and their data are out of line");
+  always_ff @(posedge clk_i) if (rst_ni && !in_line) $error("steps and their data are out of line");
 endmodule

@@ -31,6 +31,8 @@ module q8mm_buffer
 );
   // The blocks of a beat skip one count at the end of each row, which is every other block at worst.
   localparam int unsigned Banks = max(Lanes, 2 ** $clog2(Width + Width / 2));
+  localparam int unsigned SourceWidth = index_width(Width);
+  localparam int unsigned Words = BlockValues / 4;
   localparam int unsigned BankRows = SlotRows / Banks;
   localparam int unsigned Depth = Slots * BankRows * ChunkBlocks;
 
@@ -69,16 +71,18 @@ module q8mm_buffer
 
   // Which banks are written, and with which of the beat's blocks.
   logic [Banks-1:0] write;
-  logic [index_width(Width)-1:0] source[Banks];
+  logic [Banks-1:0][SourceWidth-1:0] source;
 
   always_comb begin
     write  = '0;
-    source = '{default: '0};
-    for (int unsigned i = 0; i < Width; i++)
-      if (valid_i[i]) begin
-        write[bank_of(place_i[i], arrival_i.blocks)]  = 1'b1;
-        source[bank_of(place_i[i], arrival_i.blocks)] = index_width(Width)'(i);
-      end
+    source = '0;
+    for (int unsigned i = 0; i < Width; i++) begin
+      automatic bank_t bank;
+      if (!valid_i[i]) break;
+      bank = bank_of(place_i[i], arrival_i.blocks);
+      write |= Banks'(1) << bank;
+      source |= (Banks * SourceWidth)'(i) << SourceWidth * bank;
+    end
   end
 
   block_t read_q[Banks];
@@ -86,10 +90,11 @@ module q8mm_buffer
   for (genvar b = 0; b < Banks; b++) begin : g_bank
     // A slot is never read where it is being written.
     (* no_rw_check *) block_t ram[Depth];
-    always_ff @(posedge clk_i) begin
-      if (write[b]) ram[index_of(fill_slot, place_i[source[b]])] <= block_i[source[b]];
-      if (read_i) read_q[b] <= ram[index_of(read_slot, lookup_i.place)];
-    end
+
+    always_ff @(posedge clk_i)
+      if (valid_i[0]) if (write[b]) ram[index_of(fill_slot, place_i[source[b]])] <= block_i[source[b]];
+
+    always_ff @(posedge clk_i) if (read_i) read_q[b] <= ram[index_of(read_slot, lookup_i.place)];
   end
 
   logic select_q;
@@ -103,29 +108,26 @@ module q8mm_buffer
     end
   end
 
-  function automatic quant_t sign_extend(quant_t low_byte);
-    return (low_byte & 16'hff ^ 16'h80) - 16'h80;
+  function automatic quant_t sign_extend(logic [7:0] quant);
+    return (quant_t'(quant) ^ 16'h80) - 16'h80;
   endfunction
 
-  // Even quants come before odd ones. A dot product does not mind, as both buffers do the same.
+  // The quants come out in another order. A dot product does not mind, as both buffers do the same.
   always_ff @(posedge clk_i)
-    if (select_q) begin : select
-      automatic quant_t quants[Lanes][BlockValues];
-      automatic word_t halves[Lanes];
+    if (!rst_ni) begin
+      quants_o <= '{default: '0};
+      halves_o <= '{default: '0};
+    end else if (select_q) begin : select
       for (int unsigned i = 0; i < Lanes; i++) begin
-        automatic block_t block = read_q[bank_t'((32'(first_bank_q) + i * 32'(pitch_q)) % Banks)];
-        automatic quant_t pairs[BlockValues/2];
-        for (int unsigned k = 0; k < BlockValues / 2; k++) begin
-          /*verilator unroll_full*/
-          pairs[k] = block.quants[2*k+:2];
+        automatic bank_t bank = bank_t'((32'(first_bank_q) + i * 32'(pitch_q)) % Banks);
+        halves_o[i] <= {read_q[bank].offset, read_q[bank].scale};
+        for (int unsigned k = 0; k < Words; k++) begin
+          automatic word_t four = read_q[bank].quants[k];
+          quants_o[i][k]         <= sign_extend(four[7:0]);
+          quants_o[i][k+Words]   <= sign_extend(four[15:8]);
+          quants_o[i][k+2*Words] <= sign_extend(four[23:16]);
+          quants_o[i][k+3*Words] <= sign_extend(four[31:24]);
         end
-        for (int unsigned k = 0; k < BlockValues / 2; k++) begin
-          quants[i][k] = sign_extend(pairs[k]);
-          quants[i][k+BlockValues/2] = sign_extend(pairs[k] >> 8);
-        end
-        halves[i] = {block.offset, block.scale};
       end
-      quants_o <= quants;
-      halves_o <= halves;
     end
 endmodule

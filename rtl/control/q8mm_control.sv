@@ -5,12 +5,15 @@
 module q8mm_control
   import q8mm_pkg::*;
   import q8mm_regs_pkg::*;
+  import q8mm_words_pkg::*;
 #(
     parameter formats_t Formats = AllFormats
 ) (
     input  logic                clk_i,
     input  logic                rst_ni,
-    input  q8mm_regs__out_t     regs_i,
+    input  logic                start_i,
+    input  logic                abort_i,
+    input  word_t               words_i[JobWords],
     output job_t                job_o,
     output logic                run_o,
     output logic                halt_o,
@@ -34,40 +37,28 @@ module q8mm_control
   state_e state_q;
   logic bad_size_q, bad_address_q, bad_format_q, empty_q;
 
-  assign started_o = state_q == Idle && regs_i.control.start.value;
+  assign started_o = state_q == Idle && start_i;
   assign busy_o    = state_q != Idle;
   assign done_o    = state_q == Done;
 
-  function automatic logic misplaced(word_t high, word_t low, word_t stride, word_t alignment);
-    return high >> (AddrWidth - 32) != 0 || ((low | stride) & (alignment - 1)) != 0;
+  // A matrix is three words: the halves of its address, and its stride.
+  function automatic matrix_t matrix(int unsigned at);
+    return '{addr: addr_t'({words_i[at+1], words_i[at]}), stride: words_i[at+2]};
   endfunction
 
-  function automatic matrix_t matrix(word_t high, word_t low, word_t stride);
-    return '{addr: addr_t'({high, low}), stride: stride};
+  function automatic logic misplaced(int unsigned at, word_t alignment);
+    return words_i[at+1] >> (AddrWidth - 32) != 0 || ((words_i[at] | words_i[at+2]) & (alignment - 1)) != 0;
   endfunction
 
   always_ff @(posedge clk_i)
     if (started_o) begin : take_job
-      automatic word_t m = regs_i.m.value.value, n = regs_i.n.value.value, k = regs_i.k.value.value;
-      automatic logic [7:0] ggml_type = regs_i.format.ggml_type.value;
-      automatic logic known = ggml_type < 8'($bits(formats_t)) && Formats[ggml_type[3:0]];
+      automatic word_t m = words_i[JobM], n = words_i[JobN], k = words_i[JobK], ggml_type = words_i[JobFormat];
       // Written so that synthesis sees which formats cannot occur.
       automatic format_e format = Formats == 1 << Q8_0 ? Q8_0 : format_e'(ggml_type[3:0]);
-
-      automatic word_t w_high = regs_i.w_matrix.addr_hi.value.value;
-      automatic word_t w_low = regs_i.w_matrix.addr_lo.value.value;
-      automatic word_t w_stride = regs_i.w_matrix.stride.value.value;
-      automatic word_t x_high = regs_i.x_matrix.addr_hi.value.value;
-      automatic word_t x_low = regs_i.x_matrix.addr_lo.value.value;
-      automatic word_t x_stride = regs_i.x_matrix.stride.value.value;
-      automatic word_t y_high = regs_i.y_matrix.addr_hi.value.value;
-      automatic word_t y_low = regs_i.y_matrix.addr_lo.value.value;
-      automatic word_t y_stride = regs_i.y_matrix.stride.value.value;
-
       job_o <= '{
-          w: matrix(w_high, w_low, w_stride),
-          x: matrix(x_high, x_low, x_stride),
-          y: matrix(y_high, y_low, y_stride),
+          w: matrix(JobWMatrix),
+          x: matrix(JobXMatrix),
+          y: matrix(JobYMatrix),
           m: size_t'(m),
           n: size_t'(n),
           blocks: k == 0 ? 1 : size_t'(k / BlockValues),
@@ -77,9 +68,8 @@ module q8mm_control
       };
       empty_q <= m == 0 || n == 0;
       bad_size_q <= m > MaxSize || n > MaxSize || k > MaxSize || k % BlockValues != 0;
-      bad_format_q <= !known;
-      bad_address_q <= misplaced(w_high, w_low, w_stride, 2) || misplaced(x_high, x_low, x_stride, 2)
-          || misplaced(y_high, y_low, y_stride, FloatBytes);
+      bad_format_q <= ggml_type >= $bits(formats_t) || !Formats[ggml_type[3:0]];
+      bad_address_q <= misplaced(JobWMatrix, 2) || misplaced(JobXMatrix, 2) || misplaced(JobYMatrix, FloatBytes);
     end
 
   always_ff @(posedge clk_i)
@@ -104,7 +94,7 @@ module q8mm_control
           run_o   <= runs;
         end
         Run:
-        if (read_error_i || write_error_i || regs_i.control.abort.value) begin
+        if (read_error_i || write_error_i || abort_i) begin
           error_o <= read_error_i ? q8mm_regs__error_e__read_error
               : write_error_i ? q8mm_regs__error_e__write_error : q8mm_regs__error_e__aborted;
           state_q <= Halt;

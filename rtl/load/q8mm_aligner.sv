@@ -69,13 +69,11 @@ module q8mm_aligner
     valid_o <= found;
     if (valid_i) begin
       automatic logic [8*BusBytes+KeptBits-1:0] window = {beat_i, kept_q};
-      for (int unsigned i = 0; i < Width; i++) begin
-        /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Width; i++)
         if (found[i]) begin
           block_o[i] <= window[WindowIndexWidth'({cursor[i].block_end, 4'b0})+:KeptBits];
           place_o[i] <= cursor[i].place;
         end
-      end
       arrival_o <= '{
           whole_rows: cursor[Width].place.row,
           blocks: run_q.blocks,
@@ -86,9 +84,9 @@ module q8mm_aligner
       cursor_q.block_end <= cursor[Width].block_end - position_t'(BeatHalves);
       cursor_q.place <= run_ends && run_q.last ? '0 : cursor[Width].place;
     end
-    if (run_ready_o) begin
+    if (run_ready_o) busy_q <= run_valid_i;
+    if (run_ready_o && run_valid_i) begin
       automatic position_t stride = (run_i.is_x ? position_t'(x_block_bytes_i) : position_t'(w_block_bytes_i)) >> 1;
-      busy_q <= run_valid_i;
       run_q <= run_i;
       stride_q <= stride;
       cursor_q.block_end <= position_t'(run_i.start >> 1) + stride;
@@ -96,7 +94,9 @@ module q8mm_aligner
     if (!rst_ni) begin
       busy_q <= 1'b0;
       valid_o <= '0;
+      block_o <= '{default: '0};
+      place_o <= '{default: '0};
       cursor_q.place <= '0;
-    end else if (valid_i) assert (busy_q) else $error("a beat came for no run");
+    end else if (valid_i && !busy_q) $error("a beat came for no run");
   end
 endmodule

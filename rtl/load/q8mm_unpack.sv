@@ -54,16 +54,16 @@ module q8mm_unpack
     automatic format_e format = arrival_i.is_x ? x_format_i : w_format_i;
     valid_o   <= rst_ni ? valid_i : '0;
     arrival_o <= arrival_i;
-    for (int unsigned i = 0; i < Width; i++) begin
-      /*verilator unroll_full*/
-      if (valid_i[i]) begin
-        place_o[i] <= place_i[i];
-        case (format)
-          Q8_0: block_o[i] <= {block_i[i][Top-1:BelowBytes], 16'b0, block_i[i][BelowBytes-16+:16]};
-          Q8_1: block_o[i] <= block_i[i];
-          default: block_o[i] <= unpack_nibbles(block_i[i], format);
-        endcase
-      end
+    if (!rst_ni) block_o <= '{default: '0};
+    else if (valid_i[0]) begin
+      place_o <= place_i;
+      for (int unsigned i = 0; i < Width; i++)
+        if (valid_i[i])
+          case (format)
+            Q8_0: block_o[i] <= {block_i[i][Top-1:BelowBytes], 16'b0, block_i[i][BelowBytes-16+:16]};
+            Q8_1: block_o[i] <= block_i[i];
+            default: block_o[i] <= unpack_nibbles(block_i[i], format);
+          endcase
     end
   end
 endmodule

@@ -95,11 +95,11 @@ extern "C" {
 #define Q8MM_REGS__SETTING_R_DESC_21D41CCC__VALUE_bw 32
 #define Q8MM_REGS__SETTING_R_DESC_21D41CCC__VALUE_reset 0x0
 
-// reg - q8mm_regs::format
-#define Q8MM_REGS__FORMAT__GGML_TYPE_bm 0xff
-#define Q8MM_REGS__FORMAT__GGML_TYPE_bp 0
-#define Q8MM_REGS__FORMAT__GGML_TYPE_bw 8
-#define Q8MM_REGS__FORMAT__GGML_TYPE_reset 0x8
+// reg - q8mm_regs::setting_r_desc_35d9d25b
+#define Q8MM_REGS__SETTING_R_DESC_35D9D25B__VALUE_bm 0xffffffff
+#define Q8MM_REGS__SETTING_R_DESC_35D9D25B__VALUE_bp 0
+#define Q8MM_REGS__SETTING_R_DESC_35D9D25B__VALUE_bw 32
+#define Q8MM_REGS__SETTING_R_DESC_35D9D25B__VALUE_reset 0x0
 
 // reg - q8mm_regs::setting_r_desc_863a6f66
 #define Q8MM_REGS__SETTING_R_DESC_863A6F66__VALUE_bm 0xffffffff
@@ -139,6 +139,17 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t addr_hi;
     uint32_t stride;
 } q8mm_regs__matrix_rf_desc_76a22be4_t;
+
+// regfile - q8mm_regs::job
+typedef struct __attribute__ ((__packed__)) {
+    uint32_t m;
+    uint32_t n;
+    uint32_t k;
+    uint32_t format;
+    q8mm_regs__matrix_rf_desc_e37c2229_t w_matrix;
+    q8mm_regs__matrix_rf_desc_7f37c7f1_t x_matrix;
+    q8mm_regs__matrix_rf_desc_76a22be4_t y_matrix;
+} q8mm_regs__job_t;
 
 // reg - q8mm_regs::counter_rf_desc_af3e42e8::lo
 #define Q8MM_REGS__COUNTER_RF_DESC_AF3E42E8__LO__VALUE_bm 0xffffffff
@@ -268,6 +279,18 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t hi;
 } q8mm_regs__counter_rf_desc_e1643c56_t;
 
+// regfile - q8mm_regs::counters
+typedef struct __attribute__ ((__packed__)) {
+    q8mm_regs__counter_rf_desc_af3e42e8_t cycles;
+    q8mm_regs__counter_rf_desc_cf3c59de_t compute_cycles;
+    q8mm_regs__counter_rf_desc_9e5df99d_t load_stalls;
+    q8mm_regs__counter_rf_desc_d60a5352_t store_stalls;
+    q8mm_regs__counter_rf_desc_0ffe08f1_t sum_stalls;
+    q8mm_regs__counter_rf_desc_c62c09d8_t idle_cycles;
+    q8mm_regs__counter_rf_desc_bb1b7aef_t read_beats;
+    q8mm_regs__counter_rf_desc_e1643c56_t write_beats;
+} q8mm_regs__counters_t;
+
 // addrmap - q8mm_regs
 typedef struct __attribute__ ((__packed__)) {
     uint32_t id;
@@ -279,25 +302,10 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t control;
     uint32_t status;
     uint32_t irq_enable;
-    uint8_t RESERVED_2c_3f[0x14];
-    uint32_t m;
-    uint32_t n;
-    uint32_t k;
-    uint32_t format;
-    q8mm_regs__matrix_rf_desc_e37c2229_t w_matrix;
-    uint8_t RESERVED_5c_5f[0x4];
-    q8mm_regs__matrix_rf_desc_7f37c7f1_t x_matrix;
-    uint8_t RESERVED_6c_6f[0x4];
-    q8mm_regs__matrix_rf_desc_76a22be4_t y_matrix;
-    uint8_t RESERVED_7c_ff[0x84];
-    q8mm_regs__counter_rf_desc_af3e42e8_t cycles;
-    q8mm_regs__counter_rf_desc_cf3c59de_t compute_cycles;
-    q8mm_regs__counter_rf_desc_9e5df99d_t load_stalls;
-    q8mm_regs__counter_rf_desc_d60a5352_t store_stalls;
-    q8mm_regs__counter_rf_desc_0ffe08f1_t sum_stalls;
-    q8mm_regs__counter_rf_desc_c62c09d8_t idle_cycles;
-    q8mm_regs__counter_rf_desc_bb1b7aef_t read_beats;
-    q8mm_regs__counter_rf_desc_e1643c56_t write_beats;
+    uint8_t RESERVED_2c_7f[0x54];
+    q8mm_regs__job_t job;
+    uint8_t RESERVED_b4_ff[0x4c];
+    q8mm_regs__counters_t counters;
 } q8mm_regs_t;
 
 

@@ -213,10 +213,12 @@ module q8mm_regs (
     end
 
     logic cpuif_req_masked;
+    logic external_pending;
 
     // Read & write latencies are balanced. Stalls not required
-    assign cpuif_req_stall_rd = '0;
-    assign cpuif_req_stall_wr = '0;
+    // except if external
+    assign cpuif_req_stall_rd = external_pending;
+    assign cpuif_req_stall_wr = external_pending;
     assign cpuif_req_masked = cpuif_req
                             & !(!cpuif_req_is_wr & cpuif_req_stall_rd)
                             & !(cpuif_req_is_wr & cpuif_req_stall_wr);
@@ -233,60 +235,13 @@ module q8mm_regs (
         logic control;
         logic status;
         logic irq_enable;
-        logic m;
-        logic n;
-        logic k;
-        logic format;
-        struct {
-            logic addr_lo;
-            logic addr_hi;
-            logic stride;
-        } w_matrix;
-        struct {
-            logic addr_lo;
-            logic addr_hi;
-            logic stride;
-        } x_matrix;
-        struct {
-            logic addr_lo;
-            logic addr_hi;
-            logic stride;
-        } y_matrix;
-        struct {
-            logic lo;
-            logic hi;
-        } cycles;
-        struct {
-            logic lo;
-            logic hi;
-        } compute_cycles;
-        struct {
-            logic lo;
-            logic hi;
-        } load_stalls;
-        struct {
-            logic lo;
-            logic hi;
-        } store_stalls;
-        struct {
-            logic lo;
-            logic hi;
-        } sum_stalls;
-        struct {
-            logic lo;
-            logic hi;
-        } idle_cycles;
-        struct {
-            logic lo;
-            logic hi;
-        } read_beats;
-        struct {
-            logic lo;
-            logic hi;
-        } write_beats;
+        logic job;
+        logic counters;
     } decoded_reg_strb_t;
     decoded_reg_strb_t decoded_reg_strb;
     logic decoded_err;
+    logic decoded_req_is_external;
+
     logic [8:0] decoded_addr;
     logic decoded_req;
     logic decoded_req_is_wr;
@@ -296,6 +251,8 @@ module q8mm_regs (
     always_comb begin
         automatic logic is_valid_addr;
         automatic logic is_valid_rw;
+        automatic logic is_external;
+        is_external = '0;
         is_valid_addr = '0;
         is_valid_rw = '1; // No valid RW check
         decoded_reg_strb.id = cpuif_req_masked & (cpuif_addr == 9'h0) & !cpuif_req_is_wr;
@@ -314,65 +271,32 @@ module q8mm_regs (
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h24);
         decoded_reg_strb.irq_enable = cpuif_req_masked & (cpuif_addr == 9'h28);
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h28);
-        decoded_reg_strb.m = cpuif_req_masked & (cpuif_addr == 9'h40);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h40);
-        decoded_reg_strb.n = cpuif_req_masked & (cpuif_addr == 9'h44);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h44);
-        decoded_reg_strb.k = cpuif_req_masked & (cpuif_addr == 9'h48);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h48);
-        decoded_reg_strb.format = cpuif_req_masked & (cpuif_addr == 9'h4c);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h4c);
-        decoded_reg_strb.w_matrix.addr_lo = cpuif_req_masked & (cpuif_addr == 9'h50);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h50);
-        decoded_reg_strb.w_matrix.addr_hi = cpuif_req_masked & (cpuif_addr == 9'h54);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h54);
-        decoded_reg_strb.w_matrix.stride = cpuif_req_masked & (cpuif_addr == 9'h58);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h58);
-        decoded_reg_strb.x_matrix.addr_lo = cpuif_req_masked & (cpuif_addr == 9'h60);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h60);
-        decoded_reg_strb.x_matrix.addr_hi = cpuif_req_masked & (cpuif_addr == 9'h64);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h64);
-        decoded_reg_strb.x_matrix.stride = cpuif_req_masked & (cpuif_addr == 9'h68);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h68);
-        decoded_reg_strb.y_matrix.addr_lo = cpuif_req_masked & (cpuif_addr == 9'h70);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h70);
-        decoded_reg_strb.y_matrix.addr_hi = cpuif_req_masked & (cpuif_addr == 9'h74);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h74);
-        decoded_reg_strb.y_matrix.stride = cpuif_req_masked & (cpuif_addr == 9'h78);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h78);
-        decoded_reg_strb.cycles.lo = cpuif_req_masked & (cpuif_addr == 9'h100) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h100);
-        decoded_reg_strb.cycles.hi = cpuif_req_masked & (cpuif_addr == 9'h104) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h104);
-        decoded_reg_strb.compute_cycles.lo = cpuif_req_masked & (cpuif_addr == 9'h108) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h108);
-        decoded_reg_strb.compute_cycles.hi = cpuif_req_masked & (cpuif_addr == 9'h10c) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h10c);
-        decoded_reg_strb.load_stalls.lo = cpuif_req_masked & (cpuif_addr == 9'h110) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h110);
-        decoded_reg_strb.load_stalls.hi = cpuif_req_masked & (cpuif_addr == 9'h114) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h114);
-        decoded_reg_strb.store_stalls.lo = cpuif_req_masked & (cpuif_addr == 9'h118) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h118);
-        decoded_reg_strb.store_stalls.hi = cpuif_req_masked & (cpuif_addr == 9'h11c) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h11c);
-        decoded_reg_strb.sum_stalls.lo = cpuif_req_masked & (cpuif_addr == 9'h120) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h120);
-        decoded_reg_strb.sum_stalls.hi = cpuif_req_masked & (cpuif_addr == 9'h124) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h124);
-        decoded_reg_strb.idle_cycles.lo = cpuif_req_masked & (cpuif_addr == 9'h128) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h128);
-        decoded_reg_strb.idle_cycles.hi = cpuif_req_masked & (cpuif_addr == 9'h12c) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h12c);
-        decoded_reg_strb.read_beats.lo = cpuif_req_masked & (cpuif_addr == 9'h130) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h130);
-        decoded_reg_strb.read_beats.hi = cpuif_req_masked & (cpuif_addr == 9'h134) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h134);
-        decoded_reg_strb.write_beats.lo = cpuif_req_masked & (cpuif_addr == 9'h138) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h138);
-        decoded_reg_strb.write_beats.hi = cpuif_req_masked & (cpuif_addr == 9'h13c) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h13c);
+        decoded_reg_strb.job = cpuif_req_masked & (cpuif_addr >= 9'h80) & (cpuif_addr <= 9'h80 + 9'h33);
+        is_external |= cpuif_req_masked & (cpuif_addr >= 9'h80) & (cpuif_addr <= 9'h80 + 9'h33);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 9'h80) & (cpuif_addr <= 9'h80 + 9'h33);
+        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 9'h80) & (cpuif_addr <= 9'h80 + 9'h33);
+        decoded_reg_strb.counters = cpuif_req_masked & (cpuif_addr >= 9'h100) & (cpuif_addr <= 9'h100 + 9'h3f);
+        is_external |= cpuif_req_masked & (cpuif_addr >= 9'h100) & (cpuif_addr <= 9'h100 + 9'h3f);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 9'h100) & (cpuif_addr <= 9'h100 + 9'h3f);
+        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 9'h100) & (cpuif_addr <= 9'h100 + 9'h3f);
         decoded_err = ~is_valid_addr & decoded_req;
+        decoded_req_is_external = is_external;
+    end
+    logic external_wr_ack;
+    logic external_rd_ack;
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            external_pending <= '0;
+        end else begin
+            if(decoded_req_is_external & ~external_wr_ack & ~external_rd_ack) external_pending <= '1;
+            else if(external_wr_ack | external_rd_ack) external_pending <= '0;
+            `ifndef SYNTHESIS
+                assert_bad_ext_wr_ack: assert(!external_wr_ack || (external_pending | decoded_req_is_external))
+                    else $error("An external wr_ack strobe was asserted when no external request was active");
+                assert_bad_ext_rd_ack: assert(!external_rd_ack || (external_pending | decoded_req_is_external))
+                    else $error("An external rd_ack strobe was asserted when no external request was active");
+            `endif
+        end
     end
 
     // Pass down signals to next stage
@@ -408,90 +332,6 @@ module q8mm_regs (
                 logic load_next;
             } done;
         } irq_enable;
-        struct {
-            struct {
-                logic [31:0] next;
-                logic load_next;
-            } value;
-        } m;
-        struct {
-            struct {
-                logic [31:0] next;
-                logic load_next;
-            } value;
-        } n;
-        struct {
-            struct {
-                logic [31:0] next;
-                logic load_next;
-            } value;
-        } k;
-        struct {
-            struct {
-                logic [7:0] next;
-                logic load_next;
-            } ggml_type;
-        } format;
-        struct {
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } addr_lo;
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } addr_hi;
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } stride;
-        } w_matrix;
-        struct {
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } addr_lo;
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } addr_hi;
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } stride;
-        } x_matrix;
-        struct {
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } addr_lo;
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } addr_hi;
-            struct {
-                struct {
-                    logic [31:0] next;
-                    logic load_next;
-                } value;
-            } stride;
-        } y_matrix;
     } field_combo_t;
     field_combo_t field_combo;
 
@@ -514,77 +354,6 @@ module q8mm_regs (
                 logic value;
             } done;
         } irq_enable;
-        struct {
-            struct {
-                logic [31:0] value;
-            } value;
-        } m;
-        struct {
-            struct {
-                logic [31:0] value;
-            } value;
-        } n;
-        struct {
-            struct {
-                logic [31:0] value;
-            } value;
-        } k;
-        struct {
-            struct {
-                logic [7:0] value;
-            } ggml_type;
-        } format;
-        struct {
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } addr_lo;
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } addr_hi;
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } stride;
-        } w_matrix;
-        struct {
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } addr_lo;
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } addr_hi;
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } stride;
-        } x_matrix;
-        struct {
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } addr_lo;
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } addr_hi;
-            struct {
-                struct {
-                    logic [31:0] value;
-                } value;
-            } stride;
-        } y_matrix;
     } field_storage_t;
     field_storage_t field_storage;
 
@@ -692,319 +461,60 @@ module q8mm_regs (
         end
     end
     assign hwif_out.irq_enable.done.value = field_storage.irq_enable.done.value;
-    // Field: q8mm_regs.m.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.m.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.m && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.m.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.m.value.next = next_c;
-        field_combo.m.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.m.value.value <= 32'h0;
-        end else begin
-            if(field_combo.m.value.load_next) begin
-                field_storage.m.value.value <= field_combo.m.value.next;
-            end
-        end
-    end
-    assign hwif_out.m.value.value = field_storage.m.value.value;
-    // Field: q8mm_regs.n.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.n.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.n && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.n.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.n.value.next = next_c;
-        field_combo.n.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.n.value.value <= 32'h0;
-        end else begin
-            if(field_combo.n.value.load_next) begin
-                field_storage.n.value.value <= field_combo.n.value.next;
-            end
-        end
-    end
-    assign hwif_out.n.value.value = field_storage.n.value.value;
-    // Field: q8mm_regs.k.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.k.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.k && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.k.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.k.value.next = next_c;
-        field_combo.k.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.k.value.value <= 32'h0;
-        end else begin
-            if(field_combo.k.value.load_next) begin
-                field_storage.k.value.value <= field_combo.k.value.next;
-            end
-        end
-    end
-    assign hwif_out.k.value.value = field_storage.k.value.value;
-    // Field: q8mm_regs.format.ggml_type
-    always_comb begin
-        automatic logic [7:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.format.ggml_type.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.format && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.format.ggml_type.value & ~decoded_wr_biten[7:0]) | (decoded_wr_data[7:0] & decoded_wr_biten[7:0]);
-            load_next_c = '1;
-        end
-        field_combo.format.ggml_type.next = next_c;
-        field_combo.format.ggml_type.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.format.ggml_type.value <= 8'h8;
-        end else begin
-            if(field_combo.format.ggml_type.load_next) begin
-                field_storage.format.ggml_type.value <= field_combo.format.ggml_type.next;
-            end
-        end
-    end
-    assign hwif_out.format.ggml_type.value = field_storage.format.ggml_type.value;
-    // Field: q8mm_regs.w_matrix.addr_lo.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.w_matrix.addr_lo.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.w_matrix.addr_lo && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.w_matrix.addr_lo.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.w_matrix.addr_lo.value.next = next_c;
-        field_combo.w_matrix.addr_lo.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.w_matrix.addr_lo.value.value <= 32'h0;
-        end else begin
-            if(field_combo.w_matrix.addr_lo.value.load_next) begin
-                field_storage.w_matrix.addr_lo.value.value <= field_combo.w_matrix.addr_lo.value.next;
-            end
-        end
-    end
-    assign hwif_out.w_matrix.addr_lo.value.value = field_storage.w_matrix.addr_lo.value.value;
-    // Field: q8mm_regs.w_matrix.addr_hi.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.w_matrix.addr_hi.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.w_matrix.addr_hi && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.w_matrix.addr_hi.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.w_matrix.addr_hi.value.next = next_c;
-        field_combo.w_matrix.addr_hi.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.w_matrix.addr_hi.value.value <= 32'h0;
-        end else begin
-            if(field_combo.w_matrix.addr_hi.value.load_next) begin
-                field_storage.w_matrix.addr_hi.value.value <= field_combo.w_matrix.addr_hi.value.next;
-            end
-        end
-    end
-    assign hwif_out.w_matrix.addr_hi.value.value = field_storage.w_matrix.addr_hi.value.value;
-    // Field: q8mm_regs.w_matrix.stride.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.w_matrix.stride.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.w_matrix.stride && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.w_matrix.stride.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.w_matrix.stride.value.next = next_c;
-        field_combo.w_matrix.stride.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.w_matrix.stride.value.value <= 32'h0;
-        end else begin
-            if(field_combo.w_matrix.stride.value.load_next) begin
-                field_storage.w_matrix.stride.value.value <= field_combo.w_matrix.stride.value.next;
-            end
-        end
-    end
-    assign hwif_out.w_matrix.stride.value.value = field_storage.w_matrix.stride.value.value;
-    // Field: q8mm_regs.x_matrix.addr_lo.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.x_matrix.addr_lo.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.x_matrix.addr_lo && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.x_matrix.addr_lo.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.x_matrix.addr_lo.value.next = next_c;
-        field_combo.x_matrix.addr_lo.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.x_matrix.addr_lo.value.value <= 32'h0;
-        end else begin
-            if(field_combo.x_matrix.addr_lo.value.load_next) begin
-                field_storage.x_matrix.addr_lo.value.value <= field_combo.x_matrix.addr_lo.value.next;
-            end
-        end
-    end
-    assign hwif_out.x_matrix.addr_lo.value.value = field_storage.x_matrix.addr_lo.value.value;
-    // Field: q8mm_regs.x_matrix.addr_hi.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.x_matrix.addr_hi.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.x_matrix.addr_hi && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.x_matrix.addr_hi.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.x_matrix.addr_hi.value.next = next_c;
-        field_combo.x_matrix.addr_hi.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.x_matrix.addr_hi.value.value <= 32'h0;
-        end else begin
-            if(field_combo.x_matrix.addr_hi.value.load_next) begin
-                field_storage.x_matrix.addr_hi.value.value <= field_combo.x_matrix.addr_hi.value.next;
-            end
-        end
-    end
-    assign hwif_out.x_matrix.addr_hi.value.value = field_storage.x_matrix.addr_hi.value.value;
-    // Field: q8mm_regs.x_matrix.stride.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.x_matrix.stride.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.x_matrix.stride && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.x_matrix.stride.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.x_matrix.stride.value.next = next_c;
-        field_combo.x_matrix.stride.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.x_matrix.stride.value.value <= 32'h0;
-        end else begin
-            if(field_combo.x_matrix.stride.value.load_next) begin
-                field_storage.x_matrix.stride.value.value <= field_combo.x_matrix.stride.value.next;
-            end
-        end
-    end
-    assign hwif_out.x_matrix.stride.value.value = field_storage.x_matrix.stride.value.value;
-    // Field: q8mm_regs.y_matrix.addr_lo.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.y_matrix.addr_lo.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.y_matrix.addr_lo && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.y_matrix.addr_lo.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.y_matrix.addr_lo.value.next = next_c;
-        field_combo.y_matrix.addr_lo.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.y_matrix.addr_lo.value.value <= 32'h0;
-        end else begin
-            if(field_combo.y_matrix.addr_lo.value.load_next) begin
-                field_storage.y_matrix.addr_lo.value.value <= field_combo.y_matrix.addr_lo.value.next;
-            end
-        end
-    end
-    assign hwif_out.y_matrix.addr_lo.value.value = field_storage.y_matrix.addr_lo.value.value;
-    // Field: q8mm_regs.y_matrix.addr_hi.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.y_matrix.addr_hi.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.y_matrix.addr_hi && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.y_matrix.addr_hi.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.y_matrix.addr_hi.value.next = next_c;
-        field_combo.y_matrix.addr_hi.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.y_matrix.addr_hi.value.value <= 32'h0;
-        end else begin
-            if(field_combo.y_matrix.addr_hi.value.load_next) begin
-                field_storage.y_matrix.addr_hi.value.value <= field_combo.y_matrix.addr_hi.value.next;
-            end
-        end
-    end
-    assign hwif_out.y_matrix.addr_hi.value.value = field_storage.y_matrix.addr_hi.value.value;
-    // Field: q8mm_regs.y_matrix.stride.value
-    always_comb begin
-        automatic logic [31:0] next_c;
-        automatic logic load_next_c;
-        next_c = field_storage.y_matrix.stride.value.value;
-        load_next_c = '0;
-        if(decoded_reg_strb.y_matrix.stride && decoded_req_is_wr) begin // SW write
-            next_c = (field_storage.y_matrix.stride.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
-            load_next_c = '1;
-        end
-        field_combo.y_matrix.stride.value.next = next_c;
-        field_combo.y_matrix.stride.value.load_next = load_next_c;
-    end
-    always_ff @(posedge clk) begin
-        if(~rst_n) begin
-            field_storage.y_matrix.stride.value.value <= 32'h0;
-        end else begin
-            if(field_combo.y_matrix.stride.value.load_next) begin
-                field_storage.y_matrix.stride.value.value <= field_combo.y_matrix.stride.value.next;
-            end
-        end
-    end
-    assign hwif_out.y_matrix.stride.value.value = field_storage.y_matrix.stride.value.value;
+    // External region: q8mm_regs.job
+    assign hwif_out.job.req = decoded_reg_strb.job;
+    assign hwif_out.job.addr = decoded_addr[5:0];
+    assign hwif_out.job.req_is_wr = decoded_req_is_wr;
+    assign hwif_out.job.wr_data = decoded_wr_data;
+    assign hwif_out.job.wr_biten = decoded_wr_biten;
+    // External region: q8mm_regs.counters
+    assign hwif_out.counters.req = decoded_reg_strb.counters;
+    assign hwif_out.counters.addr = decoded_addr[5:0];
+    assign hwif_out.counters.req_is_wr = decoded_req_is_wr;
+    assign hwif_out.counters.wr_data = decoded_wr_data;
+    assign hwif_out.counters.wr_biten = decoded_wr_biten;
 
     //--------------------------------------------------------------------------
     // Write response
     //--------------------------------------------------------------------------
-    assign cpuif_wr_ack = decoded_req & decoded_req_is_wr;
+    always_comb begin
+        automatic logic wr_ack;
+        wr_ack = '0;
+        wr_ack |= hwif_in.job.wr_ack;
+        wr_ack |= hwif_in.counters.wr_ack;
+        external_wr_ack = wr_ack;
+    end
+    assign cpuif_wr_ack = external_wr_ack | (decoded_req & decoded_req_is_wr & ~decoded_req_is_external);
     // Writes are always granted with no error response
     assign cpuif_wr_err = decoded_err;
 
     //--------------------------------------------------------------------------
     // Readback
     //--------------------------------------------------------------------------
+    logic readback_external_rd_ack_c;
+    always_comb begin
+        automatic logic rd_ack;
+        rd_ack = '0;
+        rd_ack |= hwif_in.job.rd_ack;
+        rd_ack |= hwif_in.counters.rd_ack;
+        readback_external_rd_ack_c = rd_ack;
+    end
+
+    logic readback_external_rd_ack;
+
+    assign readback_external_rd_ack = readback_external_rd_ack_c;
 
     logic [8:0] rd_mux_addr;
-    assign rd_mux_addr = decoded_addr;
+    logic [8:0] pending_rd_addr;
+    // Hold read mux address to guarantee it is stable throughout any external accesses
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            pending_rd_addr <= '0;
+        end else begin
+            if(decoded_req) pending_rd_addr <= decoded_addr;
+        end
+    end
+    assign rd_mux_addr = decoded_req ? decoded_addr : pending_rd_addr;
 
     logic readback_err;
     logic readback_done;
@@ -1039,99 +549,19 @@ module q8mm_regs (
         if(rd_mux_addr == 9'h28) begin
             readback_data_var[0] = field_storage.irq_enable.done.value;
         end
-        if(rd_mux_addr == 9'h40) begin
-            readback_data_var[31:0] = field_storage.m.value.value;
+        if((rd_mux_addr >= 9'h80) && (rd_mux_addr <= 9'h80 + 9'h33)) begin
+            readback_data_var = hwif_in.job.rd_data;
         end
-        if(rd_mux_addr == 9'h44) begin
-            readback_data_var[31:0] = field_storage.n.value.value;
-        end
-        if(rd_mux_addr == 9'h48) begin
-            readback_data_var[31:0] = field_storage.k.value.value;
-        end
-        if(rd_mux_addr == 9'h4c) begin
-            readback_data_var[7:0] = field_storage.format.ggml_type.value;
-        end
-        if(rd_mux_addr == 9'h50) begin
-            readback_data_var[31:0] = field_storage.w_matrix.addr_lo.value.value;
-        end
-        if(rd_mux_addr == 9'h54) begin
-            readback_data_var[31:0] = field_storage.w_matrix.addr_hi.value.value;
-        end
-        if(rd_mux_addr == 9'h58) begin
-            readback_data_var[31:0] = field_storage.w_matrix.stride.value.value;
-        end
-        if(rd_mux_addr == 9'h60) begin
-            readback_data_var[31:0] = field_storage.x_matrix.addr_lo.value.value;
-        end
-        if(rd_mux_addr == 9'h64) begin
-            readback_data_var[31:0] = field_storage.x_matrix.addr_hi.value.value;
-        end
-        if(rd_mux_addr == 9'h68) begin
-            readback_data_var[31:0] = field_storage.x_matrix.stride.value.value;
-        end
-        if(rd_mux_addr == 9'h70) begin
-            readback_data_var[31:0] = field_storage.y_matrix.addr_lo.value.value;
-        end
-        if(rd_mux_addr == 9'h74) begin
-            readback_data_var[31:0] = field_storage.y_matrix.addr_hi.value.value;
-        end
-        if(rd_mux_addr == 9'h78) begin
-            readback_data_var[31:0] = field_storage.y_matrix.stride.value.value;
-        end
-        if(rd_mux_addr == 9'h100) begin
-            readback_data_var[31:0] = hwif_in.cycles.lo.value.next;
-        end
-        if(rd_mux_addr == 9'h104) begin
-            readback_data_var[15:0] = hwif_in.cycles.hi.value.next;
-        end
-        if(rd_mux_addr == 9'h108) begin
-            readback_data_var[31:0] = hwif_in.compute_cycles.lo.value.next;
-        end
-        if(rd_mux_addr == 9'h10c) begin
-            readback_data_var[15:0] = hwif_in.compute_cycles.hi.value.next;
-        end
-        if(rd_mux_addr == 9'h110) begin
-            readback_data_var[31:0] = hwif_in.load_stalls.lo.value.next;
-        end
-        if(rd_mux_addr == 9'h114) begin
-            readback_data_var[15:0] = hwif_in.load_stalls.hi.value.next;
-        end
-        if(rd_mux_addr == 9'h118) begin
-            readback_data_var[31:0] = hwif_in.store_stalls.lo.value.next;
-        end
-        if(rd_mux_addr == 9'h11c) begin
-            readback_data_var[15:0] = hwif_in.store_stalls.hi.value.next;
-        end
-        if(rd_mux_addr == 9'h120) begin
-            readback_data_var[31:0] = hwif_in.sum_stalls.lo.value.next;
-        end
-        if(rd_mux_addr == 9'h124) begin
-            readback_data_var[15:0] = hwif_in.sum_stalls.hi.value.next;
-        end
-        if(rd_mux_addr == 9'h128) begin
-            readback_data_var[31:0] = hwif_in.idle_cycles.lo.value.next;
-        end
-        if(rd_mux_addr == 9'h12c) begin
-            readback_data_var[15:0] = hwif_in.idle_cycles.hi.value.next;
-        end
-        if(rd_mux_addr == 9'h130) begin
-            readback_data_var[31:0] = hwif_in.read_beats.lo.value.next;
-        end
-        if(rd_mux_addr == 9'h134) begin
-            readback_data_var[15:0] = hwif_in.read_beats.hi.value.next;
-        end
-        if(rd_mux_addr == 9'h138) begin
-            readback_data_var[31:0] = hwif_in.write_beats.lo.value.next;
-        end
-        if(rd_mux_addr == 9'h13c) begin
-            readback_data_var[15:0] = hwif_in.write_beats.hi.value.next;
+        if((rd_mux_addr >= 9'h100) && (rd_mux_addr <= 9'h100 + 9'h3f)) begin
+            readback_data_var = hwif_in.counters.rd_data;
         end
         readback_data = readback_data_var;
-        readback_done = decoded_req & ~decoded_req_is_wr;
+        readback_done = decoded_req & ~decoded_req_is_wr & ~decoded_req_is_external;
         readback_err = decoded_err;
     end
 
-    assign cpuif_rd_ack = readback_done;
+    assign external_rd_ack = readback_external_rd_ack;
+    assign cpuif_rd_ack = readback_done | readback_external_rd_ack;
     assign cpuif_rd_data = readback_data;
     assign cpuif_rd_err = readback_err;
 endmodule

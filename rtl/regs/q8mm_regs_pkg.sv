@@ -71,130 +71,24 @@ package q8mm_regs_pkg;
     } q8mm_regs__status__in_t;
 
     typedef struct {
-        logic [31:0] next;
-    } q8mm_regs__report_f_w32__in_t;
+        logic rd_ack;
+        logic [31:0] rd_data;
+        logic wr_ack;
+    } q8mm_regs__job__external__in_t;
 
     typedef struct {
-        q8mm_regs__report_f_w32__in_t value;
-    } q8mm_regs__counter_rf_desc_af3e42e8__lo__in_t;
-
-    typedef struct {
-        logic [15:0] next;
-    } q8mm_regs__report_f_w16__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w16__in_t value;
-    } q8mm_regs__counter_rf_desc_af3e42e8__hi__in_t;
-
-    typedef struct {
-        q8mm_regs__counter_rf_desc_af3e42e8__lo__in_t lo;
-        q8mm_regs__counter_rf_desc_af3e42e8__hi__in_t hi;
-    } q8mm_regs__counter_rf_desc_af3e42e8__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w32__in_t value;
-    } q8mm_regs__counter_rf_desc_cf3c59de__lo__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w16__in_t value;
-    } q8mm_regs__counter_rf_desc_cf3c59de__hi__in_t;
-
-    typedef struct {
-        q8mm_regs__counter_rf_desc_cf3c59de__lo__in_t lo;
-        q8mm_regs__counter_rf_desc_cf3c59de__hi__in_t hi;
-    } q8mm_regs__counter_rf_desc_cf3c59de__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w32__in_t value;
-    } q8mm_regs__counter_rf_desc_9e5df99d__lo__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w16__in_t value;
-    } q8mm_regs__counter_rf_desc_9e5df99d__hi__in_t;
-
-    typedef struct {
-        q8mm_regs__counter_rf_desc_9e5df99d__lo__in_t lo;
-        q8mm_regs__counter_rf_desc_9e5df99d__hi__in_t hi;
-    } q8mm_regs__counter_rf_desc_9e5df99d__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w32__in_t value;
-    } q8mm_regs__counter_rf_desc_d60a5352__lo__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w16__in_t value;
-    } q8mm_regs__counter_rf_desc_d60a5352__hi__in_t;
-
-    typedef struct {
-        q8mm_regs__counter_rf_desc_d60a5352__lo__in_t lo;
-        q8mm_regs__counter_rf_desc_d60a5352__hi__in_t hi;
-    } q8mm_regs__counter_rf_desc_d60a5352__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w32__in_t value;
-    } q8mm_regs__counter_rf_desc_0ffe08f1__lo__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w16__in_t value;
-    } q8mm_regs__counter_rf_desc_0ffe08f1__hi__in_t;
-
-    typedef struct {
-        q8mm_regs__counter_rf_desc_0ffe08f1__lo__in_t lo;
-        q8mm_regs__counter_rf_desc_0ffe08f1__hi__in_t hi;
-    } q8mm_regs__counter_rf_desc_0ffe08f1__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w32__in_t value;
-    } q8mm_regs__counter_rf_desc_c62c09d8__lo__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w16__in_t value;
-    } q8mm_regs__counter_rf_desc_c62c09d8__hi__in_t;
-
-    typedef struct {
-        q8mm_regs__counter_rf_desc_c62c09d8__lo__in_t lo;
-        q8mm_regs__counter_rf_desc_c62c09d8__hi__in_t hi;
-    } q8mm_regs__counter_rf_desc_c62c09d8__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w32__in_t value;
-    } q8mm_regs__counter_rf_desc_bb1b7aef__lo__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w16__in_t value;
-    } q8mm_regs__counter_rf_desc_bb1b7aef__hi__in_t;
-
-    typedef struct {
-        q8mm_regs__counter_rf_desc_bb1b7aef__lo__in_t lo;
-        q8mm_regs__counter_rf_desc_bb1b7aef__hi__in_t hi;
-    } q8mm_regs__counter_rf_desc_bb1b7aef__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w32__in_t value;
-    } q8mm_regs__counter_rf_desc_e1643c56__lo__in_t;
-
-    typedef struct {
-        q8mm_regs__report_f_w16__in_t value;
-    } q8mm_regs__counter_rf_desc_e1643c56__hi__in_t;
-
-    typedef struct {
-        q8mm_regs__counter_rf_desc_e1643c56__lo__in_t lo;
-        q8mm_regs__counter_rf_desc_e1643c56__hi__in_t hi;
-    } q8mm_regs__counter_rf_desc_e1643c56__in_t;
+        logic rd_ack;
+        logic [31:0] rd_data;
+        logic wr_ack;
+    } q8mm_regs__counters__external__in_t;
 
     typedef struct {
         q8mm_regs__geometry__in_t geometry;
         q8mm_regs__tiling__in_t tiling;
         q8mm_regs__capability__in_t capability;
         q8mm_regs__status__in_t status;
-        q8mm_regs__counter_rf_desc_af3e42e8__in_t cycles;
-        q8mm_regs__counter_rf_desc_cf3c59de__in_t compute_cycles;
-        q8mm_regs__counter_rf_desc_9e5df99d__in_t load_stalls;
-        q8mm_regs__counter_rf_desc_d60a5352__in_t store_stalls;
-        q8mm_regs__counter_rf_desc_0ffe08f1__in_t sum_stalls;
-        q8mm_regs__counter_rf_desc_c62c09d8__in_t idle_cycles;
-        q8mm_regs__counter_rf_desc_bb1b7aef__in_t read_beats;
-        q8mm_regs__counter_rf_desc_e1643c56__in_t write_beats;
+        q8mm_regs__job__external__in_t job;
+        q8mm_regs__counters__external__in_t counters;
     } q8mm_regs__in_t;
 
     typedef struct {
@@ -227,70 +121,27 @@ package q8mm_regs_pkg;
     } q8mm_regs__irq_enable__out_t;
 
     typedef struct {
-        logic [31:0] value;
-    } q8mm_regs__setting_f_w32__out_t;
+        logic req;
+        logic [5:0] addr;
+        logic req_is_wr;
+        logic [31:0] wr_data;
+        logic [31:0] wr_biten;
+    } q8mm_regs__job__external__out_t;
 
     typedef struct {
-        q8mm_regs__setting_f_w32__out_t value;
-    } q8mm_regs__setting_r_desc_925e771d__out_t;
-
-    typedef struct {
-        q8mm_regs__setting_f_w32__out_t value;
-    } q8mm_regs__setting_r_desc_6c31095f__out_t;
-
-    typedef struct {
-        q8mm_regs__setting_f_w32__out_t value;
-    } q8mm_regs__setting_r_desc_21d41ccc__out_t;
-
-    typedef struct {
-        logic [7:0] value;
-    } q8mm_regs__format__ggml_type__out_t;
-
-    typedef struct {
-        q8mm_regs__format__ggml_type__out_t ggml_type;
-    } q8mm_regs__format__out_t;
-
-    typedef struct {
-        q8mm_regs__setting_f_w32__out_t value;
-    } q8mm_regs__setting_r_desc_863a6f66__out_t;
-
-    typedef struct {
-        q8mm_regs__setting_f_w32__out_t value;
-    } q8mm_regs__setting_r_desc_8aa77a7a__out_t;
-
-    typedef struct {
-        q8mm_regs__setting_f_w32__out_t value;
-    } q8mm_regs__setting_r_desc_fee99ba5__out_t;
-
-    typedef struct {
-        q8mm_regs__setting_r_desc_863a6f66__out_t addr_lo;
-        q8mm_regs__setting_r_desc_8aa77a7a__out_t addr_hi;
-        q8mm_regs__setting_r_desc_fee99ba5__out_t stride;
-    } q8mm_regs__matrix_rf_desc_e37c2229__out_t;
-
-    typedef struct {
-        q8mm_regs__setting_r_desc_863a6f66__out_t addr_lo;
-        q8mm_regs__setting_r_desc_8aa77a7a__out_t addr_hi;
-        q8mm_regs__setting_r_desc_fee99ba5__out_t stride;
-    } q8mm_regs__matrix_rf_desc_7f37c7f1__out_t;
-
-    typedef struct {
-        q8mm_regs__setting_r_desc_863a6f66__out_t addr_lo;
-        q8mm_regs__setting_r_desc_8aa77a7a__out_t addr_hi;
-        q8mm_regs__setting_r_desc_fee99ba5__out_t stride;
-    } q8mm_regs__matrix_rf_desc_76a22be4__out_t;
+        logic req;
+        logic [5:0] addr;
+        logic req_is_wr;
+        logic [31:0] wr_data;
+        logic [31:0] wr_biten;
+    } q8mm_regs__counters__external__out_t;
 
     typedef struct {
         q8mm_regs__control__out_t control;
         q8mm_regs__status__out_t status;
         q8mm_regs__irq_enable__out_t irq_enable;
-        q8mm_regs__setting_r_desc_925e771d__out_t m;
-        q8mm_regs__setting_r_desc_6c31095f__out_t n;
-        q8mm_regs__setting_r_desc_21d41ccc__out_t k;
-        q8mm_regs__format__out_t format;
-        q8mm_regs__matrix_rf_desc_e37c2229__out_t w_matrix;
-        q8mm_regs__matrix_rf_desc_7f37c7f1__out_t x_matrix;
-        q8mm_regs__matrix_rf_desc_76a22be4__out_t y_matrix;
+        q8mm_regs__job__external__out_t job;
+        q8mm_regs__counters__external__out_t counters;
     } q8mm_regs__out_t;
 
     typedef enum logic [2:0] {

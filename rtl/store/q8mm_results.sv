@@ -32,7 +32,6 @@ module q8mm_results
 
   typedef logic [$clog2(Slots)-1:0] slot_t;
   typedef logic [$clog2(Slots*SlotLines)-1:0] index_t;
-  typedef logic [Rows-1:0][31:0] sums_t;
 
   function automatic index_t index_of(slot_t slot, logic [4:0] row);
     return index_t'(32'(slot) * SlotLines + 32'(row) / LineFloats);
@@ -55,21 +54,15 @@ module q8mm_results
   );
 
   // Small enough for distributed RAM, which is read in the same cycle.
-  sums_t ram[Cols][Banks][Slots*SlotLines];
+  word_t ram[Banks][Slots*SlotLines][Cols][Rows];
 
   always_ff @(posedge clk_i)
-    if (valid_i && step_i.finish)
-      for (int unsigned c = 0; c < Cols; c++) begin
-        automatic sums_t sums;
-        /*verilator unroll_full*/
-        for (int unsigned r = 0; r < Rows; r++) sums[r] = sum_i[c][r];
-        ram[c][32'(step_i.row)/Rows%Banks][index_of(fill_slot, step_i.row)] <= sums;
+    if (valid_i && step_i.finish) ram[32'(step_i.row)/Rows%Banks][index_of(fill_slot, step_i.row)] <= sum_i;
+
+  always_ff @(posedge clk_i)
+    if (read_i)
+      for (int unsigned i = 0; i < BeatFloats; i++) begin
+        automatic int unsigned float = 32'(row_i) % LineFloats / BeatFloats * BeatFloats + i;
+        beat_o[32*i+:32] <= ram[float/Rows][index_of(read_slot, row_i)][32'(col_i)%Cols][float%Rows];
       end
-
-  always_ff @(posedge clk_i)
-    if (read_i) begin : read
-      automatic logic [Banks-1:0][32*Rows-1:0] line;
-      for (int unsigned b = 0; b < Banks; b++) line[b] = ram[32'(col_i)%Cols][b][index_of(read_slot, row_i)];
-      beat_o <= (8 * BusBytes)'(line >> 32'(row_i) % LineFloats / BeatFloats * (8 * BusBytes));
-    end
 endmodule

@@ -99,7 +99,7 @@ class Device:
             return self._run(job, shape, advance)
 
     def submit(self, w: QTensor, x: QTensor | ArrayLike, *, advance: Advance | None = None) -> Future[Result]:
-        """Like `run`, but in the background. Bad arguments raise at once, and a float `x` is free to change."""
+        """Like `run`, but in the background. Bad arguments raise at once; a float `x` may then change."""
         job, shape = self._accept(w, x)
         return self._own_pool().requests.submit(self._run, job, shape, advance)
 

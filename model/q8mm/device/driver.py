@@ -125,7 +125,7 @@ class Driver:
     def start(self, descriptor: Descriptor) -> None:
         for name in "mnk":
             self.write(_REGISTERS[name], value=getattr(descriptor, name))
-        self.write(regmap.FORMAT, ggml_type=descriptor.ggml_type)
+        self.write(regmap.FORMAT, value=descriptor.ggml_type)
         for name in "wxy":
             matrix = getattr(descriptor, name)
             self.write(_REGISTERS[f"{name}_matrix_addr_lo"], value=matrix.address % _WORD)

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from q8mm.device.driver import Driver
 
@@ -22,10 +22,10 @@ class CorePool:
     @contextmanager
     def borrow(self) -> Iterator[Driver]:
         with self._places:
-            try:
+            core = None
+            with suppress(IndexError):
                 core = self._idle.pop()
-            except IndexError:
-                core = self._open_core()
+            core = core or self._open_core()
             try:
                 yield core
             finally:

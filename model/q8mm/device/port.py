@@ -1,4 +1,4 @@
-"""All that the driver needs of the hardware. The fast simulator and the cocotb bench are ports; a board can be."""
+"""All that the driver needs of the hardware. The simulator and the cocotb bench are ports; a board can be."""
 
 from typing import Protocol
 

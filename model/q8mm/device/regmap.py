@@ -51,67 +51,67 @@ IRQ_ENABLE = Register(
 )
 M = Register(
     "m",
-    0x040,
+    0x080,
     Field("value", 0, 32, "rw", 0),
 )
 N = Register(
     "n",
-    0x044,
+    0x084,
     Field("value", 0, 32, "rw", 0),
 )
 K = Register(
     "k",
-    0x048,
+    0x088,
     Field("value", 0, 32, "rw", 0),
 )
 FORMAT = Register(
     "format",
-    0x04C,
-    Field("ggml_type", 0, 8, "rw", 8),
+    0x08C,
+    Field("value", 0, 32, "rw", 0),
 )
 W_MATRIX_ADDR_LO = Register(
     "w_matrix_addr_lo",
-    0x050,
+    0x090,
     Field("value", 0, 32, "rw", 0),
 )
 W_MATRIX_ADDR_HI = Register(
     "w_matrix_addr_hi",
-    0x054,
+    0x094,
     Field("value", 0, 32, "rw", 0),
 )
 W_MATRIX_STRIDE = Register(
     "w_matrix_stride",
-    0x058,
+    0x098,
     Field("value", 0, 32, "rw", 0),
 )
 X_MATRIX_ADDR_LO = Register(
     "x_matrix_addr_lo",
-    0x060,
+    0x09C,
     Field("value", 0, 32, "rw", 0),
 )
 X_MATRIX_ADDR_HI = Register(
     "x_matrix_addr_hi",
-    0x064,
+    0x0A0,
     Field("value", 0, 32, "rw", 0),
 )
 X_MATRIX_STRIDE = Register(
     "x_matrix_stride",
-    0x068,
+    0x0A4,
     Field("value", 0, 32, "rw", 0),
 )
 Y_MATRIX_ADDR_LO = Register(
     "y_matrix_addr_lo",
-    0x070,
+    0x0A8,
     Field("value", 0, 32, "rw", 0),
 )
 Y_MATRIX_ADDR_HI = Register(
     "y_matrix_addr_hi",
-    0x074,
+    0x0AC,
     Field("value", 0, 32, "rw", 0),
 )
 Y_MATRIX_STRIDE = Register(
     "y_matrix_stride",
-    0x078,
+    0x0B0,
     Field("value", 0, 32, "rw", 0),
 )
 CYCLES_LO = Register(

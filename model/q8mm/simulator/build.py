@@ -17,11 +17,11 @@ logger = logging.getLogger(__name__)
 _LIBRARY = "libq8mm.so"
 
 # Keeps the loops over lanes as loops. docs/speed.md gives the reason for each flag.
-LOOP_FLAGS = ("--unroll-count", "1", "-fno-slice", "-fno-lift-expr")
-FAST_FLAGS = (*LOOP_FLAGS, "-O3", "--x-assign", "fast", "--x-initial", "fast")
+LOOP_FLAGS = ("--unroll-count", "2", "-fno-slice", "-fno-lift-expr", "--localize-max-size", "8")
+FAST_FLAGS = (*LOOP_FLAGS, "-O3", "--x-assign", "fast", "--x-initial", "fast", "--output-split", "0")
 # Lint is for `make lint`. Here it would bury the errors of a failed build.
 QUIET_FLAGS = ("-Wno-fatal", "-Wno-lint", "-Wno-style", "-Wno-MULTIDRIVEN")
-VECTOR_CFLAGS = ("-march=native", "-fno-thread-jumps")
+VECTOR_CFLAGS = ("-march=native", "-fno-thread-jumps", "-fno-tree-slp-vectorize")
 
 _CFLAGS = (
     "-fPIC",
@@ -45,10 +45,11 @@ def build_library(
         *("--cc", "--exe", "--build", "--assert", "--no-timing", *QUIET_FLAGS, "--top-module", TOP),
         *("--prefix", "Vcore", "--Mdir", "../obj", "-o", _LIBRARY),
         *FAST_FLAGS,
+        "-fno-ico-change-detect",
         *(("--trace-fst", "--trace-structs") if trace else ()),
         *("-CFLAGS", " ".join((*VECTOR_CFLAGS, *_CFLAGS, *cflags, *(verilator.cflags if trace else ())))),
         *("-LDFLAGS", " ".join((*_LDFLAGS, *cflags, *(verilator.ldflags if trace else ())))),
-        *("-MAKEFLAGS", "OPT_FAST=-O3"),
+        *("-MAKEFLAGS", "OPT_FAST=-O3 OPT_SLOW=-O0 VM_PARALLEL_BUILDS=1"),
         *(f"-G{name}={value}" for name, value in sources.parameters(config).items()),
         *sources.arguments(),
         "../harness/harness.cpp",

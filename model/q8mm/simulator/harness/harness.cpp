@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "Vcore.h"
+#include "evaluate.h"
 #include "memory.h"
 #include "verilated.h"
 #if VM_TRACE
@@ -43,6 +44,7 @@ public:
         core_.s_axil_bready = core_.s_axil_rready = 1;
         core_.s_axil_wstrb = 0xf;
         core_.rst_ni = 0;
+        core_.eval();
         for (int i = 0; i < kResetCycles; i++) {
             memory.reset();
             fall(), rise();
@@ -116,7 +118,7 @@ private:
 
     void edge(int level) {
         core_.clk_i = level;
-        core_.eval();
+        evaluate(core_);
 #if VM_TRACE
         if (waves_) waves_->dump(2 * now_ + level);
 #endif

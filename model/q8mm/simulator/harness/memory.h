@@ -7,7 +7,6 @@
 #include <cstring>
 #include <deque>
 #include <map>
-#include <random>
 #include <stdexcept>
 #include <string>
 
@@ -27,8 +26,8 @@ public:
         : core_(core),
           timing_(timing),
           beat_ticks_(uint64_t(kTicks / timing.bandwidth)),
-          random_(timing.seed),
-          pause_(timing.stall) {}
+          stall_(uint64_t(timing.stall * 0x1p32)),
+          random_(timing.seed) {}
 
     void attach(uint64_t address, uint8_t* data, uint64_t size, bool writable) {
         regions_[address] = {address, address + size, data, writable};
@@ -41,14 +40,14 @@ public:
 
     void reset() {
         reads_.clear(), addresses_.clear(), writes_.clear(), beats_.clear();
-        claimed_ = whole_bursts_ = 0;
+        reading_ = writing_ = claimed_ = whole_bursts_ = 0;
         core_.m_axi_rvalid = core_.m_axi_bvalid = 0;
     }
 
     // Sets the core's inputs for the coming edge.
     void drive(uint64_t now) {
-        core_.m_axi_arready = reads_.size() < timing_.outstanding && !paused();
-        core_.m_axi_awready = addresses_.size() + writes_.size() < timing_.outstanding && !paused();
+        core_.m_axi_arready = reading_ < timing_.outstanding && !paused();
+        core_.m_axi_awready = writing_ < timing_.outstanding && !paused();
         core_.m_axi_wready = now >= next_write_ / kTicks && whole_bursts_ < timing_.outstanding && !paused();
         if (r_done_) core_.m_axi_rvalid = r_done_ = false;
         if (b_done_) core_.m_axi_bvalid = b_done_ = false;
@@ -64,7 +63,7 @@ public:
         if (core_.m_axi_rvalid && core_.m_axi_rready) {
             Burst& burst = reads_.front();
             burst.address += kBeat;
-            if (--burst.beats == 0) reads_.pop_front();
+            if (--burst.beats == 0) reads_.pop_front(), reading_--;
             next_read_ = std::max(next_read_, now * kTicks) + beat_ticks_;
             r_done_ = true, last_transfer_ = now;
         }
@@ -72,16 +71,16 @@ public:
             reads_.push_back(checked("AR", {core_.m_axi_araddr, core_.m_axi_arlen + 1u, core_.m_axi_arid,
                                             now + timing_.read_latency},
                                      core_.m_axi_arsize, core_.m_axi_arburst));
-            last_transfer_ = now;
+            reading_++, last_transfer_ = now;
         }
         if (core_.m_axi_bvalid && core_.m_axi_bready) {
-            writes_.pop_front();
+            writes_.pop_front(), writing_--;
             b_done_ = true, last_transfer_ = now;
         }
         if (core_.m_axi_awvalid && core_.m_axi_awready) {
             addresses_.push_back(checked("AW", {core_.m_axi_awaddr, core_.m_axi_awlen + 1u, core_.m_axi_awid, 0},
                                          core_.m_axi_awsize, core_.m_axi_awburst));
-            last_transfer_ = now;
+            writing_++, last_transfer_ = now;
         }
         if (core_.m_axi_wvalid && core_.m_axi_wready) {
             Beat& beat = beats_.emplace_back();
@@ -114,7 +113,7 @@ public:
     }
 
 private:
-    static constexpr uint64_t kBeat = sizeof(Vcore::m_axi_rdata), kPage = 4096;
+    static constexpr uint64_t kBeat = sizeof(Vcore::m_axi_rdata), kPage = 4096, kPrefetchBytes = 256;
     static constexpr uint64_t kTicks = 1 << 16;  // to a cycle, for fractions of a beat
     static constexpr uint8_t kOkay = 0, kDecodeError = 3, kIncrement = 1;
     static constexpr uint8_t kPoison = 0xff;  // a NaN as a scale, so that it cannot go unnoticed
@@ -135,14 +134,15 @@ private:
         bool last;
     };
 
-    bool paused() { return timing_.stall > 0 && pause_(random_); }
+    // A linear congruential generator's high half, which is the same on every machine.
+    bool paused() { return stall_ && (random_ = random_ * 6364136223846793005u + 1) >> 32 < stall_; }
 
-    static Burst checked(const std::string& channel, Burst burst, unsigned size, unsigned type) {
+    static Burst checked(const char* channel, Burst burst, unsigned size, unsigned type) {
         if (uint64_t(1) << size != kBeat || type != kIncrement)
-            throw std::runtime_error(channel + ": this memory takes only INCR bursts of whole beats");
+            throw std::runtime_error(std::string(channel) + ": this memory takes only INCR bursts of whole beats");
         burst.address -= burst.address % kBeat;
         if (burst.address % kPage + burst.beats * kBeat > kPage)
-            throw std::runtime_error(channel + ": a burst crosses a 4 KiB boundary");
+            throw std::runtime_error(std::string(channel) + ": a burst crosses a 4 KiB boundary");
         return burst;
     }
 
@@ -161,7 +161,9 @@ private:
         auto* beat = reinterpret_cast<uint8_t*>(&core_.m_axi_rdata);
         const Region* region = find(address);
         if (region && address >= region->begin && address + kBeat <= region->end) {
-            std::memcpy(beat, region->data + (address - region->begin), kBeat);
+            const uint8_t* from = region->data + (address - region->begin);
+            __builtin_prefetch(from + kPrefetchBytes);
+            std::memcpy(beat, from, kBeat);
         } else {
             std::memset(beat, kPoison, kBeat);
             if (region) {
@@ -211,8 +213,8 @@ private:
     Vcore& core_;
     const Timing timing_;
     const uint64_t beat_ticks_;
-    std::minstd_rand random_;
-    std::bernoulli_distribution pause_;
+    const uint64_t stall_;
+    uint64_t random_;
 
     std::map<uint64_t, Region> regions_;
     Region recent_{};
@@ -220,6 +222,7 @@ private:
     std::deque<Burst> addresses_;  // of writes whose data is not all here
     std::deque<Burst> writes_;     // whose data is the first `claimed_` of `beats_`
     std::deque<Beat> beats_;
+    uint64_t reading_ = 0, writing_ = 0;  // bursts in flight
     uint64_t claimed_ = 0, whole_bursts_ = 0;
     uint64_t next_read_ = 0, next_write_ = 0, last_transfer_ = 0;
     bool r_done_ = false, b_done_ = false;
