@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", help="such as tiny or default,rows=4")
     add("--rtl", type=Path, metavar="FILE_LIST", help="another core's file list")
     add("--max-size", type=int, metavar="N", help="cut M, N and K down to this, for a quick look")
-    add("--model", type=Path, metavar="MODEL.gguf", help="for the llama suite")
+    add("--model", type=Path, metavar="MODEL.gguf", help="also run the llama suite, on this model")
     add("--plot", type=output_file, metavar="FILE", help="also draw the tables, as PNG, SVG or PDF")
     add_json_option(parser)
     add(
@@ -47,7 +47,9 @@ def run(args: argparse.Namespace) -> int:
         return _calibrate(args, hardware)
     if unknown := [name for name in args.suites if name not in SUITES]:
         raise ValueError(f"unknown suite {unknown[0]!r}: the suites are {', '.join(SUITES)}")
+    names = list(SUITES if args.all else args.suites or DEFAULT)
     if args.model:
+        names.append("llama")
         load_gguf(args.model)  # A bad file fails now, and not after the other suites.
     elif "llama" in args.suites:
         raise ValueError("the llama suite needs --model MODEL.gguf")
@@ -62,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         title = f"q8mm bench on {device.config.name}, RTL {device.rtl_hash}"
         if not args.json:
             print(f"{title}. Every RTL result is compared with the golden model.", flush=True)
-        for name, table in run_suites(bench, dict.fromkeys(SUITES if args.all else args.suites or DEFAULT)):
+        for name, table in run_suites(bench, dict.fromkeys(names)):
             suites[name].append(table)
             if not args.json:
                 _print(table)
