@@ -1,4 +1,4 @@
-"""The commands of docs/debugging.md, and the faulty core that they plant. Tests share it, and so its builds."""
+"""The commands of docs/debugging.md, and the faulty core that they plant. Tests share its builds."""
 
 import os
 import re

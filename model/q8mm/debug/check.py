@@ -65,7 +65,7 @@ def check(
     rtl: RtlPath = None,
 ) -> list[Verdict]:
     """The verdicts in order. Once `max_failures` have failed no more are started, as each is saved."""
-    failed = []
+    failed: list[str] = []
 
     def judge(name: str, w: QTensor) -> Verdict | None:
         if len(failed) >= max_failures:

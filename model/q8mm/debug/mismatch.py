@@ -28,7 +28,8 @@ def explain(job: Job, actual: NDArray[np.float32], config: Config) -> str | None
             f"  lanes: x {runs(rows % config.cols)} of {config.cols}; "
             f"w {runs(columns % config.rows)} of {config.rows}",
             f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n}) "
-            f"of the {config.tile_m}×{config.tile_n} grid, at ({row % config.tile_m}, {column % config.tile_n})",
+            f"of the {config.tile_m}×{config.tile_n} grid, "
+            f"at ({row % config.tile_m}, {column % config.tile_n})",
             f"  RTL     {_number(got)}",
             f"  golden  {_number(wanted)}",
             f"  xor     {_bits(got) ^ _bits(wanted):#010x}",
