@@ -47,14 +47,19 @@ class Sources:
 
     def parameters(self, config: Config) -> dict[str, int]:
         """Those of the configuration's parameters that this top module has. A user's core may have none."""
+        return {name: value for name, value in config.parameters.items() if self.has_parameter(name)}
+
+    def has_parameter(self, name: str) -> bool:
+        return re.search(rf"\b{name}\s*=", self._top_header) is not None
+
+    @cached_property
+    def _top_header(self) -> str:
         header = re.compile(rf"\bmodule\s+{TOP}\b.*?\b(?:input|output)\b", re.DOTALL)
         texts = (_COMMENT.sub("", content.decode(errors="replace")) for content in self.contents.values())
         found = next(filter(None, map(header.search, texts)), None)
         if found is None:
             raise BuildError(f"none of the RTL files under {self.root} holds the module {TOP}")
-        return {
-            name: value for name, value in config.parameters.items() if re.search(rf"\b{name}\s*=", found[0])
-        }
+        return found[0]
 
 
 def shipped_rtl() -> Path:
