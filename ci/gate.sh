@@ -5,4 +5,6 @@ cd "$(dirname "$0")/.."
 
 make lint
 make test
+make cov
+make mutate-few
 ci/wheel.sh

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from q8mm.commands.main import exit_status
+from q8mm.simulator.sources import read_sources
+from q8mm_tb.coverage.page import publish
+from q8mm_tb.coverage.points import read_points
 from q8mm_tb.replay import replay
-from q8mm_tb.runner import CORE_BENCHES, Run, bench_names, simulate
+from q8mm_tb.runner import CORE_BENCHES, INITIAL_VALUES, Run, bench_names, simulate
 from q8mm_tb.waves import latest, view
 
 
@@ -21,8 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         help=f"BENCH or BENCH.TEST, with commas between. The benches: {', '.join(bench_names())}",
     )
     parser.add_argument("--seed", type=int, help="of stimulus, stalls and initial values")
+    parser.add_argument("--initial", choices=INITIAL_VALUES, default=Run.initial, help="state before reset")
     parser.add_argument("--waves", action="store_true", help="write an FST")
-    parser.add_argument("--cov", action="store_true", help="collect coverage")
+    parser.add_argument("--cov", action="store_true", help="write a coverage report")
     parser.add_argument(
         "--timeout", type=float, default=Run.timeout, metavar="SECONDS", help="on the wall clock"
     )
@@ -54,7 +58,17 @@ def _run(args: argparse.Namespace) -> int:
         return view(Path(args.view) if args.view else latest(), args.viewer)
     seed = 1 if args.seed is None else args.seed
     env = {"Q8MM_FAILURES": str(args.save.absolute()), "Q8MM_TB_SAVE_ALL": "1"} if args.save else {}
-    run = Run(args.test, args.config, args.rtl, seed, args.waves, args.cov, args.timeout, env=env)
+    run = Run(
+        args.test,
+        args.config,
+        args.rtl,
+        seed,
+        args.waves,
+        args.cov,
+        args.timeout,
+        initial=args.initial,
+        env=env,
+    )
     if args.replay:
         replay(args.replay, run, config=args.config, rtl=args.rtl, seed=args.seed, shrinking=args.shrink)
         return 0
@@ -63,6 +77,9 @@ def _run(args: argparse.Namespace) -> int:
     if report.waves:
         print(f"Waves: {report.waves}")
     report.check()
+    if args.cov:
+        title = f"Coverage of {run.tests} on {report.config.name}, RTL {report.rtl_hash}"
+        publish(title, read_points([report.folder]), read_sources(args.rtl), report.folder / "coverage.html")
     print(
         f"{len(report.cases)} passed on {report.config.name}, RTL {report.rtl_hash}, seed {run.seed}, "
         f"in {report.wall_seconds:.1f} s of wall time"

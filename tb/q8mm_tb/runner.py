@@ -25,11 +25,15 @@ from q8mm_tb import benches, toolchain
 OUTPUT = Path("build", "sim")
 """Each run has a folder in here, and `last` links to the latest."""
 WAVES_FILE = "waves.fst"
+FUNCTIONAL_FILE = "functional.xml"
 
-CORE_BENCHES = ("smoke", "registers", "directed", "random", "faults")
+CORE_BENCHES = ("smoke", "registers", "random", "faults", "directed")
 """What any core behind our ports and registers must pass."""
 
+INITIAL_VALUES = ("zeros", "ones", "random")  # In the order of Verilator's codes.
+
 _MOST_SEED = 2**31 - 1  # Verilator's. It takes 0 to mean a seed of its own choice.
+_STARTED = re.compile(rf"running {benches.__name__}\.(\S+)")
 _ASSERTION = re.compile(r"^.*%(?:Error|Fatal).*$", re.MULTILINE)
 
 
@@ -45,6 +49,8 @@ class Run:
     timeout: float = 900
     """Seconds on the wall clock, not counting the build."""
     fail_fast: bool = False
+    initial: str = "random"
+    """What registers and RAMs hold before reset: one of `INITIAL_VALUES`."""
     env: Mapping[str, str] = field(default_factory=dict)
     """More variables for the bench to read."""
     plusargs: tuple[str, ...] = ()
@@ -85,6 +91,7 @@ class Report:
         program = os.path.relpath(beside_python) if beside_python.exists() else "q8mm-sim"
         words = [program, "--config", self.config.name, "--test", case.name, "--seed", str(self.run.seed)]
         words += ["--rtl", str(Path(rtl).expanduser().absolute())] if rtl else []
+        words += ["--initial", self.run.initial] if self.run.initial != Run.initial else []
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.run.env.items()]
         return " ".join([*settings, shlex.join([*words, "--waves"])])
 
@@ -125,7 +132,7 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         "OPENBLAS_NUM_THREADS": "1",
         "Q8MM_CONFIG": config.name,
         "Q8MM_TB_PARAMETERS": ",".join(design.parameters(config, sources)),
-        "Q8MM_TB_COVERAGE": "1" if run.coverage else "",
+        "Q8MM_TB_COVERAGE": FUNCTIONAL_FILE if run.coverage else "",
         # For the jobs that a bench saves. Paths are absolute, since it runs in a folder that is emptied.
         "Q8MM_FAILURES": str(failures_folder()),
         "Q8MM_RTL": str(Path(rtl).expanduser().absolute()) if rtl else "",
@@ -133,7 +140,8 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         **run.env,
     }
     env = toolchain.environment(design, [f"{benches.__name__}.{name}" for name in chosen], folder, settings)
-    command = [str(executable), "+verilator+rand+reset+2", f"+verilator+seed+{run.seed}", *run.plusargs]
+    command = [str(executable), f"+verilator+seed+{run.seed}", *run.plusargs]
+    command += [f"+verilator+rand+reset+{INITIAL_VALUES.index(run.initial)}"]
     command += ["--trace", "--trace-file", WAVES_FILE] if run.waves else []
     if run.folder is None:
         _link_as_last(folder)
@@ -161,7 +169,9 @@ def _design(chosen: list[str]) -> toolchain.Design:
 
 def _default_folder(run: Run, config: Config, sources: Sources) -> Path:
     label = re.sub(r"\W+", "-", f"{config.name}-{run.tests}")[:60]
-    identity = digest(config.name, run.tests, sources.hash, repr((run.waves, run.coverage, run.env)))
+    identity = digest(
+        config.name, run.tests, sources.hash, repr((run.waves, run.coverage, run.initial, run.env))
+    )
     return OUTPUT / f"{label}-seed{run.seed}-{identity[:6]}"
 
 
@@ -211,6 +221,8 @@ def _read_cases(results: Path, log: str, accident: str | None, tests: str) -> li
     except (OSError, ElementTree.ParseError):
         if "No tests were discovered" in log or ("No tests left after filtering" in log and not accident):
             return []
+        if started := _STARTED.findall(log):  # It died in this one.
+            return [Case(started[-1], assertion[0] if assertion else f"{accident}:\n{excerpt(log)}")]
         return [Case(tests, f"{accident or 'the bench could not start'}:\n{excerpt(log)}")]
     cases = []
     for element in elements:

@@ -6,7 +6,8 @@ import shutil
 import signal
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -23,7 +24,6 @@ from q8mm.tools.verilator import build_folder, find_verilator, plain_path
 
 logger = logging.getLogger(__name__)
 
-HDL = Path(__file__).with_name("hdl")
 _ONE_AT_A_TIME = threading.Lock()  # cocotb-test reads and changes the state of the process.
 
 
@@ -42,10 +42,25 @@ CORE = Design(TOP, ("q8mm_handshake_check.sv", "q8mm_axi_check.sv"))
 UNITS = Design("q8mm_units", ("q8mm_handshake_check.sv", "q8mm_units.sv"))
 
 
+def read_hdl(*names: str) -> dict[str, bytes]:
+    return {name: Path(__file__).with_name("hdl").joinpath(name).read_bytes() for name in names}
+
+
+@contextmanager
+def staged(sources: Sources, hdl: Mapping[str, bytes]) -> Iterator[Path]:
+    """A folder to build in, with rtl/ and hdl/. Relative paths keep messages short and let ccache hit."""
+    with build_folder() as folder:
+        sources.copy_to(folder / "rtl")
+        for name, content in hdl.items():
+            (folder / "hdl" / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "hdl" / name).write_bytes(content)
+        yield folder
+
+
 def build(design: Design, config: Config, sources: Sources, *, waves: bool, coverage: bool) -> Path:
     """The simulator's executable, with live assertions and random initial values."""
     verilator = find_verilator()
-    hdl = {name: (HDL / name).read_bytes() for name in ("public.vlt", *design.files)}
+    hdl = read_hdl("public.vlt", *design.files)
     arguments = [
         *("--no-public-flat-rw", "--assert", "--no-timing", "--x-assign", "unique", "--x-initial", "unique"),
         *(*LOOP_FLAGS, *QUIET_FLAGS, "--output-split", "0"),
@@ -61,11 +76,7 @@ def build(design: Design, config: Config, sources: Sources, *, waves: bool, cove
 
     def fill(entry: Path) -> None:
         logger.info("building the bench of %s for %s, RTL %s", design.top, config.name, sources.hash)
-        with build_folder() as folder:
-            sources.copy_to(folder / "rtl")
-            (folder / "hdl").mkdir()
-            for name, content in hdl.items():
-                (folder / "hdl" / name).write_bytes(content)
+        with staged(sources, hdl) as folder:
             with _ONE_AT_A_TIME, patch.dict(os.environ, PATH=verilator.env["PATH"]):
                 simulator = _simulator(
                     toplevel=design.top,
@@ -115,7 +126,7 @@ def _cocotb_libraries() -> Path:
 
 def _simulator(**options: Any) -> Any:
     """cocotb-test's Verilator, without its signal handlers and warning filters."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), patch.dict(os.environ, WAVES="0"):  # It reads that, whatever it is told.
         warnings.simplefilter("ignore", DeprecationWarning)
         from cocotb_test.simulator import Verilator
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from q8mm.formats import BLOCK
+from q8mm.formats import BLOCK, QTensor
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.memory import WriteOrder
 from q8mm_tb.env.port import MEMORY_CHANNELS
@@ -17,6 +17,20 @@ def every_format(bench: Bench, scales: str) -> None:
     config = bench.config
     for format in config.formats:
         bench.check(bench.job(config.cols + 2, config.rows + 5, 3 * BLOCK, format, scales))
+
+
+@core_test()
+def every_pair_of_corner_scales(bench: Bench) -> None:
+    """Zero, subnormal, largest, infinite and NaN weight scales, each against each activation scale."""
+    bench.set_traffic(QUICK)
+    halves = np.array([0, 1, 0x83FF, 0x3C00, 0x7BFF, 0xFC00, 0x7C01], np.uint16).view(np.float16)
+    for format in bench.config.formats:
+        job = bench.job(len(halves), len(halves), 2 * BLOCK, format)
+        operands = {name: getattr(job, name).blocks.copy() for name in "wx"}
+        for blocks in operands.values():
+            blocks["d"][:, 1] = halves
+        w, x = (QTensor(getattr(job, name).spec, blocks.view(np.uint8)) for name, blocks in operands.items())
+        bench.check(replace(job, w=w, x=x), w=Place(0, 2))
 
 
 @core_test()

@@ -11,6 +11,7 @@ from q8mm.device import regmap
 from q8mm.device.driver import Descriptor, JobError, Matrix
 from q8mm.device.job import MAX_SIZE
 from q8mm.formats import BLOCK, FORMATS
+from q8mm_tb.env import functional
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick
@@ -26,7 +27,9 @@ def _ending(bench: Bench, descriptor: Descriptor) -> str:
     try:
         bench.driver.finish()
     except JobError as error:
+        functional.hit("ending", error.name)
         return error.name
+    functional.hit("ending", "none")
     return "none"
 
 

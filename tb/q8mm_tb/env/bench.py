@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from q8mm.device.driver import Counters, Descriptor, Driver, Matrix
 from q8mm.device.job import Job
 from q8mm.simulator.config import get_config
-from q8mm_tb.env import scoreboard
+from q8mm_tb.env import functional, scoreboard
 from q8mm_tb.env.port import BusPort
 from q8mm_tb.env.stimulus import Place, Traffic, make_job
 from q8mm_tb.env.store import PAGE
@@ -32,6 +32,7 @@ class Bench:
 
     def __init__(self, port: BusPort, rng: np.random.Generator) -> None:
         self.port, self.memory, self.rng = port, port.memory, rng
+        self.memory.on_burst = functools.partial(functional.sample_burst, bus_bytes=self.memory.bus_bytes)
         port.reset()
         self.driver = Driver(port, get_config())
         self.config = self.driver.config
@@ -84,6 +85,7 @@ class Bench:
             scoreboard.check_written(self.memory.store)
             counters = self.driver.finish()
         scoreboard.check_counters(counters, self.memory.transfers - before)
+        functional.sample_job(job, descriptor, self.config, self.traffic, counters)
         return y, counters
 
     def check(self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place) -> Counters:
@@ -115,6 +117,8 @@ def core_test(**parameters: Sequence[Any]) -> Callable[[Callable[..., None]], An
                 body(Bench(port, rng), **values)
 
             await bridge(run)()
+            if path := os.environ.get("Q8MM_TB_COVERAGE"):
+                functional.export(path)
 
         return cocotb.test(cocotb.parametrize(**parameters)(test) if parameters else test)
 

@@ -1,6 +1,6 @@
 """The core under cocotb as a `Port`, so that the benches run the library's own driver.
 
-The driver is synchronous: it runs in a thread of `cocotb.task.bridge`, and each call here resumes the simulation.
+The driver is synchronous. It runs in a thread of `cocotb.task.bridge`, and each call resumes the simulation.
 """
 
 import random
@@ -27,6 +27,13 @@ T = TypeVar("T")
 MEMORY_CHANNELS = ("ar", "r", "aw", "w", "b")
 CHANNELS = (*MEMORY_CHANNELS, *(f"lite_{name}" for name in MEMORY_CHANNELS))
 
+_DRIVEN = {
+    "r": "rdata rresp rlast",
+    "b": "bresp",
+    "lite_ar": "araddr",
+    "lite_aw": "awaddr",
+    "lite_w": "wdata wstrb",
+}
 _REGISTER_PATIENCE_NS = 100_000
 _WATCH_CYCLES = 1000
 
@@ -48,6 +55,8 @@ class BusPort:
         self._regions: dict[int, Region] = {}
         self._next_address = 1 << 20
         self._cancelled = False
+        for name, signals in _DRIVEN.items():
+            cocotb.start_soon(self._babble(self.channels[name], signals.split()))
 
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Let the simulation run until the coroutine ends."""
@@ -145,9 +154,19 @@ class BusPort:
         self.stalls = {name: share for name, share in shares.items() if share and name != ordered}
         self._staller = cocotb.start_soon(self._stall()) if self.stalls else None
 
+    async def _babble(self, channel: Any, names: list[str]) -> None:
+        """A payload means nothing while VALID is low, so it is then noise."""
+        signals = [getattr(channel.bus, name) for name in names]
+        while True:
+            await FallingEdge(channel.valid)
+            for signal in signals:
+                signal.value = self._random.getrandbits(len(signal))
+
     async def _stall(self) -> None:
         """One task for all channels, which sleeps between changes: Python's time goes by the wake-up."""
         chance = self._random.random
+        for name, share in self.stalls.items():
+            self.channels[name].pause = chance() < share
         while True:
             for name, share in self.stalls.items():
                 channel = self.channels[name]

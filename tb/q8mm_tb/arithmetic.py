@@ -1,0 +1,162 @@
+"""The arithmetic units against NumPy, through a Verilated library: no Python runs in a cycle."""
+
+import ctypes
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from q8mm.errors import RtlError
+from q8mm.formats import BLOCK
+from q8mm.simulator.build import FAST_FLAGS, QUIET_FLAGS, VECTOR_CFLAGS
+from q8mm.simulator.sources import Sources
+from q8mm.tools.cache import cached, digest
+from q8mm.tools.process import run
+from q8mm.tools.verilator import cpu_identity, find_verilator
+from q8mm_tb.toolchain import read_hdl, staged
+
+Words = NDArray[np.uint32]
+
+_LANES = 16
+_HALVES = 1 << 16
+BATCH = _HALVES * _LANES
+"""Cases in a batch of a float unit. Each batch of scales has every fp16 as dw, and every one as dx."""
+KINDS = 4
+"""Batches take turns among this many kinds of case."""
+
+_ADD, _SCALE, _DOT = range(3)
+_SIGN, _EXPONENT_SHIFT, _FRACTION = 1 << 31, 23, (1 << 23) - 1
+_LEAST_TERM, _MOST_TERM = 127 - 100, 127 + 99  # The exponents that the adder takes as b.
+_MOST_DOT = 1 << 19
+_SPECIAL_TERMS = np.array([0, 0x7F80_0000, 0x7FC0_0000, 0x7F80_0001, 0x3F80_0000], np.uint32)
+_SPECIAL_SUMS = np.array([*_SPECIAL_TERMS, 1, _FRACTION, _FRACTION + 1, 0x7F7F_FFFF], np.uint32)
+
+
+@dataclass(frozen=True)
+class Batch:
+    unit: int
+    operands: tuple[NDArray[Any], ...]
+    """The first axis counts steps."""
+    expected: NDArray[Any]
+    round_twice: bool = False
+
+
+def check_unit(name: str, batches: int, sources: Sources, *, seed: int = 1, plusarg: str = "") -> int:
+    """Raise `RtlError` at the first case in which one of `UNITS` differs, or else count the cases."""
+    stream = ctypes.CDLL(str(_build(sources))).q8mm_stream
+    stream.argtypes = [ctypes.c_char_p, ctypes.c_int, ctypes.c_int, ctypes.c_int64, *[ctypes.c_void_p] * 4]
+    stream.restype = ctypes.c_int64
+    rng, cases = np.random.default_rng(seed), 0
+    for index in range(batches):
+        with np.errstate(all="ignore"):
+            batch = UNITS[name](rng, index % KINDS)
+        found, steps = np.zeros_like(batch.expected), len(batch.expected)
+        pointers = [*(operand.ctypes.data for operand in batch.operands), None][:3]
+        given = stream(plusarg.encode(), batch.unit, batch.round_twice, steps, *pointers, found.ctypes.data)
+        if given != steps:
+            raise RtlError(f"{name}: {steps} steps went in and {given} came out")
+        _compare(name, batch, found)
+        cases += found.size
+    return cases
+
+
+def _compare(name: str, batch: Batch, found: NDArray[Any]) -> None:
+    got, wanted = found.view(np.uint32), batch.expected.view(np.uint32)
+    wrong = (got != wanted) & ~(np.isnan(found) & np.isnan(batch.expected))
+    if wrong.any():
+        step, lane = np.argwhere(wrong)[0]
+        operands = [each[step, lane] if each.shape[1] == _LANES else each[step] for each in batch.operands]
+        shown = "; ".join(" ".join(f"{value:#x}" for value in np.ravel(each)) for each in operands)
+        raise RtlError(f"{name} of {shown} gives {got[step, lane]:#010x}, not {wanted[step, lane]:#010x}")
+
+
+def _words(rng: Generator) -> Words:
+    return rng.bit_generator.random_raw(BATCH // 2).view(np.uint32).reshape(-1, _LANES)
+
+
+def _sums(rng: Generator, kind: int) -> Batch:
+    a, b, dice = _words(rng), _words(rng), _words(rng)
+    exponent = _LEAST_TERM + ((dice & 0xFF) * (_MOST_TERM - _LEAST_TERM + 1) >> 8)
+    b = b & (_SIGN | _FRACTION) | exponent << _EXPONENT_SHIFT
+    if kind == 1:  # They overlap, and runs of zeros and ones make ties and long carries.
+        a = a & (_SIGN | _FRACTION) | exponent + (dice >> 8 & 31) + (dice >> 13 & 31) - 27 << _EXPONENT_SHIFT
+        b &= ~(np.uint32(_FRACTION) >> (dice >> 18 & 31))
+        run = np.uint32(_FRACTION) >> (dice >> 23 & 15)
+        a = np.where(dice >> 31, a | run, a & ~run)
+    elif kind == 2:  # They cancel, in any number of leading bits.
+        a = (b ^ _SIGN) + (a.view(np.int32) >> 7 >> (dice >> 8 & 31).view(np.int32)).view(np.uint32)
+    elif kind == 3:
+        a = np.where(dice >> 8 & 3, _SPECIAL_SUMS[(dice >> 16) % len(_SPECIAL_SUMS)] | a & _SIGN, a)
+        b = np.where(dice >> 10 & 1, _SPECIAL_TERMS[(dice >> 24) % len(_SPECIAL_TERMS)] | b & _SIGN, b)
+    return Batch(_ADD, (a, b), a.view(np.float32) + b.view(np.float32))
+
+
+def _terms(rng: Generator, kind: int, *, round_twice: bool) -> Batch:
+    dice = _words(rng)
+    dot = dice.view(np.int32) >> 12
+    if kind == 1:  # Of every length, 0 included.
+        dot >>= (dice & 31).view(np.int32)
+    elif kind == 2:  # With few significant bits, so that the product often ends on a tie.
+        dot = dot >> 13 >> (dice & 3).view(np.int32) << (dice >> 2 & 7).view(np.int32)
+    elif kind == 3:
+        dot = np.array([0, 1, -1, 3, _MOST_DOT, -_MOST_DOT, _MOST_DOT - 1, 1 - _MOST_DOT], np.int32)[dice & 7]
+    dx = np.arange(_HALVES, dtype=np.uint32)[:, None]
+    dw = rng.permutation(_HALVES).astype(np.uint32)[:, None] ^ rng.integers(
+        _HALVES, size=_LANES, dtype=np.uint32
+    )
+    size, w, x = dot.astype(np.float32), _all_halves()[dw], _all_halves()[dx]
+    expected = size * w * x if round_twice else size * (w * x)
+    return Batch(_SCALE, (dot.view(np.uint32), dw, dx), expected, round_twice)
+
+
+def _dots(rng: Generator, kind: int) -> Batch:
+    steps = 1024
+    w, x = (rng.integers(-128, 128, shape, np.int16) for shape in ((steps, _LANES, BLOCK), (steps, BLOCK)))
+    if kind:  # The ends of the range: mixed, and in the last kind the same all through a block.
+        ends = np.array([-128, 127, -128, -1, 0, 1][: 2 * kind], np.int16)
+        w, x = (
+            ends[(each[..., [0] * BLOCK] if kind == 3 else each) % len(ends)].copy("C") for each in (w, x)
+        )
+    expected = np.einsum("slk,sk->sl", w, x, dtype=np.int32, order="C")
+    return Batch(_DOT, (w.view(np.uint16), x.view(np.uint16)), expected)
+
+
+UNITS: Mapping[str, Callable[[Generator, int], Batch]] = {
+    "add": _sums,
+    "scale": lambda rng, kind: _terms(rng, kind, round_twice=False),
+    "scale_in_turn": lambda rng, kind: _terms(rng, kind, round_twice=True),
+    "dot": _dots,
+}
+
+
+@cache
+def _all_halves() -> NDArray[np.float32]:
+    return np.arange(_HALVES, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+def _build(sources: Sources) -> Path:
+    verilator, library = find_verilator(), "libunits.so"
+    hdl = read_hdl("q8mm_arithmetic.sv", "arithmetic.cpp")
+    arguments = [
+        *("--cc", "--exe", "--build", "-j", "0", "--no-timing", *QUIET_FLAGS, *FAST_FLAGS),
+        *("--top-module", "q8mm_arithmetic", f"-GLanes={_LANES}", "--prefix", "Vunits"),
+        *("--Mdir", "../obj", "-o", library, "-MAKEFLAGS", "OPT_FAST=-O3", "-MAKEFLAGS", "OPT_GLOBAL=-O0"),
+        *("-CFLAGS", " ".join((*VECTOR_CFLAGS, "-fPIC", "-fvisibility=hidden"))),
+        *("-LDFLAGS", "-shared -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL"),
+        *(*sources.arguments(), *(f"../hdl/{name}" for name in hdl)),
+    ]
+
+    def fill(entry: Path) -> None:
+        with staged(sources, hdl) as folder:
+            command = [verilator.executable, *arguments]
+            run(command, cwd=folder / "rtl", env=verilator.env, what="building the arithmetic units")
+            shutil.copy(folder / "obj" / library, entry)
+
+    key = digest(sources.hash, verilator.identity, cpu_identity(), *arguments, *hdl.values())
+    return cached("arithmetic", key, fill) / library

@@ -1,0 +1,74 @@
+"""Faults that cost time and no bit: needless reads, idle cycles, and counters that blame the wrong cause."""
+
+from dataclasses import replace
+
+from q8mm.device.driver import Counters
+from q8mm.device.job import Job
+from q8mm.formats import BLOCK
+from q8mm_tb.env.bench import Bench, core_test
+from q8mm_tb.env.clock import now
+from q8mm_tb.env.stimulus import QUICK, Traffic
+
+_OVERHEAD_CYCLES = 150  # Start-up and the last write-back, with a quick memory.
+
+
+def _operand_beats(bench: Bench, job: Job) -> float:
+    return (job.w.nbytes + job.x.nbytes) / bench.config.bus_bytes
+
+
+def _worst_stall(counters: Counters) -> str:
+    return max(("load_stalls", "store_stalls", "sum_stalls"), key=lambda name: getattr(counters, name))
+
+
+@core_test()
+def array_stays_busy(bench: Bench) -> None:
+    bench.set_traffic(QUICK)
+    config = bench.config
+    job = bench.job(config.tile_m, config.tile_n, 2 * config.chunk_blocks * BLOCK)
+    counters = bench.check(job)
+    assert counters.compute_cycles == job.macs // config.macs_per_cycle
+    assert counters.compute_cycles >= 0.88 * counters.cycles, counters
+    assert counters.read_beats <= 1.15 * _operand_beats(bench, job), counters
+
+
+@core_test()
+def bus_stays_busy(bench: Bench) -> None:
+    """With one activation row, which is read once for all tiles."""
+    config = bench.config
+    bench.set_traffic(Traffic(read_latency=32, write_latency=2))
+    job = bench.job(1, 4 * config.tile_n, config.chunk_blocks * BLOCK)
+    counters = bench.check(job)
+    assert counters.read_beats <= _operand_beats(bench, job) + 1, counters
+    limit = max(counters.read_beats, counters.compute_cycles)
+    assert counters.cycles <= 1.15 * limit + _OVERHEAD_CYCLES + 32 * config.chunk_blocks / config.rows, (
+        counters
+    )
+
+
+@core_test()
+def stalls_have_their_causes(bench: Bench) -> None:
+    config = bench.config
+    bench.set_traffic(Traffic(read_latency=500, write_latency=2))
+    assert _worst_stall(bench.check(bench.job(config.cols, 32, 32))) == "load_stalls"
+    bench.set_traffic(replace(QUICK, stalls={"w": 0.9}))
+    assert _worst_stall(bench.check(bench.job(8 * config.cols, 32, 0))) == "store_stalls"
+    bench.set_traffic(QUICK)
+    assert bench.check(bench.job(1, 1, 4 * BLOCK)).sum_stalls > 0
+
+
+@core_test()
+def cycle_counter_tells_the_time(bench: Bench) -> None:
+    with bench.driver.placed(bench.job(3, 5, 64)) as (descriptor, _):
+        bench.driver.start(descriptor)
+        started = now()
+        bench.driver.wait(descriptor)
+        elapsed = now() - started
+        assert abs(bench.driver.finish().cycles - elapsed) <= 2
+
+
+@core_test()
+def interconnect_may_buffer_and_merge(bench: Bench) -> None:
+    """Normal, bufferable, non-secure data, all on ID 0."""
+    for channel in ("ar", "aw"):
+        found = [int(bench.port.dut[f"m_axi_{channel}{name}"].value) for name in ("cache", "prot", "id")]
+        assert found == [0b0011, 0b010, 0], channel

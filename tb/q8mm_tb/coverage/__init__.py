@@ -1,0 +1,1 @@
+"""Line, branch, toggle and functional coverage, merged over runs."""

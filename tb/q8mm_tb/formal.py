@@ -1,0 +1,65 @@
+"""Proofs of the handshake cells, for all time, with Yosys and ABC's property-directed reachability.
+
+A proof is a wrapper in hdl/formal/. Its assertions and the cell's own must hold, and each bit of its
+`cover_o` must be able to rise, which shows that the wrapper has not constrained the cell into silence.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from q8mm.errors import RtlError
+from q8mm.simulator.sources import Sources
+from q8mm.tools import conda
+from q8mm.tools.process import run
+from q8mm_tb.toolchain import read_hdl, staged
+
+_SECONDS = 600
+_TALLY = re.compile(r"Properties: +All = (\d+)\. Proved = (\d+)\. Disproved = (\d+)\. Undecided = (\d+)")
+_ERROR = re.compile(rb"\$error\(.*?\);", re.DOTALL)
+_TO_GATES = (
+    "async2sync; chformal -lower; memory_map; techmap; opt_clean; "
+    "dffunmap; setundef -undriven -anyseq; aigmap"
+)
+
+
+@dataclass(frozen=True)
+class Proved:
+    assertions: int
+    covers: int
+
+
+def prove(cell: str, parameters: Mapping[str, int], sources: Sources) -> Proved:
+    """Raise `RtlError` unless every assertion is proved and every cover is reached."""
+    programs = conda.environment("yosys") / "bin"
+    top, wrapper = f"{cell}_proof", f"formal/{cell}_proof.sv"
+    options = [*sources.arguments(), *(f"-G {name}={value}" for name, value in parameters.items())]
+    script = [
+        f"read_slang --no-synthesis-define --top {top} {' '.join(options)} ../hdl/{wrapper}",
+        f"prep -top {top}; {_TO_GATES}; design -save whole",
+        "delete -output w:cover_o; opt_clean; write_aiger -zinit assertions.aig",
+        "design -load whole; chformal -remove; opt_clean; write_aiger -zinit covers.aig",
+    ]
+    # Yosys does not know `$error`. To reach one is to break an assertion.
+    contents = {name: _ERROR.sub(b"assert (0);", text) for name, text in sources.contents.items()}
+    with staged(replace(sources, contents=contents), read_hdl(wrapper)) as folder:
+        run([programs / "yosys", "-p", "; ".join(script)], cwd=folder / "rtl", what=f"reading {top}")
+
+        def tally(name: str) -> list[int]:
+            command = [
+                programs / "yosys-abc",
+                "-c",
+                f"read {name}.aig; strash; scorr -C 100000; pdr -a -q -T {_SECONDS}",
+            ]
+            log = run(command, cwd=folder / "rtl", what=f"proving {top}")
+            if not (found := _TALLY.search(log)):
+                raise RtlError(f"{top}: the solver gave no verdict:\n{log}")
+            return [int(count) for count in found.groups()]
+
+        assertions, proved, broken, undecided = tally("assertions")
+        if proved != assertions or not assertions:
+            raise RtlError(f"{top}: of {assertions} assertions, {broken} fail and {undecided} are undecided")
+        covers, _, reached, _ = tally("covers")
+        if reached != covers or not covers:
+            raise RtlError(f"{top}: only {reached} of {covers} covers can be reached")
+    return Proved(assertions, covers)

@@ -1,0 +1,1 @@
+"""Planting faults in the RTL, to show that the regression can fail."""

@@ -1,0 +1,78 @@
+"""Running mutants against the regression, in stages. Only those still alive meet the next stage."""
+
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from q8mm.commands.output import progress
+from q8mm.errors import RtlError
+from q8mm.simulator.sources import Sources
+from q8mm_tb import arithmetic
+from q8mm_tb.mutation.sites import Mutant
+from q8mm_tb.regression import NARROW, OUR_BENCHES, SMALL
+from q8mm_tb.runner import Report, Run, simulate
+
+_RUNS = (
+    Run(",".join(OUR_BENCHES), SMALL),
+    Run("smoke", SMALL, initial="zeros"),
+    Run("smoke", SMALL, initial="ones"),
+    Run("random", NARROW),
+)
+# A mutant counts as hung after this many times the unchanged core's time, and a minute more.
+_PATIENCE, _GRACE_SECONDS = 8, 60
+
+Stage = Callable[[int], str | None]
+"""Tells the first failure with the mutant of this number awake."""
+
+
+def hunt(planted: Sources, mutants: Mapping[int, Mutant], folder: Path, workers: int) -> dict[int, str]:
+    """What killed each mutant that was killed. The unchanged core must pass each stage first."""
+    killers: dict[int, str] = {}
+    for label, prefix, prepare in _stages(planted, folder.absolute()):
+        alive = [n for n, mutant in mutants.items() if n not in killers and mutant.file.startswith(prefix)]
+        if not alive:
+            continue
+        stage = prepare()
+        with progress(label, len(alive)) as advance, ThreadPoolExecutor(workers) as pool:
+            for number, failure in zip(alive, pool.map(stage, alive), strict=True):
+                if failure:
+                    killers[number] = failure.splitlines()[0]
+                advance(1)
+    return killers
+
+
+def _stages(planted: Sources, folder: Path) -> Iterator[tuple[str, str, Callable[[], Stage]]]:
+    """A label, the files whose mutants it can catch, and how to set it up."""
+    for index, run in enumerate(_RUNS, 1):
+        yield f"stage {index}", "", partial(_benches, replace(run, rtl=planted, fail_fast=True), folder)
+    yield "arithmetic", "arith/", partial(_arithmetic, planted)
+
+
+def _benches(run: Run, folder: Path) -> Stage:
+    def attempt(number: int, timeout: float) -> Report:
+        own = folder / str(number)
+        settings = {"Q8MM_FAILURES": str(own)}
+        return simulate(
+            replace(run, plusargs=(f"+mutant={number}",), folder=own, env=settings, timeout=timeout)
+        )
+
+    unchanged = attempt(0, run.timeout)
+    unchanged.check()
+    timeout = _PATIENCE * unchanged.wall_seconds + _GRACE_SECONDS
+    return lambda number: next((f"{c.name}: {c.failure}" for c in attempt(number, timeout).failures), None)
+
+
+def _arithmetic(planted: Sources) -> Stage:
+    def attempt(number: int) -> str | None:
+        try:
+            for unit in arithmetic.UNITS:
+                arithmetic.check_unit(unit, arithmetic.KINDS, planted, plusarg=f"+mutant={number}")
+        except RtlError as error:
+            return str(error)
+        return None
+
+    if failure := attempt(0):
+        raise RtlError(failure)
+    return attempt

@@ -1,0 +1,52 @@
+"""What the regression runs: which benches on which configurations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from q8mm.simulator.config import WEIGHT_FORMATS
+from q8mm_tb.runner import CORE_BENCHES
+
+T = TypeVar("T")
+
+OUR_BENCHES = (*CORE_BENCHES, "efficiency")
+"""Our own core must also keep its pace."""
+
+SMALL = f"tiny,cols=2,bus_bytes=32,tile_n=64,formats={'+'.join(WEIGHT_FORMATS)}"
+"""The cheapest core that has every feature and reaches every line. Coverage and mutation run on it."""
+
+NARROW = "tiny,rows=4,bus_bytes=4,chunk_blocks=4"
+"""Its array is wider than its bus, as no named configuration's is."""
+
+QUICK_MATRIX = {
+    "tiny": (*OUR_BENCHES, "units"),
+    "default": ("directed", "random"),
+    NARROW: ("random",),
+}
+"""For `make test`. The gate adds all benches on `SMALL`, through `make cov`."""
+
+LONG_MATRIX = {
+    "default": ("registers", "faults", "efficiency", "units"),
+    "large": ("random",),
+    "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1": (*CORE_BENCHES, "units"),
+    "tiny,rows=32,bus_bytes=128,tile_m=64,chunk_blocks=64,formats=q8_0+q4_0": (*CORE_BENCHES, "units"),
+}
+"""For `make nightly`: the rest of the named configurations, and the ends of each parameter's range."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Part `index` of `count`, from 1. The parts of one list are disjoint, and together hold all of it."""
+
+    index: int = 1
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        index, _, count = text.partition("/")
+        if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+            raise ValueError(f"a shard is I/N with I from 1 to N, not {text!r}")
+        return cls(int(index), int(count))
+
+    def of(self, items: Sequence[T]) -> list[T]:
+        return list(items[self.index - 1 :: self.count])

@@ -1,0 +1,42 @@
+"""The formal proofs, and that they can fail."""
+
+import pytest
+
+from q8mm import RtlError
+from q8mm.simulator.sources import read_sources
+from q8mm_tb.formal import prove
+
+nightly = pytest.mark.nightly
+
+
+@pytest.mark.parametrize(
+    ("cell", "parameter", "value"),
+    [
+        ("q8mm_fifo", "Depth", 4),
+        ("q8mm_slots", "Slots", 4),
+        ("q8mm_bursts", "BusBytes", 8),
+        ("q8mm_bursts", "BusBytes", 64),
+        *(pytest.param("q8mm_fifo", "Depth", depth, marks=nightly) for depth in (2, 8)),
+        pytest.param("q8mm_slots", "Slots", 2, marks=nightly),
+        *(pytest.param("q8mm_bursts", "BusBytes", size, marks=nightly) for size in (4, 16, 32, 128)),
+    ],
+)
+def test_proof(cell, parameter, value):
+    proved = prove(cell, {parameter: value}, read_sources())
+    assert proved.assertions >= 3
+    assert proved.covers >= 3
+
+
+@pytest.mark.parametrize(
+    ("cell", "file", "old", "new"),
+    [
+        ("q8mm_fifo", "cells/q8mm_fifo.sv", "entries[head_q]", "entries[tail_q]"),
+        pytest.param(
+            "q8mm_slots", "cells/q8mm_slots.sv", "filled_q != freed_q", "reserved_q != freed_q", marks=nightly
+        ),
+        pytest.param("q8mm_bursts", "q8mm_pkg.sv", "$clog2(PageBytes / bus_bytes)", "7", marks=nightly),
+    ],
+)
+def test_a_broken_cell_is_not_proved(changed_core, cell, file, old, new):
+    with pytest.raises(RtlError, match=r"[1-9]\d* fail"):
+        prove(cell, {}, read_sources(changed_core(file, old, new)))

@@ -1,0 +1,37 @@
+"""The benches over configurations and seeds."""
+
+import numpy as np
+import pytest
+
+import q8mm
+from q8mm import golden
+from q8mm_tb.env.stimulus import make_job
+from q8mm_tb.regression import LONG_MATRIX, OUR_BENCHES, QUICK_MATRIX, SMALL
+from q8mm_tb.runner import Run, simulate
+
+
+def cells(matrix, *marks):
+    return [
+        pytest.param(config, bench, marks=marks) for config, benches in matrix.items() for bench in benches
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "bench"), cells(QUICK_MATRIX) + cells({SMALL: OUR_BENCHES, **LONG_MATRIX}, pytest.mark.nightly)
+)
+def test_bench(config, bench, seed):
+    simulate(Run(bench, config, seed=seed)).check()
+
+
+@pytest.mark.parametrize("shape", [(2, 65_537, 32), (65_537, 2, 32), (1, 1, 1 << 20)])
+def test_sizes_past_16_bits(shape):
+    """On the fast simulator, since cocotb would take minutes."""
+    job = make_job(np.random.default_rng(1), *shape)
+    with q8mm.Device("tiny") as device:
+        assert not len(golden.mismatches(device.run(job.w, job.x).output, job.expected()))
+
+
+@pytest.mark.parametrize("initial", ["zeros", "ones"])
+def test_other_initial_values(initial):
+    """Random ones seldom make a counter 0, or every flag of a group 1."""
+    simulate(Run("smoke", "tiny", initial=initial)).check()

@@ -1,0 +1,83 @@
+"""The mutant generator and the coverage merge, on small inputs."""
+
+import re
+
+import pytest
+
+from q8mm.simulator.sources import read_sources
+from q8mm_tb.coverage.page import publish
+from q8mm_tb.coverage.points import Score, Waiver, read_points, read_waivers, waive
+from q8mm_tb.mutation.schemata import plant, sample
+from q8mm_tb.mutation.sites import find_mutants
+
+MODULE = """module m (input logic clk, input logic [3:0] a, b, output logic [3:0] q);
+  function automatic int width(int n); return n + 1; endfunction
+  localparam int W = width(2) - 1;
+  always_ff @(posedge clk) begin
+    if (a == b) q <= a + b[W-1:0];
+    if (a > 8) $error("<too large>");
+  end
+endmodule
+"""
+
+
+def sources_of(folder, text):
+    (folder / "m.sv").write_text(text)
+    (folder / "m.f").write_text("m.sv")
+    return read_sources(folder / "m.f")
+
+
+def test_mutants_leave_constants_and_checks_alone_and_are_named_by_text(tmp_path):
+    keys = [mutant.key for mutant in find_mutants(sources_of(tmp_path, MODULE))]
+    assert keys == [
+        "m.sv: a == b: negated",
+        "m.sv: a == b: == to !=",
+        "m.sv: q <= a + b[W-1:0];: dropped",
+        "m.sv: a + b[W-1:0]: + to -",
+    ]
+    assert [mutant.key for mutant in find_mutants(sources_of(tmp_path, f"// ×\n\n{MODULE}"))] == keys
+
+
+def test_mutants_nest_and_lines_keep_their_numbers(tmp_path):
+    sources = sources_of(tmp_path, MODULE)
+    planted = plant(sources, find_mutants(sources)[2:]).contents["m.sv"].decode()
+    assert planted.replace("q8mm_mutant_pkg::", "").splitlines()[4].strip() == (
+        "if (a == b) begin if (chosen != 1) q <= (chosen == 2 ? ((a) - (b[W-1:0])) : (a + b[W-1:0])); end"
+    )
+
+
+def test_the_sample_reaches_every_module():
+    sources = read_sources()
+    mutants = find_mutants(sources)
+    drawn = sample(mutants, 120, seed=1)
+    assert len({mutant.key for mutant in drawn}) == 120
+    assert drawn != sample(mutants, 120, seed=2)
+    modules = {
+        file for file in sources.files if re.search(rb"^module ", sources.contents[file], re.MULTILINE)
+    }
+    assert modules <= {mutant.file for mutant in drawn}
+
+
+def test_coverage_adds_up_over_runs_and_waives_only_what_is_named(tmp_path):
+    for run, hits in (("one", (3, 0, 0)), ("two", (1, 0, 0))):
+        (tmp_path / run).mkdir()
+        records = [
+            f"C '\1f\2m.sv\1l\2{line}\1page\2v_line/m\1o\2if\1h\2{run}' {count}\n"
+            for line, count in zip((4, 5, 6), hits, strict=True)
+        ]
+        (tmp_path / run / "coverage.dat").write_text("".join(records))
+    sources = sources_of(tmp_path, MODULE)
+    waiver = Waiver(["line"], "m.sv", r"\$error", "a check")
+    points = waive(read_points([tmp_path / "one", tmp_path / "two"]), [waiver], sources)
+    assert [(point.hits, point.waiver) for point in points] == [(4, None), (0, None), (0, "a check")]
+    assert Score.of(points, "line").share == 0.5
+    assert Score.of(points, "toggle").share == 0  # Nothing measured is not full marks.
+
+    publish("title", points, sources, tmp_path / "index.html")
+    assert "&lt;too large&gt;" in (tmp_path / "index.html").read_text()
+
+
+def test_a_waiver_needs_a_reason(tmp_path):
+    (tmp_path / "w.toml").write_text('[[waiver]]\nkinds = ["line"]\nfile = ""\ntext = ""\nreason = " "')
+    with pytest.raises(ValueError, match="needs a reason"):
+        read_waivers(tmp_path / "w.toml")
