@@ -1,0 +1,96 @@
+"""`q8mm synth`: a core's area and clock on an FPGA."""
+
+import argparse
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+from q8mm.commands.output import add_json_option, print_json, print_table, progress
+from q8mm.simulator.config import Config, get_config
+from q8mm.simulator.sources import Sources, read_sources, shipped_rtl
+from q8mm.synth.netlist import write_netlist
+from q8mm.synth.place import GOAL_MHZ, PART, PART_DSPS, Placement, nextpnr_version, place
+from q8mm.synth.synthesis import Synthesis, synthesize
+from q8mm.synth.targets import ECP5, TARGETS
+from q8mm.synth.yosys import LOG
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config", help="a configuration (default: Q8MM_CONFIG, or tiny)")
+    add("--rtl", type=Path, metavar="FILE_LIST", help="another core's file list")
+    add("--target", choices=TARGETS, default=ECP5.name, help="the FPGA family (default: %(default)s)")
+    add("--quick", action="store_true", help="stop at DSPs and RAM, which is enough for the checks")
+    add("--place", action="store_true", help=f"place and route on an {PART}, to measure the clock")
+    add(
+        "--clock-mhz", type=float, default=GOAL_MHZ, metavar="MHZ", help="--place must reach it (%(default)g)"
+    )
+    add("--seed", type=int, default=1, help="of the placer (default: %(default)s)")
+    add(
+        "--netlist", type=Path, metavar="FOLDER", help="write the netlist there, with a file list to simulate"
+    )
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    config = get_config(args.config or os.environ.get("Q8MM_CONFIG") or "tiny")
+    sources = read_sources(args.rtl)
+    _refuse_early(args, config, sources)
+    with progress(f"synthesising {config.name}", None):
+        synthesis = synthesize(config, sources, TARGETS[args.target], quick=args.quick)
+        failures, netlist, placement = [*synthesis.failures], None, None
+        if args.netlist and not failures:
+            netlist = write_netlist(synthesis, args.netlist)
+    if args.place and not failures:
+        with progress(f"placing and routing {config.name}", None):
+            placement = place(synthesis, goal_mhz=args.clock_mhz, seed=args.seed)
+        if placement.timing.clock_mhz < args.clock_mhz:
+            failures.append(f"the clock is {placement.timing.clock_mhz:.2f} MHz, below {args.clock_mhz:g}")
+    if args.json:
+        print_json({**asdict(synthesis), "failures": failures, "placement": placement, "netlist": netlist})
+    else:
+        title = f"{config.name} for {synthesis.target}, RTL {sources.hash}"
+        rows = [*_area_rows(synthesis), *_timing_rows(placement), ("Yosys's log", synthesis.folder / LOG)]
+        print_table(("figure", "value"), [*rows, *([("netlist", netlist)] if netlist else [])], title=title)
+        for failure in failures:
+            print(f"FAILED: {failure}")
+    return 1 if failures else 0
+
+
+def _refuse_early(args: argparse.Namespace, config: Config, sources: Sources) -> None:
+    """What would otherwise fail after minutes of synthesis."""
+    if (args.place or args.netlist) and (args.quick or args.target != ECP5.name):
+        raise ValueError("--place and --netlist need a whole run for ecp5: no --quick, and no other --target")
+    if args.netlist:
+        args.netlist.mkdir(parents=True, exist_ok=True)
+    if args.place:
+        nextpnr_version()
+        if not 1 <= args.clock_mhz <= 1000 or args.seed < 0:
+            raise ValueError("--clock-mhz must be from 1 to 1000, and --seed must not be negative")
+        if sources.root == shipped_rtl() and config.macs_per_cycle > PART_DSPS:
+            raise ValueError(
+                f"{config.name} needs over {config.macs_per_cycle} DSPs, and an {PART} has {PART_DSPS}"
+            )
+
+
+def _area_rows(synthesis: Synthesis) -> list[tuple[str, object]]:
+    area = synthesis.area
+    each_lane = "" if area.dsps_per_lane is None else f" ({area.dsps_per_lane:g} a lane)"
+    logic = {"LUTs": area.luts, "flip-flops": area.flip_flops}
+    return [
+        *((name, "not mapped" if count is None else f"{count:,}") for name, count in logic.items()),
+        ("DSPs", f"{area.dsps:,}{each_lane}"),
+        ("block RAMs", f"{area.block_rams:,} of 18 Kibit"),
+    ]
+
+
+def _timing_rows(placement: Placement | None) -> list[tuple[str, object]]:
+    if placement is None:
+        return [("clock", "not measured: --place does that, on ecp5")]
+    path = placement.timing.critical_path
+    delays = f"{path.logic_ns:.2f} ns of logic, and {path.routing_ns:.2f} ns on {path.nets} nets"
+    return [
+        ("clock", f"{placement.timing.clock_mhz:.1f} MHz on an {placement.part}, seed {placement.seed}"),
+        ("critical path", "\n".join((f"from {path.start}", f"to {path.end}", delays, *path.sources))),
+        ("nextpnr's log", placement.log),
+    ]

@@ -1,0 +1,104 @@
+"""Synthesis of a core: its area, and the checks that it is the hardware we mean."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from q8mm.simulator.config import Config
+from q8mm.simulator.sources import TOP, Sources
+from q8mm.synth.targets import ECP5, Target
+from q8mm.synth.yosys import LOG, run_yosys
+
+NETLIST = "netlist.json"
+
+BUFFERS = ("u_weights", "u_activations", "u_accumulate")
+"""In a core with one of these instances, the memories named `ram` under it must be block RAM."""
+
+# An FPGA's clock network has no room for a gate in each stage.
+_FPGA_PARAMETERS = {"GateClocks": 0}
+_LATCHED_WIRES = "t:$dlatch* t:$adlatch %u t:$sr %u %co:+[Q] w:* %i"
+_MAPPING = re.compile(rf"^(?:mapping|using FF mapping for) memory {TOP}\.(\S+)(?: via (\S+))?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Area:
+    """A quick run stops before there are LUTs and flip-flops."""
+
+    luts: int | None
+    flip_flops: int | None
+    dsps: int
+    dsps_per_lane: float | None  # None if the core has no parameters to tell its lanes.
+    block_rams: int  # Of 18 Kibit.
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    config: str
+    rtl_hash: str
+    target: str
+    area: Area
+    memories: Mapping[str, str]  # Where each went: "block RAM", "LUT RAM" or "flip-flops".
+    failures: tuple[str, ...]
+    folder: Path  # With Yosys's log and, after a whole run for ECP5, the netlist.
+
+
+def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick: bool = False) -> Synthesis:
+    """`quick` stops once multipliers and memories are mapped, which settles every check."""
+    parameters = sources.parameters(config)
+    parameters |= {name: value for name, value in _FPGA_PARAMETERS.items() if sources.has_parameter(name)}
+    options = " ".join(f"-G {name}={value}" for name, value in parameters.items())
+    flow = f"{target.command} -top {TOP}"
+    netlist = f"-json out/{NETLIST}" if target is ECP5 else ""
+    script = [
+        f"read_slang --ignore-assertions --unroll-limit 100000 --top {TOP} {options} -F rtl/{sources.hash}.f",
+        f"{flow} -run :map_ffram",
+        f"select -write out/latches.txt {_LATCHED_WIRES}",
+        *(() if quick else (f"{flow} -run map_ffram: {netlist}",)),
+        "tee -q -o out/cells.json stat -json",
+    ]
+    inputs = {f"rtl/{name}": content for name, content in sources.contents.items()}
+    inputs[f"rtl/{sources.hash}.f"] = _command_file(sources)
+    folder = run_yosys(script, inputs, what=f"synthesising {config.name} for {target.name}")
+
+    cells = json.loads((folder / "cells.json").read_bytes())["design"]["num_cells_by_type"]
+
+    def count(weights: Mapping[str, int]) -> int:
+        return sum(weight * cells.get(name, 0) for name, weight in weights.items())
+
+    lanes = config.rows * config.cols if parameters.keys() >= {"Rows", "Cols"} else None
+    area = Area(
+        luts=None if quick else count(target.luts),
+        flip_flops=None if quick else count(target.flip_flops),
+        dsps=count(target.dsps),
+        dsps_per_lane=count(target.dsps) / lanes if lanes else None,
+        block_rams=count(target.block_rams),
+    )
+    memories = {
+        name: "block RAM" if re.search(target.block_ram, cell) else "LUT RAM" if cell else "flip-flops"
+        for name, cell in sorted(_MAPPING.findall((folder / LOG).read_text(errors="replace")))
+        if "$" not in name  # Yosys makes ROMs of its own, out of logic.
+    }
+    latches = (folder / "latches.txt").read_text(errors="replace").split()
+    failures = (
+        *(f"{wire.removeprefix(f'{TOP}/')} is a latch" for wire in latches),
+        *_misplaced_buffers(sources, memories),
+    )
+    return Synthesis(config.name, sources.hash, target.name, area, memories, failures, folder)
+
+
+def _command_file(sources: Sources) -> bytes:
+    """Yosys would split a name at a space or a semicolon. In a file for slang it can be quoted."""
+    return "\n".join(json.dumps(word, ensure_ascii=False) for word in sources.arguments()).encode()
+
+
+def _misplaced_buffers(sources: Sources, memories: Mapping[str, str]) -> Iterator[str]:
+    for buffer in BUFFERS:
+        rams = [name for name in memories if re.search(rf"\b{buffer}\.(.*\.)?ram\b", name)]
+        instance = re.compile(rf"\b{buffer}\s*\(".encode())
+        if not rams and any(map(instance.search, sources.contents.values())):
+            yield f"{buffer} holds no memory named ram"
+        for name in rams:
+            if memories[name] != "block RAM":
+                yield f"{name} is made of {memories[name]}, not block RAM"

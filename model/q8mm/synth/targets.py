@@ -1,0 +1,45 @@
+"""The FPGA families: how Yosys maps to each, and what each of its cells counts for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    command: str
+    block_ram: str  # A pattern for the names of Yosys's mappings to block RAM.
+    # For each resource, how much of it a cell takes.
+    luts: Mapping[str, int]
+    flip_flops: Mapping[str, int]
+    dsps: Mapping[str, int]
+    block_rams: Mapping[str, int]  # Of 18 Kibit.
+
+
+ECP5 = Target(
+    name="ecp5",
+    command="synth_ecp5 -latches warn",  # We report latches ourselves, by name.
+    block_ram=r"DP16KD|PDPW16KD",
+    luts={"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
+    flip_flops={"TRELLIS_FF": 1},
+    dsps={"MULT18X18D": 1},
+    block_rams={"DP16KD": 1},
+)
+
+XILINX = Target(
+    name="xilinx",
+    command="synth_xilinx -family xc7 -flatten -noiopad -noclkbuf",
+    block_ram=r"BLOCKRAM",
+    luts={
+        **{f"LUT{inputs}": 1 for inputs in range(1, 7)},
+        **dict.fromkeys(("INV", "SRL16E", "SRLC32E", "RAM32X1S", "RAM64X1S"), 1),
+        **dict.fromkeys(("RAM32X1D", "RAM64X1D", "RAM128X1S"), 2),
+        **dict.fromkeys(("RAM32M", "RAM64M", "RAM128X1D", "RAM256X1S"), 4),
+    },
+    flip_flops={f"FD{kind}E{edge}": 1 for kind in "RSCP" for edge in ("", "_1")},
+    dsps={"DSP48E1": 1},
+    block_rams={"RAMB18E1": 1, "RAMB36E1": 2},
+)
+
+TARGETS: Mapping[str, Target] = MappingProxyType({target.name: target for target in (ECP5, XILINX)})

@@ -1,0 +1,169 @@
+"""`q8mm synth`. Most tests use a stand-in for the core, which synthesises in a second."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from q8mm.commands.main import main
+from q8mm.synth import place, yosys
+from q8mm.synth.synthesis import BUFFERS
+from q8mm_tb.runner import Run, simulate
+
+DATA = Path(__file__).with_name("data")
+MOST_DSPS_A_LANE = 42
+
+
+@pytest.fixture
+def stand_in(tmp_path):
+    """`stand_in(define)` gives the options that name it, under a name that a script would split."""
+    shutil.copy(DATA / "stand_in_core.sv", tmp_path / "a b; c.sv")
+
+    def options(define="SOUND"):
+        (tmp_path / "core.f").write_text(f"+define+{define} 'a b; c.sv'")
+        return "--rtl", tmp_path / "core.f"
+
+    return options
+
+
+@pytest.fixture
+def synth(capsys):
+    def run(*options):
+        status = main(["synth", "--json", *map(str, options)])
+        printed = capsys.readouterr()
+        assert printed.out, printed.err
+        report = json.loads(printed.out)
+        assert status == bool(report["failures"])
+        return report
+
+    return run
+
+
+def assert_sound(report):
+    assert report["failures"] == []
+    # Else a renamed instance would escape the command's own check.
+    assert all(any(f"{buffer}." in name for name in report["memories"]) for buffer in BUFFERS)
+
+
+def test_tiny_has_no_latch_and_few_dsps_and_its_buffers_in_block_ram(synth):
+    report = synth("--config", "tiny", "--quick")
+    assert_sound(report)
+    assert 32 <= report["area"]["dsps_per_lane"] <= MOST_DSPS_A_LANE
+
+
+@pytest.mark.parametrize("target", ["ecp5", "xilinx"])
+def test_the_area_follows_the_configuration(synth, stand_in, target):
+    report = synth(*stand_in(), "--config", "tiny,cols=2", "--target", target)
+    assert (report["config"], report["target"], report["failures"]) == ("tiny,cols=2", target, [])
+    assert report["memories"] == {"u_weights.ram": "block RAM"}
+    # A counter of 10 bits, and four products of 32 bits, whose registers only Xilinx's DSPs take in.
+    flip_flops = 10 + (4 * 32 if target == "ecp5" else 0)
+    assert report["area"] == {
+        "luts": 10,
+        "flip_flops": flip_flops,
+        "dsps": 4,
+        "dsps_per_lane": 1,
+        "block_rams": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("define", "options", "failure"),
+    [
+        ("LATCH", [], "held is a latch"),
+        ("LATCH", ["--quick", "--target", "xilinx"], "held is a latch"),
+        ("LUT_RAM", ["--quick"], "u_weights.ram is made of LUT RAM, not block RAM"),
+        ("NO_RAM", ["--quick"], "u_weights holds no memory named ram"),
+    ],
+)
+def test_a_fault_fails_the_command(synth, stand_in, define, options, failure):
+    assert synth(*stand_in(define), *options)["failures"] == [failure]
+
+
+def test_the_table_names_what_was_synthesised(synth, stand_in, capsys):
+    rtl_hash = synth(*stand_in())["rtl_hash"]
+    assert main(["synth", *map(str, stand_in())]) == 0
+    table = capsys.readouterr().out
+    assert f"tiny for ecp5, RTL {rtl_hash}" in table
+    assert "2 (1 a lane)" in table
+    assert "not measured" in table
+
+
+def test_yosys_runs_once_for_each_content(synth, stand_in, tmp_path, monkeypatch):
+    first = synth(*stand_in())
+    with monkeypatch.context() as patch:
+        patch.setattr(yosys, "run", None)
+        assert synth(*stand_in(), "--config", "tiny,read_latency=9")["folder"] == first["folder"]
+    core = tmp_path / "a b; c.sv"
+    core.write_text(core.read_text().replace("32'(held) * ", "32'(held) + "))
+    assert synth(*stand_in())["area"]["dsps"] == 0
+
+
+def test_the_netlist_keeps_only_the_hard_cells(synth, stand_in, tmp_path):
+    file_list = Path(synth(*stand_in(), "--netlist", tmp_path / "new" / "netlist")["netlist"])
+    netlist = file_list.with_name("netlist.v").read_text()
+    assert [netlist.count(cell) for cell in ("DP16KD", "MULT18X18D", "CCU2C", "TRELLIS_FF")] == [1, 2, 0, 0]
+
+
+def test_a_syntax_error_is_shown(stand_in, tmp_path, capsys):
+    core = tmp_path / "a b; c.sv"
+    core.write_text(core.read_text().replace("assign held =", "assign hold[0] ="))
+    assert main(["synth", *map(str, stand_in())]) == 1
+    assert "undeclared identifier 'hold'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--place --target xilinx", "a whole run for ecp5"),
+        ("--netlist x --quick", "a whole run for ecp5"),
+        ("--place --clock-mhz nan", "--clock-mhz must be"),
+        ("--place --config default", "needs over 2048 DSPs"),
+        ("--config huge", "unknown configuration"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_yosys_starts(options, message, capsys, monkeypatch):
+    monkeypatch.setattr(yosys, "run", None)
+    assert main(["synth", *options.split()]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_the_critical_path_is_the_one_between_registers():
+    """The report is nextpnr's, for the stand-in."""
+    timing = place.read_timing(json.loads((DATA / "nextpnr_report.json").read_text()))
+    path = timing.critical_path
+    assert path.logic_ns + path.routing_ns == pytest.approx(1000 / timing.clock_mhz, abs=0.01)
+    assert (path.start, path.end, path.nets) == ("held[1]", "product_o", 2)
+    assert path.sources == ("a b.sv:48",)
+
+
+@pytest.mark.nightly
+def test_a_missed_clock_fails_the_command(synth, stand_in):
+    assert synth(*stand_in(), "--place", "--clock-mhz", 20)["failures"] == []
+    assert "below 900" in synth(*stand_in(), "--place", "--clock-mhz", 900)["failures"][0]
+
+
+@pytest.mark.nightly
+@pytest.mark.timeout(3600)
+def test_tiny_reaches_100_mhz_on_an_ecp5(synth):
+    report = synth("--config", "tiny", "--place")
+    assert_sound(report)
+    assert report["placement"]["timing"]["clock_mhz"] >= 100
+    assert report["area"]["dsps"] >= 2 * 32
+    assert report["area"]["dsps_per_lane"] <= MOST_DSPS_A_LANE
+
+
+@pytest.mark.nightly
+@pytest.mark.timeout(3600)
+def test_default_maps_to_xilinx_with_no_latch_and_its_buffers_in_block_ram(synth):
+    """Mapping its logic to LUTs as well would take many times as long, and could change neither."""
+    assert_sound(synth("--config", "default", "--target", "xilinx", "--quick"))
+
+
+@pytest.mark.nightly
+@pytest.mark.timeout(3600)
+def test_the_netlist_of_tiny_passes_the_benches(synth, tmp_path):
+    netlist = synth("--config", "tiny", "--netlist", tmp_path)["netlist"]
+    tests = "smoke,random,directed.every_pair_of_corner_scales,directed.several_tiles_and_chunks"
+    simulate(Run(tests, "tiny", netlist, folder=tmp_path / "run")).check()
