@@ -83,9 +83,11 @@ def _words(rng: Generator) -> Words:
 def _sums(rng: Generator, kind: int) -> Batch:
     a, b, dice = _words(rng), _words(rng), _words(rng)
     exponent = _LEAST_TERM + ((dice & 0xFF) * (_MOST_TERM - _LEAST_TERM + 1) >> 8)
-    b = b & (_SIGN | _FRACTION) | exponent << _EXPONENT_SHIFT
+    b &= _SIGN | _FRACTION
+    b |= exponent << _EXPONENT_SHIFT
     if kind == 1:  # They overlap, and runs of zeros and ones make ties and long carries.
-        a = a & (_SIGN | _FRACTION) | exponent + (dice >> 8 & 31) + (dice >> 13 & 31) - 27 << _EXPONENT_SHIFT
+        a &= _SIGN | _FRACTION
+        a |= exponent + (dice >> 8 & 31) + (dice >> 13 & 31) - 27 << _EXPONENT_SHIFT
         b &= ~(np.uint32(_FRACTION) >> (dice >> 18 & 31))
         run = np.uint32(_FRACTION) >> (dice >> 23 & 15)
         a = np.where(dice >> 31, a | run, a & ~run)
@@ -154,7 +156,7 @@ def _build(sources: Sources) -> Path:
 
     def fill(entry: Path) -> None:
         with staged(sources, hdl) as folder:
-            command = [verilator.executable, *arguments]
+            command = [str(verilator.executable), *arguments]
             run(command, cwd=folder / "rtl", env=verilator.env, what="building the arithmetic units")
             shutil.copy(folder / "obj" / library, entry)
 

@@ -47,7 +47,7 @@ def prove(cell: str, parameters: Mapping[str, int], sources: Sources) -> Proved:
 
         def tally(name: str) -> list[int]:
             command = [
-                programs / "yosys-abc",
+                str(programs / "yosys-abc"),
                 "-c",
                 f"read {name}.aig; strash; scorr -C 100000; pdr -a -q -T {_SECONDS}",
             ]

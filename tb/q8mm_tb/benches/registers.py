@@ -103,10 +103,10 @@ def address_and_data_in_either_order(bench: Bench, late: str) -> None:
     bench.check(bench.job(2, 3, 32))
 
 
-@core_test(stalled=[False, True])
-def overlapping_transfers(bench: Bench, stalled: bool) -> None:
-    """Reads and writes at once and back to back."""
-    bench.set_traffic(Traffic({name: 0.5 for name in CHANNELS if stalled and name.startswith("lite")}))
+@core_test(stalled=["none", "lite_a", "lite_aw", "lite_w", "lite_b", "lite_r", "lite"])
+def overlapping_transfers(bench: Bench, stalled: str) -> None:
+    """Reads and writes at once and back to back, with stalls on the channels whose names start so."""
+    bench.set_traffic(Traffic({name: 0.6 for name in CHANNELS if name.startswith(stalled)}))
     host, read, written = bench.port.host, _WRITABLE[::2], _WRITABLE[1::2]
     wanted = _scramble(bench, read)
     wanted |= {r.name: int(bench.rng.integers(_ONES + 1)) & _mask(r, "rw") for r in written}

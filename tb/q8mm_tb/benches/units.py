@@ -104,13 +104,13 @@ async def aligner(dut: Any, format: str, stall: float) -> None:
         valid = int(dut.block_valid.value)
         assert valid & (valid + 1) == 0, "valid is no thermometer code"
         for lane in range(valid.bit_length()):
-            at_row, index, raw = (
+            at_row, at_block, raw = (
                 _lane(dut[f"block_{name}"], lane, width) for name in ("row", "index", "data")
             )
             block = raw[-len(wanted[0][2]) :]
             assert (
                 int.from_bytes(at_row, "little"),
-                int.from_bytes(index, "little"),
+                int.from_bytes(at_block, "little"),
                 block,
             ) == wanted.popleft()
 

@@ -61,7 +61,7 @@ QUICK = Traffic(read_latency=2, write_latency=2)
 
 
 def pick(rng: Generator, choices: Sequence[T]) -> T:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def make_job(rng: Generator, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
@@ -88,9 +88,9 @@ def random_shape(rng: Generator, config: Config, cycles: int) -> tuple[int, int,
 
 
 def random_place(rng: Generator, alignment: int) -> Place:
-    offset = pick(rng, (0, rng.integers(PAGE), rng.integers(PAGE), PAGE - rng.integers(1, 80)))
-    gap = pick(rng, (0, 0, alignment, rng.integers(200), rng.integers(2**31)))
-    return Place(int(offset) // alignment * alignment, int(gap) // alignment * alignment)
+    offset = pick(rng, (0, *rng.integers(PAGE, size=2).tolist(), PAGE - int(rng.integers(1, 80))))
+    gap = pick(rng, (0, 0, alignment, int(rng.integers(200)), int(rng.integers(2**31))))
+    return Place(offset // alignment * alignment, gap // alignment * alignment)
 
 
 def random_traffic(rng: Generator) -> Traffic:
@@ -125,4 +125,5 @@ def _halves(rng: Generator, shape: tuple[int, ...], scales: str) -> NDArray[np.u
     elif scales == "special":  # So few that most outputs stay finite.
         chosen = rng.random(shape) < 0.15 / max(shape[-1], 1)
         halves[chosen] = rng.choice(_SPECIAL_HALVES, chosen.sum())
-    return halves | rng.integers(0, 2, shape, np.uint16) << 15
+    halves |= rng.integers(0, 2, shape, np.uint16) << 15
+    return halves

@@ -29,7 +29,7 @@ def sample(mutants: Sequence[Mutant], count: int, seed: int) -> list[Mutant]:
 
 def plant(sources: Sources, mutants: Sequence[Mutant]) -> Sources:
     """Each mutant wraps the original text, so mutants may nest, and lines keep their numbers."""
-    insertions = defaultdict(list)
+    insertions: defaultdict[str, list[tuple[int, int, int, int, str]]] = defaultdict(list)
     for number, mutant in enumerate(mutants, 1):
         if mutant.replacement is None:
             before, after = f"begin if (q8mm_mutant_pkg::chosen != {number}) ", " end"
