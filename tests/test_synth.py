@@ -165,5 +165,4 @@ def test_default_maps_to_xilinx_with_no_latch_and_its_buffers_in_block_ram(synth
 @pytest.mark.timeout(3600)
 def test_the_netlist_of_tiny_passes_the_benches(synth, tmp_path):
     netlist = synth("--config", "tiny", "--netlist", tmp_path)["netlist"]
-    tests = "smoke,random,directed.every_pair_of_corner_scales,directed.several_tiles_and_chunks"
-    simulate(Run(tests, "tiny", netlist, folder=tmp_path / "run")).check()
+    simulate(Run(config="tiny", rtl=netlist, folder=tmp_path / "run")).check()
