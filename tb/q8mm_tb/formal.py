@@ -14,8 +14,8 @@ from q8mm.tools import conda
 from q8mm.tools.process import run
 from q8mm_tb.toolchain import read_hdl, staged
 
-_SECONDS = 600
-_TALLY = re.compile(r"Properties: +All = (\d+)\. Proved = (\d+)\. Disproved = (\d+)\. Undecided = (\d+)")
+_SECONDS = 120
+_TALLY = re.compile(r"Properties: +All = (\d+)\. Proved = (\d+)\. Disproved = (\d+)")
 _ERROR = re.compile(rb"\$error\(.*?\);", re.DOTALL)
 _TO_GATES = (
     "async2sync; chformal -lower; memory_map; techmap; opt_clean; "
@@ -45,21 +45,23 @@ def prove(cell: str, parameters: Mapping[str, int], sources: Sources) -> Proved:
     with staged(replace(sources, contents=contents), read_hdl(wrapper)) as folder:
         run([programs / "yosys", "-p", "; ".join(script)], cwd=folder / "rtl", what=f"reading {top}")
 
+        def solve(steps: str) -> str:
+            return run([programs / "yosys-abc", "-c", steps], cwd=folder / "rtl", what=f"proving {top}")
+
         def tally(name: str) -> list[int]:
-            command = [
-                str(programs / "yosys-abc"),
-                "-c",
-                f"read {name}.aig; strash; scorr -C 100000; pdr -a -q -T {_SECONDS}",
-            ]
-            log = run(command, cwd=folder / "rtl", what=f"proving {top}")
+            log = solve(f"read {name}.aig; pdr -a -q -T {_SECONDS}")
             if not (found := _TALLY.search(log)):
                 raise RtlError(f"{top}: the solver gave no verdict:\n{log}")
             return [int(count) for count in found.groups()]
 
-        assertions, proved, broken, undecided = tally("assertions")
+        # `scorr` proves what is inductive. Stop at a first failure: the rest may then be undecidable in time.
+        log = solve(f"read assertions.aig; scorr -C 100000; write reduced.aig; pdr -T {_SECONDS}")
+        if "was asserted" in log:
+            raise RtlError(f"{top}: an assertion fails:\n{log}")
+        assertions, proved, _ = tally("reduced")
         if proved != assertions or not assertions:
-            raise RtlError(f"{top}: of {assertions} assertions, {broken} fail and {undecided} are undecided")
-        covers, _, reached, _ = tally("covers")
+            raise RtlError(f"{top}: only {proved} of {assertions} assertions are proved")
+        covers, _, reached = tally("covers")
         if reached != covers or not covers:
             raise RtlError(f"{top}: only {reached} of {covers} covers can be reached")
     return Proved(assertions, covers)

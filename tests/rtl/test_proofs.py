@@ -38,5 +38,5 @@ def test_proof(cell, parameter, value):
     ],
 )
 def test_a_broken_cell_is_not_proved(changed_core, cell, file, old, new):
-    with pytest.raises(RtlError, match=r"[1-9]\d* fail"):
+    with pytest.raises(RtlError, match="an assertion fails"):
         prove(cell, {}, read_sources(changed_core(file, old, new)))

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from q8mm.formats import FORMATS
 from q8mm_tb.env.bench import seeded_generator
-from q8mm_tb.env.clock import start_clock
+from q8mm_tb.env.clock import start_in_reset
 from q8mm_tb.env.stimulus import pick
 from q8mm_tb.env.store import PAGE
 
@@ -22,7 +22,6 @@ _READIES = ("ar_ready", "aw_ready", "w_ready")
 
 async def _reset(dut: Any) -> None:
     for name in (
-        "rst_ni",
         "run_valid",
         "beat_valid",
         "range_valid",
@@ -32,7 +31,7 @@ async def _reset(dut: Any) -> None:
         *_READIES,
     ):
         dut[name].value = 0
-    start_clock(dut.clk_i)
+    start_in_reset(dut)
     await ClockCycles(dut.clk_i, 2)
     dut.rst_ni.value = 1
 

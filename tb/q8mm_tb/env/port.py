@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from q8mm.device.driver import Matrix
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
-from q8mm_tb.env.clock import cycles, now, start_clock
+from q8mm_tb.env.clock import cycles, now, start_in_reset
 from q8mm_tb.env.memory import Memory, WriteOrder
 from q8mm_tb.env.store import PAGE, Region
 
@@ -41,8 +41,7 @@ _WATCH_CYCLES = 1000
 class BusPort:
     def __init__(self, dut: Any, config: Config, seed: int) -> None:
         self.dut = dut
-        dut.rst_ni.value = 0
-        start_clock(dut.clk_i)
+        start_in_reset(dut)
         self.memory = Memory(dut, config)
         self.host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk_i, dut.rst_ni, False)
         self.channels = dict(self.memory.channels)
