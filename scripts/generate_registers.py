@@ -10,8 +10,8 @@ from peakrdl_cheader.exporter import CHeaderExporter
 from peakrdl_regblock import RegblockExporter
 from peakrdl_regblock.cpuif.axi4lite import AXI4Lite_Cpuif_flattened
 from peakrdl_regblock.udps import ALL_UDPS
-from systemrdl import RDLCompiler
-from systemrdl.node import AddressableNode, AddrmapNode, FieldNode, Node, RegfileNode, RegNode
+from systemrdl.compiler import RDLCompiler
+from systemrdl.node import AddressableNode, AddrmapNode, FieldNode, MemNode, Node, RegfileNode, RegNode
 
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE = "rtl/regs/q8mm_regs.rdl"
@@ -38,6 +38,9 @@ def word_lines(top: AddrmapNode) -> Iterator[str]:
             assert isinstance(member, AddressableNode)
             title = member.inst_name.title().replace("_", "")
             yield f"  localparam int unsigned {prefix}{title} = {member.address_offset // unit};"
+    mode = dict(registers(top))["mode"].fields()
+    yield f"  localparam int unsigned Modes = {len(mode)};"
+    yield from (f"  localparam int unsigned Mode{field.inst_name.title()} = {field.lsb};" for field in mode)
     yield "endpackage"
 
 
@@ -52,6 +55,12 @@ def access(field: FieldNode) -> str:
 def reset(field: FieldNode) -> int | None:
     value = field.get_property("reset")
     return value if isinstance(value, int) else None
+
+
+def table(top: AddrmapNode) -> MemNode:
+    node = top.get_child_by_name("table")
+    assert isinstance(node, MemNode)
+    return node
 
 
 def error_codes(top: AddrmapNode) -> list[tuple[str, int, str]]:
@@ -71,6 +80,8 @@ def python_lines(top: AddrmapNode) -> Iterator[str]:
             facts = f'"{field.inst_name}", {field.lsb}, {field.width}, "{access(field)}", {reset(field)}'
             yield f"    Field({facts}),"
         yield ")"
+    start = table(top).absolute_address
+    yield f"TABLE = range(0x{start:03X}, 0x{start + table(top).size:03X}, 4)"
     yield "\nALL = ("
     yield from (f"    {name.upper()}," for name, _ in registers(top))
     yield ")\n\nERRORS = {"
@@ -97,6 +108,7 @@ def manual_lines(top: AddrmapNode) -> Iterator[str]:
                 f"| 0x{register.absolute_address:03x} | `{name}` | {field.msb}:{field.lsb} "
                 f"| `{field.inst_name}` | {access(field)} | {value} | {text} |"
             )
+    yield f"| 0x{table(top).absolute_address:03x} | `table` | 31:0 | | wo | | {description(table(top))} |"
     yield "\n## Errors\n\n| `status.error` | Name | Meaning |\n|---|---|---|"
     yield from (f"| {value} | `{name}` | {text} |" for name, value, text in error_codes(top))
 
@@ -114,6 +126,8 @@ def generate() -> dict[str, str]:
             cpuif_cls=AXI4Lite_Cpuif_flattened,
             default_reset_activelow=True,
             err_if_bad_addr=True,
+            retime_read_fanin=True,
+            retime_read_response=True,
         )
         CHeaderExporter().export(top, f"{scratch}/q8mm_regs.h")
         made = {path.name: path.read_text() for path in Path(scratch).iterdir()}

@@ -13,8 +13,8 @@ def lint() -> int:
     verilator, sources = find_verilator(), read_sources()
     for name, config in CONFIGS.items():
         parameters = (f"-G{key}={value}" for key, value in sources.parameters(config).items())
-        flags = ("--lint-only", "-Wall", "--top-module", TOP, shipped_rtl() / "lint.vlt")
-        command = [verilator.executable, *flags, *parameters, *sources.arguments()]
+        flags = ("--lint-only", "-Wall", "--top-module", TOP, str(shipped_rtl() / "lint.vlt"))
+        command = [str(verilator.executable), *flags, *parameters, *sources.arguments()]
         run(command, cwd=sources.root, env=verilator.env, what=f"linting {name}")
         print(f"{name}: no warnings")
     return 0

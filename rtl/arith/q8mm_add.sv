@@ -1,15 +1,16 @@
 // Rows x Cols float32 adders: a + b, ties to even.
 //
 // Latency 6, a new input every cycle, no backpressure. Each column has its own valid bit.
-// a may be any float32. b must be zero, infinite, NaN or between 2^-100 and 2^100 in magnitude,
-// as every block term is. No sum then overflows, and none is subnormal unless it is a itself,
-// which passes through as if it had a hidden bit.
+// a may be any float32. Without AnyFloat, b must be zero, infinite, NaN or between 2^-100 and 2^100
+// in magnitude, as every block term is. No sum then overflows, and none is subnormal unless it is
+// a itself, which passes through as if it had a hidden bit.
 module q8mm_add
   import q8mm_pkg::*;
   import q8mm_float_pkg::*;
 #(
     parameter int unsigned Rows = 8,
-    parameter int unsigned Cols = 8
+    parameter int unsigned Cols = 8,
+    parameter bit AnyFloat = 1'b0
 ) (
     input  logic             clk_i,
     input  logic             rst_ni,
@@ -26,16 +27,23 @@ module q8mm_add
   localparam int unsigned FreeBits = 32 - 1 - 24 - GuardBits;
   localparam word_t MaxGap = 31;
 
-  function automatic word_t significand(word_t float);
-    return magnitude(float) == 0 ? 0 : (float & (HiddenBit - 1) | HiddenBit) << GuardBits;
+  function automatic word_t significand(word_t float, word_t normal_if_set);
+    word_t hidden = (float & normal_if_set) == 0 ? 0 : HiddenBit;
+    return (float & (HiddenBit - 1) | hidden) << GuardBits;
+  endfunction
+
+  // A subnormal has the scale of the smallest normal.
+  function automatic word_t scale_of(word_t float);
+    return AnyFloat && exponent(float) == 0 ? 1 : exponent(float);
   endfunction
 
   logic [5:0][Cols-1:0] valid_q;
   always_ff @(posedge clk_i) valid_q <= rst_ni ? {valid_q[4:0], valid_i} : '0;
   assign valid_o = valid_q[5];
 
-  struct {lanes_t big, little;} ordered_q;
+  struct {lanes_t big, little, gap;} ordered_q;
 
+  // An infinity or NaN is always the big operand. With the widest gap it passes through.
   always_ff @(posedge clk_i)
     if (valid_i != 0)
       for (int unsigned c = 0; c < Cols; c++)
@@ -43,28 +51,28 @@ module q8mm_add
           for (int unsigned r = 0; r < Rows; r++) begin : order
             automatic word_t a = a_i[c][r], b = b_i[c][r];
             automatic word_t swap = magnitude(a) > magnitude(b) ? 0 : a ^ b;
+            automatic word_t lead = scale_of(a) - scale_of(b), distance = lead >= SignBit ? -lead : lead;
+            automatic word_t special = ((a & Infinity) == Infinity ? MaxGap : 0) | ((b & Infinity) == Infinity ? MaxGap : 0);
+            ordered_q.gap[c][r]    <= (((distance & 32'hff & ~MaxGap) != 0 ? MaxGap : distance) | special) & MaxGap;
             ordered_q.big[c][r]    <= a ^ swap;
             ordered_q.little[c][r] <= b ^ swap;
           end
 
   struct {lanes_t big, little, head;} aligned_q;
 
-  // An infinity or NaN is always the big operand. It passes through, with nothing added to it.
   always_ff @(posedge clk_i)
     if (valid_q[0] != 0)
       for (int unsigned c = 0; c < Cols; c++)
         if (valid_q[0][c])
           for (int unsigned r = 0; r < Rows; r++) begin : align
             automatic word_t big = ordered_q.big[c][r], little = ordered_q.little[c][r];
-            automatic word_t distance = exponent(big) - exponent(little);
-            automatic word_t gap = (distance > MaxGap ? MaxGap : distance) & MaxGap;
-            automatic word_t smaller = (big & Infinity) == Infinity ? 0 : significand(little);
+            automatic word_t gap = ordered_q.gap[c][r] & MaxGap, smaller = significand(little, Infinity);
             automatic word_t lost = smaller & ~(32'hffff_ffff << gap);
             automatic word_t subtract = (big ^ little) >= SignBit ? HeadSubtract : 0;
             automatic word_t invalid = (little & Infinity) == Infinity ? subtract : 0;
-            aligned_q.big[c][r]    <= significand(big) | (invalid != 0 ? QuietBit << GuardBits : 0);
+            aligned_q.big[c][r]    <= significand(big, AnyFloat ? Infinity : ~SignBit) | (invalid != 0 ? QuietBit << GuardBits : 0);
             aligned_q.little[c][r] <= smaller >> gap | (lost != 0 ? 1 : 0);
-            aligned_q.head[c][r]   <= big & (SignBit | Infinity) | subtract;
+            aligned_q.head[c][r]   <= big & SignBit | scale_of(big) << FractionBits | subtract;
           end
 
   lanes_t total_q, total_head_q;
@@ -110,6 +118,11 @@ module q8mm_add
             automatic word_t scale = (head & Infinity) - ((head & HeadShift) << FractionBits);
             automatic word_t size = magnitude(scale + round_off(value >> 1, 7));
             automatic word_t zero = (head & HeadSubtract) != 0 ? 0 : head & SignBit;
+            if (AnyFloat) begin
+              // A subnormal sum is exact.
+              if (scale >= SignBit) size = value >> 8 >> ((head & HeadShift) - exponent(head));
+              else if (size > Infinity && (head & Infinity) != Infinity) size = Infinity;
+            end
             sum_o[c][r] <= value < SignBit ? zero : head & SignBit | size;
           end
     end

@@ -24,6 +24,7 @@ package q8mm_float_pkg;
   localparam word_t HeadNan = 32'h0020;  // an operand was NaN
   localparam word_t HeadSpecial = 32'h0040;  // an operand was NaN or infinite
   localparam word_t HeadSubtract = 32'h0080;  // the operands' signs differ
+  localparam word_t HeadZero = 32'h0100;  // a factor was zero
 
   function automatic word_t magnitude(word_t float);
     return float & ~SignBit;

@@ -1,7 +1,7 @@
 // Rows x Cols block terms: float32(dot) * (dw * dx), rounded once, or with round_twice_i
 // (float32(dot) * dw) * dx, as Q4_0 has it.
 //
-// Latency 7, a new input every cycle, no backpressure. Each column has its own valid bit.
+// Latency 9, a new input every cycle, no backpressure. Each column has its own valid bit.
 // round_twice_i must be steady. |dot| is at most 2^19, so a finite term is zero or between
 // 2^-48 and 2^51.
 module q8mm_scale
@@ -26,7 +26,7 @@ module q8mm_scale
 
   localparam word_t DotMask = (1 << 20) - 1;
   localparam word_t SignificandMask = 2 * HalfHiddenBit - 1;
-  // The second product is taken in two parts, each of which fits an 18 x 18 multiplier.
+  // Each product is taken in two parts, which fit 18 x 18 multipliers.
   localparam int unsigned LowBits = 13;
   localparam word_t LowMask = (1 << LowBits) - 1;
   localparam word_t ProductTopBit = 1 << 27;
@@ -41,9 +41,9 @@ module q8mm_scale
         if (significand[b]) leading_zeros = 4'(HalfFractionBits - b);
   endfunction
 
-  logic [6:0][Cols-1:0] valid_q;
-  always_ff @(posedge clk_i) valid_q <= rst_ni ? {valid_q[5:0], valid_i} : '0;
-  assign valid_o = valid_q[6];
+  logic [8:0][Cols-1:0] valid_q;
+  always_ff @(posedge clk_i) valid_q <= rst_ni ? {valid_q[7:0], valid_i} : '0;
+  assign valid_o = valid_q[8];
 
   struct {
     lanes_t size, head;
@@ -74,7 +74,28 @@ module q8mm_scale
         end
     end
 
+  typedef struct {
+    lanes_t high, low, head;
+    significand_t dx[Cols];
+  } parts_t;
+
   // dx is normalised once for its column, and then waits beside the first product.
+  parts_t first_parts_q;
+
+  always_ff @(posedge clk_i)
+    if (valid_q[0] != 0)
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_q[0][c]) begin : times_dw
+          automatic word_t rebias = (Rebias - 32'(split_q.dx_zeros[c])) << FractionBits;
+          first_parts_q.dx[c] <= split_q.dx[c] << split_q.dx_zeros[c];
+          for (int unsigned r = 0; r < Rows; r++) begin
+            automatic word_t size = split_q.size[c][r] & DotMask, dw = split_q.dw[r] & SignificandMask;
+            first_parts_q.high[c][r] <= (size >> LowBits) * dw;
+            first_parts_q.low[c][r]  <= (size & LowMask) * dw;
+            first_parts_q.head[c][r] <= split_q.head[c][r] + rebias;
+          end
+        end
+
   lanes_t first_q, first_head_q;
   significand_t first_dx_q[Cols], coarse_dx_q[Cols], normal_dx_q[Cols];
 
@@ -82,17 +103,14 @@ module q8mm_scale
     if (!rst_ni) begin
       first_q      <= '{default: '0};
       first_head_q <= '{default: '0};
-      first_dx_q   <= '{default: '0};
-    end else if (valid_q[0] != 0) begin
+    end else if (valid_q[1] != 0) begin
+      first_dx_q <= first_parts_q.dx;
       for (int unsigned c = 0; c < Cols; c++)
-        if (valid_q[0][c]) begin : times_dw
-          automatic word_t rebias = (Rebias - 32'(split_q.dx_zeros[c])) << FractionBits;
-          first_dx_q[c] <= split_q.dx[c] << split_q.dx_zeros[c];
-          for (int unsigned r = 0; r < Rows; r++) begin
-            first_q[c][r]      <= (split_q.size[c][r] & DotMask) * (split_q.dw[r] & SignificandMask) << 2;
-            first_head_q[c][r] <= split_q.head[c][r] + rebias;
+        if (valid_q[1][c])
+          for (int unsigned r = 0; r < Rows; r++) begin : first_sum
+            first_q[c][r]      <= (first_parts_q.high[c][r] << LowBits) + first_parts_q.low[c][r] << 2;
+            first_head_q[c][r] <= first_parts_q.head[c][r];
           end
-        end
     end
 
   lanes_t normal, normal_head;
@@ -103,15 +121,15 @@ module q8mm_scale
   ) u_normalize (
       .clk_i,
       .rst_ni,
-      .valid_i(valid_q[2:1]),
+      .valid_i(valid_q[3:2]),
       .value_i(first_q),
       .head_i (first_head_q),
       .value_o(normal),
       .head_o (normal_head)
   );
 
-  always_ff @(posedge clk_i) if (valid_q[1] != 0) coarse_dx_q <= first_dx_q;
-  always_ff @(posedge clk_i) if (valid_q[2] != 0) normal_dx_q <= coarse_dx_q;
+  always_ff @(posedge clk_i) if (valid_q[2] != 0) coarse_dx_q <= first_dx_q;
+  always_ff @(posedge clk_i) if (valid_q[3] != 0) normal_dx_q <= coarse_dx_q;
 
   struct {
     lanes_t value, head;
@@ -119,10 +137,10 @@ module q8mm_scale
   } factor_q;
 
   always_ff @(posedge clk_i)
-    if (valid_q[3] != 0) begin : first_rounding
+    if (valid_q[4] != 0) begin : first_rounding
       factor_q.dx <= normal_dx_q;
       for (int unsigned c = 0; c < Cols; c++)
-        if (valid_q[3][c])
+        if (valid_q[4][c])
           for (int unsigned r = 0; r < Rows; r++) begin
             automatic word_t value = normal[c][r] >> 2, head = normal_head[c][r];
             factor_q.value[c][r] <= round_twice_i ? round_off(value, 6) << 6 : value;
@@ -133,9 +151,9 @@ module q8mm_scale
   struct {lanes_t high, low, head;} second_q;
 
   always_ff @(posedge clk_i)
-    if (valid_q[4] != 0)
+    if (valid_q[5] != 0)
       for (int unsigned c = 0; c < Cols; c++)
-        if (valid_q[4][c]) begin : times_dx
+        if (valid_q[5][c]) begin : times_dx
           automatic word_t dx = 32'(factor_q.dx[c]);
           for (int unsigned r = 0; r < Rows; r++) begin
             second_q.high[c][r] <= (magnitude(factor_q.value[c][r]) >> LowBits) * dx;
@@ -144,21 +162,31 @@ module q8mm_scale
           end
         end
 
+  struct {lanes_t value, head;} product_q;
+
+  always_ff @(posedge clk_i)
+    if (valid_q[6] != 0)
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_q[6][c])
+          for (int unsigned r = 0; r < Rows; r++) begin : second_sum
+            automatic word_t head = second_q.head[c][r], high = second_q.high[c][r], low = second_q.low[c][r];
+            automatic word_t sticky = (low & LowMask) != 0 ? 1 : 0;
+            product_q.value[c][r] <= (high + (low >> LowBits) | sticky) & (2 * ProductTopBit - 1);
+            product_q.head[c][r]  <= head | (high == 0 ? HeadZero : 0);
+          end
+
   // The hidden bit, and any carry out of the rounding, add into the exponent.
   always_ff @(posedge clk_i)
     if (!rst_ni) term_o <= '{default: '0};
-    else if (valid_q[5] != 0) begin
+    else if (valid_q[7] != 0)
       for (int unsigned c = 0; c < Cols; c++)
-        if (valid_q[5][c])
+        if (valid_q[7][c])
           for (int unsigned r = 0; r < Rows; r++) begin : round
-            automatic word_t head = second_q.head[c][r], high = second_q.high[c][r], low = second_q.low[c][r];
-            automatic word_t sticky = (low & LowMask) != 0 ? 1 : 0;
-            automatic word_t product = (high + (low >> LowBits) | sticky) & (2 * ProductTopBit - 1);
-            automatic word_t carry = (product & ProductTopBit) != 0 ? HiddenBit : 0;
-            automatic word_t value = (product & ProductTopBit) != 0 ? product : product << 1;
-            automatic word_t finite = high == 0 ? 0 : (head & Infinity) + carry + round_off(value, 4);
-            automatic word_t nan = (high == 0 ? QuietBit : 0) | ((head & HeadNan) != 0 ? QuietBit : 0);
-            term_o[c][r] <= head & SignBit | magnitude((head & HeadSpecial) != 0 ? Infinity | nan : finite);
+            automatic word_t head = product_q.head[c][r], product = product_q.value[c][r];
+            // A product of 2 or more counts its hidden bit twice.
+            automatic word_t value = (product & ProductTopBit) != 0 ? product ^ 3 * ProductTopBit : product << 1;
+            automatic word_t finite = (head & HeadZero) != 0 ? 0 : (head & Infinity) + round_off(value, 4);
+            automatic word_t special = (head & (HeadZero | HeadNan)) != 0 ? Infinity | QuietBit : Infinity;
+            term_o[c][r] <= head & SignBit | magnitude((head & HeadSpecial) != 0 ? special : finite);
           end
-    end
 endmodule

@@ -3,6 +3,8 @@
 // Bursts are whole aligned beats, at most 256 of them, and never cross a 4 KiB boundary.
 // Latency 2. It takes a range every second cycle, and gives a burst every cycle.
 // bytes_i is not 0. While halt_i is high no further burst starts.
+`include "q8mm_assert.svh"
+
 module q8mm_bursts
   import q8mm_pkg::*;
 #(
@@ -13,10 +15,12 @@ module q8mm_bursts
     input  logic             halt_i,
     input  logic             valid_i,
     output logic             ready_o,
+    input  logic       [1:0] id_i,
     input  addr_t            addr_i,
     input  run_bytes_t       bytes_i,
     output logic             valid_o,
     input  logic             ready_i,
+    output logic       [1:0] id_o,
     output addr_t            addr_o,
     output logic       [7:0] len_o,     // beats, less one
     input  logic             retire_i,  // a burst has ended
@@ -27,6 +31,7 @@ module q8mm_bursts
   localparam int unsigned FlightWidth = 7;  // the top bit stops new bursts
 
   logic busy_q;
+  logic [1:0] id_q;
   logic [AddrWidth-BeatShift-SpanShift-1:0] span_q;
   logic [SpanShift-1:0] first_q;  // beat in the span
   run_bytes_t last_q;  // beat of the range, counted from the start of the span
@@ -39,6 +44,7 @@ module q8mm_bursts
     automatic logic issue = busy_q && !halt_i && !flight_q[FlightWidth-1] && (!valid_o || ready_i);
     if (valid_i && ready_o) begin
       busy_q <= 1'b1;
+      id_q <= id_i;
       {span_q, first_q} <= addr_i[AddrWidth-1:BeatShift];
       last_q <= (run_bytes_t'(addr_i[BeatShift+SpanShift-1:0]) + bytes_i - 1'b1) >> BeatShift;
     end
@@ -47,6 +53,7 @@ module q8mm_bursts
       automatic logic goes_on = last_q >> SpanShift != 0;
       automatic logic [SpanShift-1:0] len = (goes_on ? '1 : last_q[SpanShift-1:0]) - first_q;
       valid_o <= 1'b1;
+      id_o    <= id_q;
       addr_o  <= {span_q, first_q, BeatShift'(0)};
       len_o   <= 8'(len);
       busy_q  <= goes_on;
@@ -59,6 +66,6 @@ module q8mm_bursts
       busy_q   <= 1'b0;
       valid_o  <= 1'b0;
       flight_q <= '0;
-    end else if (retire_i && quiet_o) $error("a response came for no burst");
+    end else if (retire_i) `Q8MM_ASSERT(!quiet_o, "a response came for no burst")
   end
 endmodule

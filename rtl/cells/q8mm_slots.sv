@@ -1,7 +1,9 @@
 // The bookkeeping of a ring of buffer slots, each of which is reserved, filled and freed in turn.
 //
 // Reserving ahead of the data is what lets the pipelines that fill a slot run without stalls.
-// All outputs change the cycle after their cause. Slots is a power of two, 2 or more.
+// All outputs are registers, and change the cycle after their cause. Slots is a power of two, 2 or more.
+`include "q8mm_assert.svh"
+
 module q8mm_slots #(
     parameter int unsigned Slots = 4
 ) (
@@ -20,8 +22,6 @@ module q8mm_slots #(
   // One bit wider than an index, to tell a full ring from an empty one.
   logic [IndexWidth:0] reserved_q, filled_q, freed_q;
 
-  assign vacant_o    = (reserved_q ^ freed_q) != (IndexWidth + 1)'(Slots);
-  assign full_o      = filled_q != freed_q;
   assign fill_slot_o = filled_q[IndexWidth-1:0];
   assign read_slot_o = freed_q[IndexWidth-1:0];
 
@@ -30,18 +30,16 @@ module q8mm_slots #(
       reserved_q <= '0;
       filled_q   <= '0;
       freed_q    <= '0;
-    end else begin
-      if (reserve_i) begin
-        if (!vacant_o) $error("reserved a slot in a full ring");
-        reserved_q <= reserved_q + 1'b1;
-      end
-      if (filled_i) begin
-        if (filled_q == reserved_q) $error("filled a slot that was not reserved");
-        filled_q <= filled_q + 1'b1;
-      end
-      if (free_i) begin
-        if (!full_o) $error("freed a slot that was not full");
-        freed_q <= freed_q + 1'b1;
-      end
+      vacant_o   <= 1'b1;
+      full_o     <= 1'b0;
+    end else if (reserve_i || filled_i || free_i) begin
+      `Q8MM_ASSERT(vacant_o || !reserve_i, "reserved a slot in a full ring")
+      `Q8MM_ASSERT(filled_q != reserved_q || !filled_i, "filled a slot that was not reserved")
+      `Q8MM_ASSERT(full_o || !free_i, "freed a slot that was not full")
+      if (reserve_i) reserved_q <= reserved_q + 1'b1;
+      if (filled_i) filled_q <= filled_q + 1'b1;
+      if (free_i) freed_q <= freed_q + 1'b1;
+      if (reserve_i != free_i) vacant_o <= free_i || reserved_q - freed_q != (IndexWidth + 1)'(Slots - 1);
+      if (filled_i != free_i) full_o <= filled_i || filled_q != freed_q + 1'b1;
     end
 endmodule

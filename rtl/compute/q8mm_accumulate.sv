@@ -15,6 +15,9 @@ module q8mm_accumulate
     input  logic  [Cols-1:0] soon_i,
     input  step_t            entering_i,
     input  word_t            term_i[Cols][Rows],
+    input  logic             seeded_i,          // sums start from seeds, and not from +0
+    input  segment_t         seeds_i[Cols],
+    output logic             seeds_free_o,
     output logic  [Cols-1:0] valid_o,
     input  step_t            leaving_i,
     output word_t            sum_o [Cols][Rows]
@@ -23,30 +26,38 @@ module q8mm_accumulate
   typedef logic [index_width(Subtiles)-1:0] index_t;
 
   logic [1:0][Cols-1:0] valid_q;
-  logic first_q;
+  step_t step_q;
 
   always_ff @(posedge clk_i) begin
     valid_q <= rst_ni ? {valid_q[0], soon_i} : '0;
-    first_q <= entering_i.first;
+    step_q  <= entering_i;
   end
+
+  assign seeds_free_o = seeded_i && valid_q[0][0] && step_q.first && step_q.last_row;
 
   // The read address is registered, so a read in the cycle of the write gets the new sums.
-  lanes_t ram[Subtiles];
-  index_t from_q;
+  (* ram_style = "block" *) lanes_t ram[Subtiles];
 
-  always_ff @(posedge clk_i) begin
-    if (valid_o != 0) ram[index_t'(leaving_i.sum)] <= sum_o;
-    from_q <= index_t'(entering_i.sum);
-  end
+  always_ff @(posedge clk_i) if (valid_o != 0) ram[index_t'(leaving_i.sum)] <= sum_o;
 
   lanes_t sum_q, term_q;
 
+  // A mask, and not a choice of 0, so that synthesis keeps this register apart from the RAM's own.
   always_ff @(posedge clk_i)
-    if (valid_q[0] != 0) begin
-      if (first_q) sum_q <= '{default: '0};
-      else sum_q <= ram[from_q];
-      term_q <= term_i;
-    end
+    if (!rst_ni) begin
+      sum_q  <= '{default: '0};
+      term_q <= '{default: '0};
+    end else if (valid_q[0] != 0)
+      for (int unsigned c = 0; c < Cols; c++)
+        if (valid_q[0][c]) begin : fetch
+          automatic word_t keep = {32{!step_q.first}};
+          for (int unsigned r = 0; r < Rows; r++) begin
+            sum_q[c][r]  <= ram[index_t'(step_q.sum)][c][r] & keep;
+            term_q[c][r] <= term_i[c][r];
+          end
+          if (step_q.first && seeded_i)
+            for (int unsigned r = 0; r < Rows; r++) sum_q[c][r] <= seeds_i[c][32'(step_q.row)/Rows*Rows+r];
+        end
 
   q8mm_add #(
       .Rows(Rows),

@@ -3,7 +3,8 @@
 // Blocks arrive along a row, and the array wants one block from each of Lanes rows. Counting the
 // blocks of a slot with an odd pitch puts both kinds of neighbour in different banks, so each bank
 // is a plain RAM with one write and one read port.
-// Reads have latency 2, and their result stays until the next. There is no backpressure.
+// Blocks come a cycle after their places. Reads have latency 3, and their result stays until the
+// next. There is no backpressure.
 module q8mm_buffer
   import q8mm_pkg::*;
 #(
@@ -31,7 +32,6 @@ module q8mm_buffer
 );
   // The blocks of a beat skip one count at the end of each row, which is every other block at worst.
   localparam int unsigned Banks = max(Lanes, 2 ** $clog2(Width + Width / 2));
-  localparam int unsigned SourceWidth = index_width(Width);
   localparam int unsigned Words = BlockValues / 4;
   localparam int unsigned BankRows = SlotRows / Banks;
   localparam int unsigned Depth = Slots * BankRows * ChunkBlocks;
@@ -41,7 +41,7 @@ module q8mm_buffer
   typedef logic [$clog2(Slots)-1:0] slot_t;
 
   function automatic bank_t bank_of(place_t place, blocks_t blocks);
-    return bank_t'((32'(place.row) * (32'(blocks) | 1) + 32'(place.block)) % Banks);
+    return bank_t'((32'(place.row) % Banks * (32'(blocks) % Banks | 1) + 32'(place.block)) % Banks);
   endfunction
 
   function automatic index_t index_of(slot_t slot, place_t place);
@@ -69,44 +69,53 @@ module q8mm_buffer
     if (!rst_ni) whole_rows_o <= '0;
     else if (valid_i[0]) whole_rows_o <= arrival_i.last ? '0 : arrival_i.whole_rows;
 
-  // Which banks are written, and with which of the beat's blocks.
-  logic [Banks-1:0] write;
-  logic [Banks-1:0][SourceWidth-1:0] source;
+  // Which banks are written, where, and with which of the beat's blocks.
+  logic [Banks-1:0] write_q;
+  struct {
+    index_t index[Banks];
+    logic [index_width(Width)-1:0] source[Banks];
+  } route_q;
 
-  always_comb begin
-    write  = '0;
-    source = '0;
+  always_ff @(posedge clk_i) begin : route
+    automatic logic [Banks-1:0] write = '0;
     for (int unsigned i = 0; i < Width; i++) begin
       automatic bank_t bank;
       if (!valid_i[i]) break;
       bank = bank_of(place_i[i], arrival_i.blocks);
       write |= Banks'(1) << bank;
-      source |= (Banks * SourceWidth)'(i) << SourceWidth * bank;
+      route_q.index[bank]  <= index_of(fill_slot, place_i[i]);
+      route_q.source[bank] <= index_width(Width)'(i);
     end
+    write_q <= write;
   end
 
-  block_t read_q[Banks];
+  // In a struct, so that synthesis takes these for the RAMs' output registers and not for a RAM.
+  struct {block_t of[Banks];} read_q;
 
   for (genvar b = 0; b < Banks; b++) begin : g_bank
     // A slot is never read where it is being written.
-    (* no_rw_check *) block_t ram[Depth];
+    (* ram_style = "block", no_rw_check *) block_t ram[Depth];
 
-    always_ff @(posedge clk_i)
-      if (valid_i[0]) if (write[b]) ram[index_of(fill_slot, place_i[source[b]])] <= block_i[source[b]];
+    always_ff @(posedge clk_i) if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= block_i[route_q.source[b]];
 
-    always_ff @(posedge clk_i) if (read_i) read_q[b] <= ram[index_of(read_slot, lookup_i.place)];
+    always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot, lookup_i.place)];
   end
 
-  logic select_q;
+  logic [1:0] valid_q;
   bank_t first_bank_q, pitch_q;
+  struct {block_t of[Lanes];} selected_q;
 
   always_ff @(posedge clk_i) begin
-    select_q <= read_i;
+    valid_q <= {valid_q[0], read_i};
     if (read_i) begin
       first_bank_q <= bank_of(lookup_i.place, lookup_i.blocks);
       pitch_q      <= bank_t'(lookup_i.blocks | blocks_t'(1));
     end
   end
+
+  always_ff @(posedge clk_i)
+    if (valid_q[0])
+      for (int unsigned i = 0; i < Lanes; i++) selected_q.of[i] <= read_q.of[bank_t'((32'(first_bank_q) + i * 32'(pitch_q)) % Banks)];
 
   function automatic quant_t sign_extend(logic [7:0] quant);
     return (quant_t'(quant) ^ 16'h80) - 16'h80;
@@ -117,12 +126,11 @@ module q8mm_buffer
     if (!rst_ni) begin
       quants_o <= '{default: '0};
       halves_o <= '{default: '0};
-    end else if (select_q) begin : select
+    end else if (valid_q[1]) begin : widen
       for (int unsigned i = 0; i < Lanes; i++) begin
-        automatic bank_t bank = bank_t'((32'(first_bank_q) + i * 32'(pitch_q)) % Banks);
-        halves_o[i] <= {read_q[bank].offset, read_q[bank].scale};
+        halves_o[i] <= {selected_q.of[i].offset, selected_q.of[i].scale};
         for (int unsigned k = 0; k < Words; k++) begin
-          automatic word_t four = read_q[bank].quants[k];
+          automatic word_t four = selected_q.of[i].quants[k];
           quants_o[i][k]         <= sign_extend(four[7:0]);
           quants_o[i][k+Words]   <= sign_extend(four[15:8]);
           quants_o[i][k+2*Words] <= sign_extend(four[23:16]);

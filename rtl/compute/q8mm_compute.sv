@@ -3,6 +3,7 @@
 // A pass of the last chunk is handed on to the store stage as it starts.
 module q8mm_compute
   import q8mm_pkg::*;
+  import q8mm_words_pkg::*;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
@@ -13,6 +14,7 @@ module q8mm_compute
     parameter formats_t Formats = AllFormats
 ) (
     input  logic                  clk_i,
+    input  logic                  offsets_clk_i,
     input  logic                  rst_ni,
     input  job_t                  job_i,
     output activity_e             activity_o,
@@ -25,13 +27,22 @@ module q8mm_compute
     output pass_t                 pass_o,
     // Operands
     output logic                  w_vacant_o,
-    output logic                  x_vacant_o,
     input  logic                  w_reserve_i,
+    input  logic      [Width-1:0] w_valid_i,
+    input  block_t                w_block_i[Width],
+    input  place_t                w_place_i[Width],
+    input  arrival_t              w_arrival_i,
+    output logic                  x_vacant_o,
     input  logic                  x_reserve_i,
-    input  logic      [Width-1:0] valid_i,
-    input  block_t                block_i[Width],
-    input  place_t                place_i[Width],
-    input  arrival_t              arrival_i,
+    input  logic      [Width-1:0] x_valid_i,
+    input  block_t                x_block_i[Width],
+    input  place_t                x_place_i[Width],
+    input  arrival_t              x_arrival_i,
+    // Sums to continue from
+    input  logic                  seeds_full_i,
+    output logic                  seeds_claim_o,
+    output logic                  seeds_free_o,
+    input  segment_t              seeds_i[Cols],
     // Sums
     input  logic                  y_vacant_i,
     output logic                  y_reserve_o,
@@ -39,9 +50,6 @@ module q8mm_compute
     output step_t                 step_o,
     output word_t                 sum_o  [Cols][Rows]
 );
-  localparam int unsigned WeightSlots = 4;
-  localparam int unsigned ActivationSlots = 2;
-
   logic queued, idle;
 
   q8mm_fifo #(
@@ -84,6 +92,9 @@ module q8mm_compute
       .x_read_o   (x_read),
       .w_free_o   (w_free),
       .x_free_o   (x_free),
+      .seeded_i   (job_i.mode[ModeSums]),
+      .seeds_full_i,
+      .seeds_claim_o,
       .y_vacant_i,
       .y_reserve_o,
       .valid_o    (step_valid),
@@ -105,10 +116,10 @@ module q8mm_compute
       .rst_ni,
       .vacant_o    (w_vacant_o),
       .reserve_i   (w_reserve_i),
-      .valid_i     (arrival_i.is_x ? '0 : valid_i),
-      .block_i,
-      .place_i,
-      .arrival_i,
+      .valid_i     (w_valid_i),
+      .block_i     (w_block_i),
+      .place_i     (w_place_i),
+      .arrival_i   (w_arrival_i),
       .full_o      (w_full),
       .whole_rows_o(unused_w_rows),
       .read_i      (step_valid[0]),
@@ -129,10 +140,10 @@ module q8mm_compute
       .rst_ni,
       .vacant_o    (x_vacant_o),
       .reserve_i   (x_reserve_i),
-      .valid_i     (arrival_i.is_x ? valid_i : '0),
-      .block_i,
-      .place_i,
-      .arrival_i,
+      .valid_i     (x_valid_i),
+      .block_i     (x_block_i),
+      .place_i     (x_place_i),
+      .arrival_i   (x_arrival_i),
       .full_o      (x_full),
       .whole_rows_o(x_rows),
       .read_i      (x_read),
@@ -149,6 +160,7 @@ module q8mm_compute
       .Formats (Formats)
   ) u_array (
       .clk_i,
+      .offsets_clk_i,
       .rst_ni,
       .format_i   (job_i.w_format),
       .no_blocks_i(job_i.no_blocks),
@@ -158,6 +170,9 @@ module q8mm_compute
       .w_halves_i (w_halves),
       .x_quants_i (x_quants),
       .x_halves_i (x_halves),
+      .seeded_i   (job_i.mode[ModeSums]),
+      .seeds_i,
+      .seeds_free_o,
       .valid_o,
       .step_o,
       .sum_o

@@ -25,6 +25,10 @@ module q8mm_sequencer
     output logic                 x_read_o,
     output logic                 w_free_o,
     output logic                 x_free_o,
+    // Sums to continue from
+    input  logic                 seeded_i,
+    input  logic                 seeds_full_i,
+    output logic                 seeds_claim_o,
     // Results
     input  logic                 y_vacant_i,
     output logic                 y_reserve_o,
@@ -48,15 +52,30 @@ module q8mm_sequencer
   subtile_place_t at_q, round_start_q;
   subtile_t left_q;  // subtiles, from the start of the round
   turn_t turn_q, last_step_q;
-  logic last_round_q, last_block_q, padding_q;
+  logic last_round_q, first_block_q, last_block_q, first_row_q, padding_q;
 
-  logic finish, loaded, stalled, stepping;
+  // Whether a slot that is still filling has these columns, or the next, is found a cycle ahead.
+  logic x_has_these_q, x_has_next_q, moved_on_q;
+
+  always_ff @(posedge clk_i)
+    if (x_full_i) {x_has_these_q, x_has_next_q} <= '0;
+    else begin
+      automatic rows_t here = x_rows_i >> $clog2(Cols), needed = at_q.col >> $clog2(Cols);
+      x_has_these_q <= here > needed;
+      x_has_next_q  <= here > needed + 1'b1;
+    end
+
+  logic first, finish, needs_seeds, operands_here, loaded, stalled, stepping;
   assign ready_o = !busy_q;
+  assign first = pass_q.first_chunk && first_block_q;
   assign finish = pass_q.last_chunk && last_block_q;
-  assign loaded = no_blocks_i || w_full_i && (x_full_i || x_rows_i >> $clog2(Cols) > at_q.col >> $clog2(Cols));
-  assign stalled = finish && at_q.row == 0 && !y_vacant_i;
+  assign needs_seeds = seeded_i && first && first_row_q;
+  assign operands_here = w_full_i && (x_full_i || (moved_on_q ? x_has_next_q : x_has_these_q));
+  assign loaded = (no_blocks_i || operands_here) && (seeds_full_i || !needs_seeds);
+  assign stalled = finish && first_row_q && !y_vacant_i;
   assign stepping = busy_q && !padding_q && loaded && !stalled;
-  assign y_reserve_o = stepping && finish && at_q.row == 0;
+  assign seeds_claim_o = stepping && needs_seeds;
+  assign y_reserve_o = stepping && finish && first_row_q;
 
   task automatic start_round(subtile_t left);
     automatic logic last = 32'(left) < 2 * SumLatency;
@@ -64,9 +83,11 @@ module q8mm_sequencer
     last_round_q <= last;
     last_step_q  <= last ? turn_t'(left - 1'b1) : turn_t'(SumLatency - 1);
     block_q      <= '0;
+    first_block_q <= 1'b1;
   endtask
 
   always_ff @(posedge clk_i) begin
+    moved_on_q <= stepping && at_q.row == last_row_q;
     valid_o    <= '0;
     x_read_o   <= 1'b0;
     w_free_o   <= 1'b0;
@@ -78,7 +99,7 @@ module q8mm_sequencer
       automatic logic ends_pass = last_round_q && last_block_q && turn_q == last_step_q;
       automatic rows_t cols_left = cols_q - at_q.col;
       valid_o    <= 32'(cols_left) >= Cols ? '1 : ~({Cols{1'b1}} << cols_left % rows_t'(Cols));
-      x_read_o   <= at_q.row == 0 || turn_q == 0;
+      x_read_o   <= first_row_q || turn_q == 0;
       w_lookup_o <= '{place: '{row: rows_t'(at_q.row), block: block_q}, blocks: blocks_q};
       x_lookup_o <= '{place: '{row: at_q.col, block: block_q}, blocks: blocks_q};
       w_free_o   <= ends_pass && !no_blocks_i;
@@ -86,9 +107,11 @@ module q8mm_sequencer
       step_o <= '{
           sum: at_q.sum,
           row: at_q.row,
-          first: pass_q.first_chunk && block_q == 0,
+          last_col: 32'(cols_left) >= Cols ? 5'(Cols - 1) : 5'(cols_left - 1'b1),
+          first: first,
           finish: finish,
-          close: finish && at_q.row == last_row_q
+          last_row: at_q.row == last_row_q,
+          ends_pass: ends_pass
       };
     end
 
@@ -101,10 +124,13 @@ module q8mm_sequencer
       automatic logic steps_done = padding_q || turn_q == last_step_q;
       automatic logic block_done = steps_done && 32'(turn_q) >= SumLatency - 1;
       at_q      <= next;
+      first_row_q <= at_q.row == last_row_q;
       turn_q    <= block_done ? '0 : turn_q + 1'b1;
       padding_q <= steps_done && !block_done;
       if (block_done && !last_block_q) begin
         at_q         <= round_start_q;
+        first_row_q  <= round_start_q.row == 0;
+        first_block_q <= 1'b0;
         block_q      <= block_q + 1'b1;
         last_block_q <= block_q == blocks_q - blocks_t'(2);
       end else if (block_done) begin
@@ -124,6 +150,7 @@ module q8mm_sequencer
       last_row_q    <= 5'(pass_i.rows - 1'b1) & ~5'(Rows - 1);
       last_block_q  <= pass_i.blocks == 1;
       turn_q        <= '0;
+      first_row_q   <= 1'b1;
       at_q          <= '{row: '0, col: '0, sum: pass_i.compute.first_sum};
       round_start_q <= '{row: '0, col: '0, sum: pass_i.compute.first_sum};
     end

@@ -1,6 +1,6 @@
 // The block terms of the array: Rows weight blocks against Cols activation blocks.
 //
-// Latency 11, or 17 for a format with offsets, whose term is (dw * dx) * dot + m * s.
+// Latency 13, or 19 for a format with offsets, whose term is (dw * dx) * dot + m * s.
 // soon_o tells a cycle ahead which columns will have terms. There is no backpressure.
 module q8mm_terms
   import q8mm_pkg::*;
@@ -10,6 +10,7 @@ module q8mm_terms
     parameter formats_t Formats = AllFormats
 ) (
     input  logic               clk_i,
+    input  logic               offsets_clk_i,                  // may stop unless the format has offsets
     input  logic               rst_ni,
     input  format_e            format_i,
     input  logic               no_blocks_i,                    // the operands are void
@@ -88,7 +89,7 @@ module q8mm_terms
     logic [Cols-1:0] offset_valid;
     lanes_t offset;
 
-    always_ff @(posedge clk_i)
+    always_ff @(posedge offsets_clk_i)
       if (!rst_ni) begin
         m_q <= '{default: '0};
         s_q <= '{default: '0};
@@ -101,7 +102,7 @@ module q8mm_terms
         .Rows(Rows),
         .Cols(Cols)
     ) u_offset (
-        .clk_i,
+        .clk_i        (offsets_clk_i),
         .rst_ni,
         .round_twice_i(1'b0),
         .valid_i      (has_offsets ? dot_valid : '0),
@@ -116,7 +117,7 @@ module q8mm_terms
         .Rows(Rows),
         .Cols(Cols)
     ) u_add (
-        .clk_i,
+        .clk_i  (offsets_clk_i),
         .rst_ni,
         .valid_i(offset_valid),
         .a_i    (scaled),
@@ -125,6 +126,8 @@ module q8mm_terms
         .sum_o  (total)
     );
   end else begin : g_no_offsets
+    logic unused_clock;
+    assign unused_clock = offsets_clk_i;
     assign total_valid = '0;
     assign total = '{default: '0};
   end

@@ -1,6 +1,6 @@
-// What lies behind the register block: the job's words, its control, the counters and the interrupt.
+// The host's side of the core: the registers, the job that they describe, and the interrupt.
 //
-// The counters restart with each job. Every busy cycle counts towards exactly one activity.
+// In mid-job all but the counters sleep. A request or the job's end wakes them, a cycle later.
 module q8mm_host
   import q8mm_pkg::*;
   import q8mm_regs_pkg::*;
@@ -12,109 +12,145 @@ module q8mm_host
     parameter int unsigned TileM = 128,
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
-    parameter formats_t Formats = AllFormats
+    parameter formats_t Formats = AllFormats,
+    parameter features_t Features = AllFeatures,
+    parameter bit GateClocks = 1'b1
 ) (
-    input  logic            clk_i,
-    input  logic            rst_ni,
-    input  q8mm_regs__out_t regs_i,
-    output q8mm_regs__in_t  regs_o,
-    output logic            irq_o,
-    output job_t            job_o,
-    output logic            run_o,
-    output logic            halt_o,
-    input  logic            stored_i,
-    input  logic            quiet_i,
-    input  logic            read_error_i,
-    input  logic            write_error_i,
-    input  activity_e       activity_i,
-    input  logic            read_beat_i,
-    input  logic            write_beat_i
+    input  logic         clk_i,
+    input  logic         rst_ni,
+    output logic         irq_o,
+    output job_t         job_o,
+    output table_write_t table_o,
+    output logic         run_o,
+    output logic         halt_o,
+    input  report_t      report_i,
+
+    input  logic        s_axil_awvalid,
+    output logic        s_axil_awready,
+    input  logic [10:0] s_axil_awaddr,
+    input  logic [ 2:0] s_axil_awprot,
+    input  logic        s_axil_wvalid,
+    output logic        s_axil_wready,
+    input  logic [31:0] s_axil_wdata,
+    input  logic [ 3:0] s_axil_wstrb,
+    output logic        s_axil_bvalid,
+    input  logic        s_axil_bready,
+    output logic [ 1:0] s_axil_bresp,
+    input  logic        s_axil_arvalid,
+    output logic        s_axil_arready,
+    input  logic [10:0] s_axil_araddr,
+    input  logic [ 2:0] s_axil_arprot,
+    output logic        s_axil_rvalid,
+    input  logic        s_axil_rready,
+    output logic [31:0] s_axil_rdata,
+    output logic [ 1:0] s_axil_rresp
 );
-  word_t words_q[JobWords];
-  logic [$clog2(JobWords)-1:0] job_word;
-  assign job_word = regs_i.job.addr[$clog2(JobWords)+1:2];
+  // Longer than any access takes from its handshake to its response.
+  logic [15:0] lately_q;
+  logic clk, wanted, ending, awake, aw_ready, w_ready, ar_ready;
 
-  always_ff @(posedge clk_i)
-    if (!rst_ni) words_q <= '{default: '0};
-    else if (regs_i.job.req && regs_i.job.req_is_wr)
-      for (int unsigned i = 0; i < JobWords; i++)
-        for (int unsigned b = 0; b < 32; b += 8)
-          if (i == 32'(job_word) && regs_i.job.wr_biten[b]) words_q[i][b+:8] <= regs_i.job.wr_data[b+:8];
+  assign wanted = s_axil_awvalid || s_axil_wvalid || s_axil_arvalid || s_axil_bvalid || s_axil_rvalid;
+  assign ending = halt_o || report_i.stored || report_i.read_error || report_i.write_error || report_i.bad_stream;
+  assign {s_axil_awready, s_axil_wready, s_axil_arready} = awake ? {aw_ready, w_ready, ar_ready} : '0;
 
-  logic started, busy, done;
-  q8mm_regs__error_e_e error;
+  always_ff @(posedge clk_i) lately_q <= rst_ni ? {lately_q[14:0], wanted} : '0;
 
-  q8mm_control #(
-      .Formats(Formats)
-  ) u_control (
+  q8mm_clock_gate #(
+      .Gate(GateClocks)
+  ) u_gate (
       .clk_i,
       .rst_ni,
-      .start_i  (regs_i.control.start.value),
-      .abort_i  (regs_i.control.abort.value),
-      .words_i  (words_q),
+      .enable_i (wanted || lately_q != 0 || !run_o || ending),
+      .running_o(awake),
+      .clk_o    (clk)
+  );
+
+  q8mm_regs__in_t  to_regs;
+  q8mm_regs__out_t from_regs;
+
+  q8mm_regs u_regs (
+      .*,
+      .rst_n         (rst_ni),
+      .s_axil_awvalid(s_axil_awvalid && awake),
+      .s_axil_awready(aw_ready),
+      .s_axil_wvalid (s_axil_wvalid && awake),
+      .s_axil_wready (w_ready),
+      .s_axil_arvalid(s_axil_arvalid && awake),
+      .s_axil_arready(ar_ready),
+      .hwif_in       (to_regs),
+      .hwif_out      (from_regs)
+  );
+
+  logic started, busy, done;
+  word_t words[JobWords];
+  count_t counts[Counters];
+  verdict_t verdict;
+  q8mm_regs__error_e_e error;
+
+  q8mm_words u_words (
+      .clk_i     (clk),
+      .rst_ni,
+      .busy_i    (busy),
+      .job_i     (from_regs.job),
+      .job_o     (to_regs.job),
+      .words_o   (words),
+      .counters_i(from_regs.counters),
+      .counters_o(to_regs.counters),
+      .counts_i  (counts),
+      .table_i   (from_regs.table_),
+      .table_o   (to_regs.table_),
+      .write_o   (table_o)
+  );
+
+  q8mm_job #(
+      .Formats (Formats),
+      .Features(Features)
+  ) u_job (
+      .clk_i    (clk),
+      .idle_i   (!busy),
+      .words_i  (words),
       .job_o,
+      .verdict_o(verdict)
+  );
+
+  q8mm_control u_control (
+      .clk_i    (clk),
+      .rst_ni,
+      .start_i  (from_regs.control.start.value),
+      .abort_i  (from_regs.control.abort.value),
+      .verdict_i(verdict),
+      .report_i,
       .run_o,
       .halt_o,
-      .stored_i,
-      .quiet_i,
-      .read_error_i,
-      .write_error_i,
       .started_o(started),
       .busy_o   (busy),
       .done_o   (done),
       .error_o  (error)
   );
 
-  count_t counts_q[Counters];
+  q8mm_counters u_counters (
+      .clk_i,
+      .clear_i     (!rst_ni || started),
+      .busy_i      (busy),
+      .activity_i  (report_i.activity),
+      .read_beat_i (report_i.read_beat),
+      .write_beat_i(report_i.write_beat),
+      .counts_o    (counts)
+  );
 
-  always_ff @(posedge clk_i)
-    if (!rst_ni || started) counts_q <= '{default: '0};
-    else if (busy) begin
-      counts_q[CounterCycles] <= counts_q[CounterCycles] + 1'b1;
-      counts_q[CounterReadBeats] <= counts_q[CounterReadBeats] + count_t'(read_beat_i);
-      counts_q[CounterWriteBeats] <= counts_q[CounterWriteBeats] + count_t'(write_beat_i);
-      case (activity_i)
-        Computing:     counts_q[CounterComputeCycles] <= counts_q[CounterComputeCycles] + 1'b1;
-        AwaitingLoad:  counts_q[CounterLoadStalls] <= counts_q[CounterLoadStalls] + 1'b1;
-        AwaitingStore: counts_q[CounterStoreStalls] <= counts_q[CounterStoreStalls] + 1'b1;
-        AwaitingSum:   counts_q[CounterSumStalls] <= counts_q[CounterSumStalls] + 1'b1;
-        default:       counts_q[CounterIdleCycles] <= counts_q[CounterIdleCycles] + 1'b1;
-      endcase
-    end
+  assign irq_o = from_regs.status.done.value && from_regs.irq_enable.done.value;
 
-  // Both groups of words answer in the next cycle.
-  word_t word_q;
-  logic job_read_q, job_written_q, counter_read_q, counter_written_q;
+  assign to_regs.geometry.rows.next = 8'(Rows);
+  assign to_regs.geometry.cols.next = 8'(Cols);
+  assign to_regs.geometry.bus_bytes.next = 8'(BusBytes);
+  assign to_regs.tiling.tile_m.next = 10'(TileM);
+  assign to_regs.tiling.tile_n.next = 10'(TileN);
+  assign to_regs.tiling.chunk_blocks.next = 7'(ChunkBlocks);
+  assign to_regs.capability.formats.next = Formats;
+  assign to_regs.capability.features.next = Features;
 
-  always_ff @(posedge clk_i) begin
-    automatic logic [$clog2(Counters):0] half = regs_i.counters.addr[$clog2(Counters)+2:2];
-    job_read_q        <= rst_ni && regs_i.job.req && !regs_i.job.req_is_wr;
-    job_written_q     <= rst_ni && regs_i.job.req && regs_i.job.req_is_wr;
-    counter_read_q    <= rst_ni && regs_i.counters.req && !regs_i.counters.req_is_wr;
-    counter_written_q <= rst_ni && regs_i.counters.req && regs_i.counters.req_is_wr;
-    if (regs_i.job.req) word_q <= words_q[job_word];
-    if (regs_i.counters.req) word_q <= word_t'(counts_q[half[$clog2(Counters):1]] >> (half[0] ? 32 : 0));
-  end
-
-  assign regs_o.job.rd_ack = job_read_q;
-  assign regs_o.job.wr_ack = job_written_q;
-  assign regs_o.job.rd_data = word_q;
-  assign regs_o.counters.rd_ack = counter_read_q;
-  assign regs_o.counters.wr_ack = counter_written_q;
-  assign regs_o.counters.rd_data = word_q;
-
-  assign irq_o = regs_i.status.done.value && regs_i.irq_enable.done.value;
-
-  assign regs_o.geometry.rows.next = 8'(Rows);
-  assign regs_o.geometry.cols.next = 8'(Cols);
-  assign regs_o.geometry.bus_bytes.next = 8'(BusBytes);
-  assign regs_o.tiling.tile_m.next = 10'(TileM);
-  assign regs_o.tiling.tile_n.next = 10'(TileN);
-  assign regs_o.tiling.chunk_blocks.next = 7'(ChunkBlocks);
-  assign regs_o.capability.formats.next = Formats;
-
-  assign regs_o.status.busy.next = busy;
-  assign regs_o.status.done.hwset = done;
-  assign regs_o.status.done.hwclr = started;
-  assign regs_o.status.error.next = 4'(error);
+  assign to_regs.status.busy.next = busy;
+  assign to_regs.status.done.hwset = done;
+  assign to_regs.status.done.hwclr = started;
+  assign to_regs.status.error.next = error;
 endmodule

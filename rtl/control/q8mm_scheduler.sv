@@ -11,12 +11,13 @@ module q8mm_scheduler
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32
 ) (
-    input  logic  clk_i,
-    input  logic  rst_ni,
-    input  job_t  job_i,
-    output logic  valid_o,
-    input  logic  ready_i,
-    output pass_t pass_o
+    input  logic         clk_i,
+    input  logic         rst_ni,
+    input  job_t         job_i,
+    input  block_bytes_t w_block_bytes_i,
+    output logic         valid_o,
+    input  logic         ready_i,
+    output pass_t        pass_o
 );
   localparam int unsigned PanelSums = PanelRows / Rows * (TileM / Cols);
   // The array idles until its first operands are in, so a job with many activation rows opens
@@ -59,10 +60,11 @@ module q8mm_scheduler
   rows_t cols_q, tile_rows_q, rows_left_q;  // the last counts from the start of this panel
   blocks_t blocks_q;
   row_bytes_t w_bytes_q, x_bytes_q;
-  addr_t w_tile_q, w_panel_q, x_tile_q, y_band_q, y_tile_q, y_panel_q;
+  addr_t w_tile_q, w_panel_q, x_tile_q;
+  panel_t tile_panel_q, panel_q;
   size_t w_offset_q, x_offset_q;  // bytes from the start of a row to this chunk
   subtile_t first_sum_q;
-  rows_t rows_q, col_groups_q;
+  rows_t rows_q, row_groups_q, col_groups_q;
   logic opening_q, first_chunk_q, first_panel_q, last_panel_q, x_resident_q;
 
   always_ff @(posedge clk_i)
@@ -74,8 +76,7 @@ module q8mm_scheduler
       k_left_q      <= job_i.blocks;
       w_tile_q      <= job_i.w.addr;
       x_tile_q      <= job_i.x.addr;
-      y_band_q      <= job_i.y.addr;
-      y_tile_q      <= job_i.y.addr;
+      tile_panel_q  <= '0;
       w_offset_q    <= '0;
       x_offset_q    <= '0;
       opening_q     <= 32'(job_i.m) > TileM / 2 && 32'(job_i.blocks) >= 3 * OpeningBlocks;
@@ -96,16 +97,17 @@ module q8mm_scheduler
           rows_left_q   <= extent(n_cut_q, rows_t'(n_left_q), TileN);
           blocks_q      <= blocks_t'(extent(k_cut_q, rows_t'(k_left_q), opening_q ? OpeningBlocks : ChunkBlocks));
           w_panel_q     <= w_tile_q;
-          y_panel_q     <= y_tile_q;
+          panel_q       <= tile_panel_q;
           first_sum_q   <= '0;
           first_panel_q <= 1'b1;
           state_q       <= Measure;
         end
         Measure: begin
-          w_bytes_q    <= row_bytes_t'(blocks_q) * row_bytes_t'(block_bytes(job_i.w_format));
-          x_bytes_q    <= row_bytes_t'(blocks_q) * row_bytes_t'(block_bytes(job_i.x_format));
+          w_bytes_q    <= row_bytes_t'(times(32'(blocks_q), w_block_bytes_i));
+          x_bytes_q    <= row_bytes_t'(times(32'(blocks_q), block_bytes(job_i.x_format)));
           rows_q       <= 32'(rows_left_q) > PanelRows ? rows_t'(PanelRows) : rows_left_q;
           last_panel_q <= 32'(rows_left_q) <= PanelRows;
+          row_groups_q <= 32'(rows_left_q) > PanelRows ? rows_t'(PanelRows / Rows) : groups(rows_left_q, Rows);
           col_groups_q <= groups(cols_q, Cols);
           state_q      <= Offer;
         end
@@ -126,20 +128,21 @@ module q8mm_scheduler
                   load_x: first_panel_q && !x_resident_q
               },
               compute: '{
-                  subtiles: subtile_t'(groups(rows_q, Rows)) * subtile_t'(col_groups_q),
+                  subtiles: subtile_t'(row_groups_q) * subtile_t'(col_groups_q),
                   first_sum: first_sum_q,
                   first_chunk: first_chunk_q,
                   last_chunk: k_cut_q == Rest,
                   free_x: last_panel_q && !keep_x
               },
               store: '{
-                  y_addr: y_panel_q,
+                  panel: panel_q,
+                  ends_band: last_panel_q && n_cut_q == Rest,
                   ends_job: last_panel_q && n_cut_q == Rest && m_cut_q == Rest
               }
           };
           x_resident_q  <= keep_x;
           w_panel_q     <= w_panel_q + addr_t'(job_i.w.stride) * addr_t'(PanelRows);
-          y_panel_q     <= y_panel_q + addr_t'(PanelRows * FloatBytes);
+          panel_q       <= panel_q + 1'b1;
           rows_left_q   <= rows_left_q - rows_t'(PanelRows);
           first_sum_q   <= first_sum_q + subtile_t'(PanelSums);
           first_panel_q <= 1'b0;
@@ -158,18 +161,16 @@ module q8mm_scheduler
             w_offset_q <= '0;
             x_offset_q <= '0;
             if (n_cut_q != Rest) begin
-              n_left_q <= n_left_q - size_t'(tile_rows_q);
-              w_tile_q <= w_panel_q;
-              y_tile_q <= y_panel_q;
+              n_left_q     <= n_left_q - size_t'(tile_rows_q);
+              w_tile_q     <= w_panel_q;
+              tile_panel_q <= panel_q;
             end else begin
-              automatic int unsigned shift = m_cut_q == Half ? $clog2(TileM) - 1 : $clog2(TileM);
-              automatic addr_t y_band = y_band_q + (addr_t'(job_i.y.stride) << shift);
-              n_left_q <= job_i.n;
-              m_left_q <= m_left_q - size_t'(cols_q);
-              w_tile_q <= job_i.w.addr;
-              x_tile_q <= x_tile_q + (addr_t'(job_i.x.stride) << shift);
-              y_band_q <= y_band;
-              y_tile_q <= y_band;
+              automatic addr_t half_tile = addr_t'(job_i.x.stride) << $clog2(TileM / 2);
+              n_left_q     <= job_i.n;
+              m_left_q     <= m_left_q - size_t'(cols_q);
+              w_tile_q     <= job_i.w.addr;
+              x_tile_q     <= x_tile_q + (m_cut_q == Half ? half_tile : half_tile << 1);
+              tile_panel_q <= '0;
               if (m_cut_q == Rest) state_q <= Finished;
             end
           end

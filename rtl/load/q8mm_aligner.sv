@@ -3,6 +3,8 @@
 // A beat yields the blocks that end in it; what they need of earlier beats is kept. Each run is
 // described before its first beat. Blocks start at even addresses.
 // Latency 1, a beat every cycle, no backpressure. Width is the most blocks that can end in a beat.
+`include "q8mm_assert.svh"
+
 module q8mm_aligner
   import q8mm_pkg::*;
 #(
@@ -36,6 +38,7 @@ module q8mm_aligner
 
   logic busy_q;
   run_t run_q;
+  blocks_t last_block_q;
   position_t stride_q;
   cursor_t cursor_q;
   logic [KeptBits-1:0] kept_q;
@@ -54,8 +57,8 @@ module q8mm_aligner
       if (valid_i && !run_ends && at.block_end <= position_t'(BeatHalves)) begin
         found[i] = 1'b1;
         at.block_end += stride_q;
-        if (at.place.block == run_q.blocks - 1'b1) begin
-          run_ends = at.place.row == run_q.end_row - 1'b1;
+        if (at.place.block == last_block_q) begin
+          run_ends = at.place.row == run_q.last_row;
           at.place = '{row: at.place.row + 1'b1, block: '0};
         end else at.place.block++;
       end
@@ -88,6 +91,7 @@ module q8mm_aligner
     if (run_ready_o && run_valid_i) begin
       automatic position_t stride = (run_i.is_x ? position_t'(x_block_bytes_i) : position_t'(w_block_bytes_i)) >> 1;
       run_q <= run_i;
+      last_block_q <= run_i.blocks - 1'b1;
       stride_q <= stride;
       cursor_q.block_end <= position_t'(run_i.start >> 1) + stride;
     end
@@ -97,6 +101,6 @@ module q8mm_aligner
       block_o <= '{default: '0};
       place_o <= '{default: '0};
       cursor_q.place <= '0;
-    end else if (valid_i && !busy_q) $error("a beat came for no run");
+    end else if (valid_i) `Q8MM_ASSERT(busy_q, "a beat came for no run")
   end
 endmodule

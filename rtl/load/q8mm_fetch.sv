@@ -4,6 +4,7 @@
 // Rows that lie back to back become one range, which saves the beat that each would share.
 module q8mm_fetch
   import q8mm_pkg::*;
+  import q8mm_words_pkg::*;
 #(
     parameter int unsigned BusBytes = 64
 ) (
@@ -28,12 +29,13 @@ module q8mm_fetch
   typedef enum logic [1:0] {
     Idle,
     Measure,
+    Merge,
     Request
   } state_e;
 
   state_e state_q;
-  logic is_x_q, last_q;
-  rows_t rows_q, end_row_q;
+  logic is_x_q, last_q, adjacent_q;
+  rows_t rows_q, row_q;  // the last of a range
   blocks_t blocks_q;
   word_t stride_q;
   row_bytes_t row_bytes_q;
@@ -49,7 +51,7 @@ module q8mm_fetch
   assign valid_o = state_q == Request;
   assign run_o = '{
           start: 7'(addr_o % addr_t'(BusBytes)),
-          end_row: end_row_q,
+          last_row: row_q,
           blocks: blocks_q,
           is_x: is_x_q,
           last: last_q
@@ -63,7 +65,8 @@ module q8mm_fetch
       case (state_q)
         Idle:
         if (w_reserve_o || x_reserve_o) begin
-          state_q     <= Measure;
+          // Sparse weights are asked for elsewhere, once their slot is reserved.
+          state_q     <= x_next_q || !job_i.mode[ModeSparse] ? Measure : Idle;
           x_next_q    <= !ready_o;
           is_x_q      <= x_next_q;
           blocks_q    <= pass_i.blocks;
@@ -73,17 +76,21 @@ module q8mm_fetch
           stride_q    <= x_next_q ? job_i.x.stride : job_i.w.stride;
         end
         Measure: begin
-          automatic logic adjacent = stride_q == word_t'(row_bytes_q);
-          state_q   <= Request;
-          bytes_o   <= adjacent ? run_bytes_t'(rows_q) * run_bytes_t'(row_bytes_q) : run_bytes_t'(row_bytes_q);
-          end_row_q <= adjacent ? rows_q : 1;
-          last_q    <= adjacent || rows_q == 1;
+          state_q    <= Merge;
+          adjacent_q <= stride_q == word_t'(row_bytes_q);
+          bytes_o    <= run_bytes_t'(rows_q) * run_bytes_t'(row_bytes_q);
+        end
+        Merge: begin
+          state_q <= Request;
+          row_q   <= adjacent_q ? rows_q - 1'b1 : '0;
+          last_q  <= adjacent_q || rows_q == 1;
+          if (!adjacent_q) bytes_o <= run_bytes_t'(row_bytes_q);
         end
         default:
         if (ready_i) begin
-          addr_o    <= addr_o + addr_t'(stride_q);
-          end_row_q <= end_row_q + 1'b1;
-          last_q    <= end_row_q + 1'b1 == rows_q;
+          addr_o <= addr_o + addr_t'(stride_q);
+          row_q  <= row_q + 1'b1;
+          last_q <= row_q + rows_t'(2) == rows_q;
           if (last_q) state_q <= Idle;
         end
       endcase

@@ -1,19 +1,22 @@
-// Turns blocks of any format into signed int8 quants, a scale and an offset.
+// Turns blocks of any format into signed int8 quants, a scale and an offset, for one buffer.
 //
-// Latency 1, Width blocks every cycle, no backpressure.
+// Blocks have latency 1 and their places none, which is how a buffer wants them. Width blocks every
+// cycle, no backpressure. Blocks that were sparse come unpacked, and never in a job with others.
 module q8mm_unpack
   import q8mm_pkg::*;
 #(
-    parameter int unsigned Width = 4
+    parameter int unsigned Width = 4,
+    parameter formats_t Formats = AllFormats,
+    parameter bit Sparse = 1'b0
 ) (
     input  logic                   clk_i,
     input  logic                   rst_ni,
-    input  format_e                w_format_i,
-    input  format_e                x_format_i,
+    input  format_e                format_i,
     input  logic       [Width-1:0] valid_i,
     input  raw_block_t             block_i[Width],
     input  place_t                 place_i[Width],
     input  arrival_t               arrival_i,
+    input  expanded_t              expanded_i,
     output logic       [Width-1:0] valid_o,
     output block_t                 block_o[Width],
     output place_t                 place_o[Width],
@@ -50,20 +53,29 @@ module q8mm_unpack
     return {quants, OffsetFormats[format] ? halves : halves >> 16};
   endfunction
 
-  always_ff @(posedge clk_i) begin
-    automatic format_e format = arrival_i.is_x ? x_format_i : w_format_i;
-    valid_o   <= rst_ni ? valid_i : '0;
-    arrival_o <= arrival_i;
-    if (!rst_ni) block_o <= '{default: '0};
-    else if (valid_i[0]) begin
-      place_o <= place_i;
+  logic expanded;
+  assign expanded = Sparse && expanded_i.valid[0];
+
+  always_comb
+    if (expanded) begin
+      valid_o   = Width'(expanded_i.valid);
+      arrival_o = expanded_i.arrival;
       for (int unsigned i = 0; i < Width; i++)
-        if (valid_i[i])
-          case (format)
-            Q8_0: block_o[i] <= {block_i[i][Top-1:BelowBytes], 16'b0, block_i[i][BelowBytes-16+:16]};
-            Q8_1: block_o[i] <= block_i[i];
-            default: block_o[i] <= unpack_nibbles(block_i[i], format);
-          endcase
+        place_o[i] = '{row: expanded_i.place.row, block: expanded_i.place.block | blocks_t'(i)};
+    end else begin
+      valid_o   = valid_i;
+      arrival_o = arrival_i;
+      place_o   = place_i;
     end
-  end
+
+  always_ff @(posedge clk_i)
+    if (!rst_ni) block_o <= '{default: '0};
+    else if (expanded) for (int unsigned i = 0; i < Width && i < RecordBlocks; i++) block_o[i] <= expanded_i.blocks[i];
+    else
+      for (int unsigned i = 0; i < Width; i++) begin
+        if (!valid_i[i]) break;
+        if (Formats[Q8_1] && format_i == Q8_1) block_o[i] <= block_i[i];
+        else if ((Formats & NibbleFormats) != 0 && format_i != Q8_0) block_o[i] <= unpack_nibbles(block_i[i], format_i);
+        else block_o[i] <= {block_i[i][Top-1:BelowBytes], 16'b0, block_i[i][BelowBytes-16+:16]};
+      end
 endmodule

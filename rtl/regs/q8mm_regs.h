@@ -48,6 +48,9 @@ extern "C" {
 #define Q8MM_REGS__CAPABILITY__FORMATS_bm 0xffff
 #define Q8MM_REGS__CAPABILITY__FORMATS_bp 0
 #define Q8MM_REGS__CAPABILITY__FORMATS_bw 16
+#define Q8MM_REGS__CAPABILITY__FEATURES_bm 0x3f0000
+#define Q8MM_REGS__CAPABILITY__FEATURES_bp 16
+#define Q8MM_REGS__CAPABILITY__FEATURES_bw 6
 
 // reg - q8mm_regs::control
 #define Q8MM_REGS__CONTROL__START_bm 0x1
@@ -119,12 +122,12 @@ extern "C" {
 #define Q8MM_REGS__SETTING_R_DESC_FEE99BA5__VALUE_bw 32
 #define Q8MM_REGS__SETTING_R_DESC_FEE99BA5__VALUE_reset 0x0
 
-// regfile - q8mm_regs::matrix_rf_desc_e37c2229
+// regfile - q8mm_regs::matrix_rf_desc_eb2de344
 typedef struct __attribute__ ((__packed__)) {
     uint32_t addr_lo;
     uint32_t addr_hi;
     uint32_t stride;
-} q8mm_regs__matrix_rf_desc_e37c2229_t;
+} q8mm_regs__matrix_rf_desc_eb2de344_t;
 
 // regfile - q8mm_regs::matrix_rf_desc_7f37c7f1
 typedef struct __attribute__ ((__packed__)) {
@@ -133,12 +136,58 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t stride;
 } q8mm_regs__matrix_rf_desc_7f37c7f1_t;
 
-// regfile - q8mm_regs::matrix_rf_desc_76a22be4
+// regfile - q8mm_regs::matrix_rf_desc_1fa13b2c
 typedef struct __attribute__ ((__packed__)) {
     uint32_t addr_lo;
     uint32_t addr_hi;
     uint32_t stride;
-} q8mm_regs__matrix_rf_desc_76a22be4_t;
+} q8mm_regs__matrix_rf_desc_1fa13b2c_t;
+
+// reg - q8mm_regs::job::mode
+#define Q8MM_REGS__JOB__MODE__SPARSE_bm 0x1
+#define Q8MM_REGS__JOB__MODE__SPARSE_bp 0
+#define Q8MM_REGS__JOB__MODE__SPARSE_bw 1
+#define Q8MM_REGS__JOB__MODE__SPARSE_reset 0x0
+#define Q8MM_REGS__JOB__MODE__SUMS_bm 0x2
+#define Q8MM_REGS__JOB__MODE__SUMS_bp 1
+#define Q8MM_REGS__JOB__MODE__SUMS_bw 1
+#define Q8MM_REGS__JOB__MODE__SUMS_reset 0x0
+#define Q8MM_REGS__JOB__MODE__ADD_bm 0x4
+#define Q8MM_REGS__JOB__MODE__ADD_bp 2
+#define Q8MM_REGS__JOB__MODE__ADD_bw 1
+#define Q8MM_REGS__JOB__MODE__ADD_reset 0x0
+#define Q8MM_REGS__JOB__MODE__RELU_bm 0x8
+#define Q8MM_REGS__JOB__MODE__RELU_bp 3
+#define Q8MM_REGS__JOB__MODE__RELU_bw 1
+#define Q8MM_REGS__JOB__MODE__RELU_reset 0x0
+#define Q8MM_REGS__JOB__MODE__LOOKUP_bm 0x10
+#define Q8MM_REGS__JOB__MODE__LOOKUP_bp 4
+#define Q8MM_REGS__JOB__MODE__LOOKUP_bw 1
+#define Q8MM_REGS__JOB__MODE__LOOKUP_reset 0x0
+#define Q8MM_REGS__JOB__MODE__QUANTIZE_bm 0x20
+#define Q8MM_REGS__JOB__MODE__QUANTIZE_bp 5
+#define Q8MM_REGS__JOB__MODE__QUANTIZE_bw 1
+#define Q8MM_REGS__JOB__MODE__QUANTIZE_reset 0x0
+
+// reg - q8mm_regs::setting_r_desc_3dc648ec
+#define Q8MM_REGS__SETTING_R_DESC_3DC648EC__VALUE_bm 0xffffffff
+#define Q8MM_REGS__SETTING_R_DESC_3DC648EC__VALUE_bp 0
+#define Q8MM_REGS__SETTING_R_DESC_3DC648EC__VALUE_bw 32
+#define Q8MM_REGS__SETTING_R_DESC_3DC648EC__VALUE_reset 0x0
+
+// regfile - q8mm_regs::matrix_rf_desc_28e75b06
+typedef struct __attribute__ ((__packed__)) {
+    uint32_t addr_lo;
+    uint32_t addr_hi;
+    uint32_t stride;
+} q8mm_regs__matrix_rf_desc_28e75b06_t;
+
+// regfile - q8mm_regs::matrix_rf_desc_a9f4edab
+typedef struct __attribute__ ((__packed__)) {
+    uint32_t addr_lo;
+    uint32_t addr_hi;
+    uint32_t stride;
+} q8mm_regs__matrix_rf_desc_a9f4edab_t;
 
 // regfile - q8mm_regs::job
 typedef struct __attribute__ ((__packed__)) {
@@ -146,9 +195,13 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t n;
     uint32_t k;
     uint32_t format;
-    q8mm_regs__matrix_rf_desc_e37c2229_t w_matrix;
+    q8mm_regs__matrix_rf_desc_eb2de344_t w_matrix;
     q8mm_regs__matrix_rf_desc_7f37c7f1_t x_matrix;
-    q8mm_regs__matrix_rf_desc_76a22be4_t y_matrix;
+    q8mm_regs__matrix_rf_desc_1fa13b2c_t y_matrix;
+    uint32_t mode;
+    uint32_t w_size;
+    q8mm_regs__matrix_rf_desc_28e75b06_t sums_matrix;
+    q8mm_regs__matrix_rf_desc_a9f4edab_t addend_matrix;
 } q8mm_regs__job_t;
 
 // reg - q8mm_regs::counter_rf_desc_af3e42e8::lo
@@ -291,6 +344,11 @@ typedef struct __attribute__ ((__packed__)) {
     q8mm_regs__counter_rf_desc_e1643c56_t write_beats;
 } q8mm_regs__counters_t;
 
+// mem - q8mm_regs::table
+typedef struct __attribute__ ((__packed__)) {
+    uint32_t mem[256];
+} q8mm_regs__table_t;
+
 // addrmap - q8mm_regs
 typedef struct __attribute__ ((__packed__)) {
     uint32_t id;
@@ -304,12 +362,14 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t irq_enable;
     uint8_t RESERVED_2c_7f[0x54];
     q8mm_regs__job_t job;
-    uint8_t RESERVED_b4_ff[0x4c];
+    uint8_t RESERVED_d4_ff[0x2c];
     q8mm_regs__counters_t counters;
+    uint8_t RESERVED_140_3ff[0x2c0];
+    q8mm_regs__table_t table;
 } q8mm_regs_t;
 
 
-static_assert(sizeof(q8mm_regs_t) == 0x140, "Packing error");
+static_assert(sizeof(q8mm_regs_t) == 0x800, "Packing error");
 
 #ifdef __cplusplus
 }
@@ -325,3 +385,5 @@ static_assert(sizeof(q8mm_regs_t) == 0x140, "Packing error");
 #define Q8MM_ERROR_READ_ERROR 4
 #define Q8MM_ERROR_WRITE_ERROR 5
 #define Q8MM_ERROR_ABORTED 6
+#define Q8MM_ERROR_BAD_MODE 7
+#define Q8MM_ERROR_BAD_STREAM 8

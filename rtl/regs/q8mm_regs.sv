@@ -7,7 +7,7 @@ module q8mm_regs (
 
         output logic s_axil_awready,
         input wire s_axil_awvalid,
-        input wire [8:0] s_axil_awaddr,
+        input wire [10:0] s_axil_awaddr,
         input wire [2:0] s_axil_awprot,
         output logic s_axil_wready,
         input wire s_axil_wvalid,
@@ -18,7 +18,7 @@ module q8mm_regs (
         output logic [1:0] s_axil_bresp,
         output logic s_axil_arready,
         input wire s_axil_arvalid,
-        input wire [8:0] s_axil_araddr,
+        input wire [10:0] s_axil_araddr,
         input wire [2:0] s_axil_arprot,
         input wire s_axil_rready,
         output logic s_axil_rvalid,
@@ -34,7 +34,7 @@ module q8mm_regs (
     //--------------------------------------------------------------------------
     logic cpuif_req;
     logic cpuif_req_is_wr;
-    logic [8:0] cpuif_addr;
+    logic [10:0] cpuif_addr;
     logic [31:0] cpuif_wr_data;
     logic [31:0] cpuif_wr_biten;
     logic cpuif_req_stall_wr;
@@ -47,14 +47,14 @@ module q8mm_regs (
     logic cpuif_wr_ack;
     logic cpuif_wr_err;
 
-    // Max Outstanding Transactions: 2
-    logic [1:0] axil_n_in_flight;
+    // Max Outstanding Transactions: 4
+    logic [2:0] axil_n_in_flight;
     logic axil_prev_was_rd;
     logic axil_arvalid;
-    logic [8:0] axil_araddr;
+    logic [10:0] axil_araddr;
     logic axil_ar_accept;
     logic axil_awvalid;
-    logic [8:0] axil_awaddr;
+    logic [10:0] axil_awaddr;
     logic axil_wvalid;
     logic [31:0] axil_wdata;
     logic [3:0] axil_wstrb;
@@ -127,22 +127,22 @@ module q8mm_regs (
         axil_ar_accept = '0;
         axil_aw_accept = '0;
 
-        if(axil_n_in_flight < 2'd2) begin
+        if(axil_n_in_flight < 3'd4) begin
             // Can safely issue more transactions without overwhelming response buffer
             if(axil_arvalid && !axil_prev_was_rd) begin
                 cpuif_req = '1;
                 cpuif_req_is_wr = '0;
-                cpuif_addr = {axil_araddr[8:2], 2'b0};
+                cpuif_addr = {axil_araddr[10:2], 2'b0};
                 if(!cpuif_req_stall_rd) axil_ar_accept = '1;
             end else if(axil_awvalid && axil_wvalid) begin
                 cpuif_req = '1;
                 cpuif_req_is_wr = '1;
-                cpuif_addr = {axil_awaddr[8:2], 2'b0};
+                cpuif_addr = {axil_awaddr[10:2], 2'b0};
                 if(!cpuif_req_stall_wr) axil_aw_accept = '1;
             end else if(axil_arvalid) begin
                 cpuif_req = '1;
                 cpuif_req_is_wr = '0;
-                cpuif_addr = {axil_araddr[8:2], 2'b0};
+                cpuif_addr = {axil_araddr[10:2], 2'b0};
                 if(!cpuif_req_stall_rd) axil_ar_accept = '1;
             end
         end
@@ -150,16 +150,16 @@ module q8mm_regs (
 
 
     // AXI4-Lite Response Logic
-    logic axil_resp_buffer_is_wr[2];
-    logic axil_resp_buffer_err[2];
-    logic [31:0] axil_resp_buffer_rdata[2];
+    logic axil_resp_buffer_is_wr[4];
+    logic axil_resp_buffer_err[4];
+    logic [31:0] axil_resp_buffer_rdata[4];
 
-    logic [1:0] axil_resp_wptr;
-    logic [1:0] axil_resp_rptr;
+    logic [2:0] axil_resp_wptr;
+    logic [2:0] axil_resp_rptr;
 
     always_ff @(posedge clk) begin
         if(~rst_n) begin
-            for(int i=0; i<2; i++) begin
+            for(int i=0; i<4; i++) begin
                 axil_resp_buffer_is_wr[i] <= '0;
                 axil_resp_buffer_err[i] <= '0;
                 axil_resp_buffer_rdata[i] <= '0;
@@ -170,13 +170,13 @@ module q8mm_regs (
             // Store responses in buffer until AXI response channel accepts them
             if(cpuif_rd_ack || cpuif_wr_ack) begin
                 if(cpuif_rd_ack) begin
-                    axil_resp_buffer_is_wr[axil_resp_wptr[0:0]] <= '0;
-                    axil_resp_buffer_err[axil_resp_wptr[0:0]] <= cpuif_rd_err;
-                    axil_resp_buffer_rdata[axil_resp_wptr[0:0]] <= cpuif_rd_data;
+                    axil_resp_buffer_is_wr[axil_resp_wptr[1:0]] <= '0;
+                    axil_resp_buffer_err[axil_resp_wptr[1:0]] <= cpuif_rd_err;
+                    axil_resp_buffer_rdata[axil_resp_wptr[1:0]] <= cpuif_rd_data;
 
                 end else if(cpuif_wr_ack) begin
-                    axil_resp_buffer_is_wr[axil_resp_wptr[0:0]] <= '1;
-                    axil_resp_buffer_err[axil_resp_wptr[0:0]] <= cpuif_wr_err;
+                    axil_resp_buffer_is_wr[axil_resp_wptr[1:0]] <= '1;
+                    axil_resp_buffer_err[axil_resp_wptr[1:0]] <= cpuif_wr_err;
                 end
                 axil_resp_wptr <= axil_resp_wptr + 1'b1;
             end
@@ -193,7 +193,7 @@ module q8mm_regs (
         s_axil_bvalid = '0;
         s_axil_rvalid = '0;
         if(axil_resp_rptr != axil_resp_wptr) begin
-            if(axil_resp_buffer_is_wr[axil_resp_rptr[0:0]]) begin
+            if(axil_resp_buffer_is_wr[axil_resp_rptr[1:0]]) begin
                 s_axil_bvalid = '1;
                 if(s_axil_bready) axil_resp_acked = '1;
             end else begin
@@ -202,8 +202,8 @@ module q8mm_regs (
             end
         end
 
-        s_axil_rdata = axil_resp_buffer_rdata[axil_resp_rptr[0:0]];
-        if(axil_resp_buffer_err[axil_resp_rptr[0:0]]) begin
+        s_axil_rdata = axil_resp_buffer_rdata[axil_resp_rptr[1:0]];
+        if(axil_resp_buffer_err[axil_resp_rptr[1:0]]) begin
             s_axil_bresp = 2'b10;
             s_axil_rresp = 2'b10;
         end else begin
@@ -215,10 +215,19 @@ module q8mm_regs (
     logic cpuif_req_masked;
     logic external_pending;
 
-    // Read & write latencies are balanced. Stalls not required
-    // except if external
+    // Read latency > write latency. May need to delay next write that follows a read
+    logic [1:0] cpuif_req_stall_sr;
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            cpuif_req_stall_sr <= '0;
+        end else if(cpuif_req && !cpuif_req_is_wr) begin
+            cpuif_req_stall_sr <= '1;
+        end else begin
+            cpuif_req_stall_sr <= (cpuif_req_stall_sr >> 'd1);
+        end
+    end
     assign cpuif_req_stall_rd = external_pending;
-    assign cpuif_req_stall_wr = external_pending;
+    assign cpuif_req_stall_wr = cpuif_req_stall_sr[0] | external_pending;
     assign cpuif_req_masked = cpuif_req
                             & !(!cpuif_req_is_wr & cpuif_req_stall_rd)
                             & !(cpuif_req_is_wr & cpuif_req_stall_wr);
@@ -237,12 +246,13 @@ module q8mm_regs (
         logic irq_enable;
         logic job;
         logic counters;
+        logic table_;
     } decoded_reg_strb_t;
     decoded_reg_strb_t decoded_reg_strb;
     logic decoded_err;
     logic decoded_req_is_external;
 
-    logic [8:0] decoded_addr;
+    logic [10:0] decoded_addr;
     logic decoded_req;
     logic decoded_req_is_wr;
     logic [31:0] decoded_wr_data;
@@ -255,30 +265,33 @@ module q8mm_regs (
         is_external = '0;
         is_valid_addr = '0;
         is_valid_rw = '1; // No valid RW check
-        decoded_reg_strb.id = cpuif_req_masked & (cpuif_addr == 9'h0) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h0);
-        decoded_reg_strb.version = cpuif_req_masked & (cpuif_addr == 9'h4) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h4);
-        decoded_reg_strb.geometry = cpuif_req_masked & (cpuif_addr == 9'h8) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h8);
-        decoded_reg_strb.tiling = cpuif_req_masked & (cpuif_addr == 9'hc) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'hc);
-        decoded_reg_strb.capability = cpuif_req_masked & (cpuif_addr == 9'h10) & !cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h10);
-        decoded_reg_strb.control = cpuif_req_masked & (cpuif_addr == 9'h20) & cpuif_req_is_wr;
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h20);
-        decoded_reg_strb.status = cpuif_req_masked & (cpuif_addr == 9'h24);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h24);
-        decoded_reg_strb.irq_enable = cpuif_req_masked & (cpuif_addr == 9'h28);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 9'h28);
-        decoded_reg_strb.job = cpuif_req_masked & (cpuif_addr >= 9'h80) & (cpuif_addr <= 9'h80 + 9'h33);
-        is_external |= cpuif_req_masked & (cpuif_addr >= 9'h80) & (cpuif_addr <= 9'h80 + 9'h33);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 9'h80) & (cpuif_addr <= 9'h80 + 9'h33);
-        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 9'h80) & (cpuif_addr <= 9'h80 + 9'h33);
-        decoded_reg_strb.counters = cpuif_req_masked & (cpuif_addr >= 9'h100) & (cpuif_addr <= 9'h100 + 9'h3f);
-        is_external |= cpuif_req_masked & (cpuif_addr >= 9'h100) & (cpuif_addr <= 9'h100 + 9'h3f);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 9'h100) & (cpuif_addr <= 9'h100 + 9'h3f);
-        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 9'h100) & (cpuif_addr <= 9'h100 + 9'h3f);
+        decoded_reg_strb.id = cpuif_req_masked & (cpuif_addr == 11'h0) & !cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h0);
+        decoded_reg_strb.version = cpuif_req_masked & (cpuif_addr == 11'h4) & !cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h4);
+        decoded_reg_strb.geometry = cpuif_req_masked & (cpuif_addr == 11'h8) & !cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h8);
+        decoded_reg_strb.tiling = cpuif_req_masked & (cpuif_addr == 11'hc) & !cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'hc);
+        decoded_reg_strb.capability = cpuif_req_masked & (cpuif_addr == 11'h10) & !cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h10);
+        decoded_reg_strb.control = cpuif_req_masked & (cpuif_addr == 11'h20) & cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h20);
+        decoded_reg_strb.status = cpuif_req_masked & (cpuif_addr == 11'h24);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h24);
+        decoded_reg_strb.irq_enable = cpuif_req_masked & (cpuif_addr == 11'h28);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h28);
+        decoded_reg_strb.job = cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h53);
+        is_external |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h53);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h53);
+        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h53);
+        decoded_reg_strb.counters = cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
+        is_external |= cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
+        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
+        decoded_reg_strb.table_ = cpuif_req_masked & (cpuif_addr >= 11'h400) & (cpuif_addr <= 11'h400 + 11'h3ff) & cpuif_req_is_wr;
+        is_external |= cpuif_req_masked & (cpuif_addr >= 11'h400) & (cpuif_addr <= 11'h400 + 11'h3ff) & cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h400) & (cpuif_addr <= 11'h400 + 11'h3ff);
         decoded_err = ~is_valid_addr & decoded_req;
         decoded_req_is_external = is_external;
     end
@@ -463,7 +476,7 @@ module q8mm_regs (
     assign hwif_out.irq_enable.done.value = field_storage.irq_enable.done.value;
     // External region: q8mm_regs.job
     assign hwif_out.job.req = decoded_reg_strb.job;
-    assign hwif_out.job.addr = decoded_addr[5:0];
+    assign hwif_out.job.addr = decoded_addr[6:0];
     assign hwif_out.job.req_is_wr = decoded_req_is_wr;
     assign hwif_out.job.wr_data = decoded_wr_data;
     assign hwif_out.job.wr_biten = decoded_wr_biten;
@@ -473,6 +486,12 @@ module q8mm_regs (
     assign hwif_out.counters.req_is_wr = decoded_req_is_wr;
     assign hwif_out.counters.wr_data = decoded_wr_data;
     assign hwif_out.counters.wr_biten = decoded_wr_biten;
+    // External region: q8mm_regs.table
+    assign hwif_out.table_.req = decoded_reg_strb.table_;
+    assign hwif_out.table_.addr = decoded_addr[9:0];
+    assign hwif_out.table_.req_is_wr = decoded_req_is_wr;
+    assign hwif_out.table_.wr_data = decoded_wr_data;
+    assign hwif_out.table_.wr_biten = decoded_wr_biten;
 
     //--------------------------------------------------------------------------
     // Write response
@@ -482,6 +501,7 @@ module q8mm_regs (
         wr_ack = '0;
         wr_ack |= hwif_in.job.wr_ack;
         wr_ack |= hwif_in.counters.wr_ack;
+        wr_ack |= hwif_in.table_.wr_ack;
         external_wr_ack = wr_ack;
     end
     assign cpuif_wr_ack = external_wr_ack | (decoded_req & decoded_req_is_wr & ~decoded_req_is_external);
@@ -497,15 +517,21 @@ module q8mm_regs (
         rd_ack = '0;
         rd_ack |= hwif_in.job.rd_ack;
         rd_ack |= hwif_in.counters.rd_ack;
+        rd_ack |= hwif_in.table_.rd_ack;
         readback_external_rd_ack_c = rd_ack;
     end
 
     logic readback_external_rd_ack;
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            readback_external_rd_ack <= '0;
+        end else begin
+            readback_external_rd_ack <= readback_external_rd_ack_c;
+        end
+    end
 
-    assign readback_external_rd_ack = readback_external_rd_ack_c;
-
-    logic [8:0] rd_mux_addr;
-    logic [8:0] pending_rd_addr;
+    logic [10:0] rd_mux_addr;
+    logic [10:0] pending_rd_addr;
     // Hold read mux address to guarantee it is stable throughout any external accesses
     always_ff @(posedge clk) begin
         if(~rst_n) begin
@@ -519,49 +545,127 @@ module q8mm_regs (
     logic readback_err;
     logic readback_done;
     logic [31:0] readback_data;
+    function automatic bit [5:0] ad_low(bit [10:0] addr);
+        return addr[5:0];
+    endfunction
+    function automatic bit [4:0] ad_hi(bit [10:0] addr);
+        return addr[10:6];
+    endfunction
+
+    // readback stage 1
+    logic [31:0] readback_data_rt_c[32];
     always_comb begin
-        automatic logic [31:0] readback_data_var;
-        readback_data_var = '0;
-        if(rd_mux_addr == 9'h0) begin
-            readback_data_var[31:0] = 32'h51384d4d;
+        automatic logic [31:0] readback_data_var[32];
+        for(int i=0; i<32; i++) readback_data_var[i] = '0;
+        if(ad_low(rd_mux_addr) == ad_low(11'h0)) begin
+            readback_data_var[ad_hi(11'h0)][31:0] = 32'h51384d4d;
         end
-        if(rd_mux_addr == 9'h4) begin
-            readback_data_var[7:0] = 8'h1;
+        if(ad_low(rd_mux_addr) == ad_low(11'h4)) begin
+            readback_data_var[ad_hi(11'h4)][7:0] = 8'h1;
         end
-        if(rd_mux_addr == 9'h8) begin
-            readback_data_var[7:0] = hwif_in.geometry.rows.next;
-            readback_data_var[15:8] = hwif_in.geometry.cols.next;
-            readback_data_var[23:16] = hwif_in.geometry.bus_bytes.next;
+        if(ad_low(rd_mux_addr) == ad_low(11'h8)) begin
+            readback_data_var[ad_hi(11'h8)][7:0] = hwif_in.geometry.rows.next;
+            readback_data_var[ad_hi(11'h8)][15:8] = hwif_in.geometry.cols.next;
+            readback_data_var[ad_hi(11'h8)][23:16] = hwif_in.geometry.bus_bytes.next;
         end
-        if(rd_mux_addr == 9'hc) begin
-            readback_data_var[9:0] = hwif_in.tiling.tile_m.next;
-            readback_data_var[19:10] = hwif_in.tiling.tile_n.next;
-            readback_data_var[26:20] = hwif_in.tiling.chunk_blocks.next;
+        if(ad_low(rd_mux_addr) == ad_low(11'hc)) begin
+            readback_data_var[ad_hi(11'hc)][9:0] = hwif_in.tiling.tile_m.next;
+            readback_data_var[ad_hi(11'hc)][19:10] = hwif_in.tiling.tile_n.next;
+            readback_data_var[ad_hi(11'hc)][26:20] = hwif_in.tiling.chunk_blocks.next;
         end
-        if(rd_mux_addr == 9'h10) begin
-            readback_data_var[15:0] = hwif_in.capability.formats.next;
+        if(ad_low(rd_mux_addr) == ad_low(11'h10)) begin
+            readback_data_var[ad_hi(11'h10)][15:0] = hwif_in.capability.formats.next;
+            readback_data_var[ad_hi(11'h10)][21:16] = hwif_in.capability.features.next;
         end
-        if(rd_mux_addr == 9'h24) begin
-            readback_data_var[0] = hwif_in.status.busy.next;
-            readback_data_var[1] = field_storage.status.done.value;
-            readback_data_var[7:4] = hwif_in.status.error.next;
+        if(ad_low(rd_mux_addr) == ad_low(11'h24)) begin
+            readback_data_var[ad_hi(11'h24)][0] = hwif_in.status.busy.next;
+            readback_data_var[ad_hi(11'h24)][1] = field_storage.status.done.value;
+            readback_data_var[ad_hi(11'h24)][7:4] = hwif_in.status.error.next;
         end
-        if(rd_mux_addr == 9'h28) begin
-            readback_data_var[0] = field_storage.irq_enable.done.value;
+        if(ad_low(rd_mux_addr) == ad_low(11'h28)) begin
+            readback_data_var[ad_hi(11'h28)][0] = field_storage.irq_enable.done.value;
         end
-        if((rd_mux_addr >= 9'h80) && (rd_mux_addr <= 9'h80 + 9'h33)) begin
-            readback_data_var = hwif_in.job.rd_data;
-        end
-        if((rd_mux_addr >= 9'h100) && (rd_mux_addr <= 9'h100 + 9'h3f)) begin
-            readback_data_var = hwif_in.counters.rd_data;
-        end
-        readback_data = readback_data_var;
-        readback_done = decoded_req & ~decoded_req_is_wr & ~decoded_req_is_external;
-        readback_err = decoded_err;
+        readback_data_rt_c = readback_data_var;
     end
 
-    assign external_rd_ack = readback_external_rd_ack;
-    assign cpuif_rd_ack = readback_done | readback_external_rd_ack;
-    assign cpuif_rd_data = readback_data;
-    assign cpuif_rd_err = readback_err;
+    logic [31:0] readback_data_rt[32];
+    logic readback_done_rt;
+    logic readback_err_rt;
+    logic [10:0] readback_addr_rt;
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            for(int i=0; i<32; i++) readback_data_rt[i] <= '0;
+            readback_done_rt <= '0;
+            readback_err_rt <= '0;
+            readback_addr_rt <= '0;
+        end else begin
+            readback_data_rt <= readback_data_rt_c;
+            readback_err_rt <= decoded_err;
+            readback_done_rt <= decoded_req & ~decoded_req_is_wr & ~decoded_req_is_external;
+            readback_addr_rt <= rd_mux_addr;
+        end
+    end
+
+
+    logic [31:0] readback_ext_block_data_rt_c;
+    logic readback_is_ext_block_c;
+    always_comb begin
+        automatic logic [31:0] readback_data_var;
+        automatic logic is_external_block_var;
+        readback_data_var = '0;
+        is_external_block_var = '0;
+        if((rd_mux_addr >= 11'h80) && (rd_mux_addr <= 11'h80 + 11'h53)) begin
+            readback_data_var = hwif_in.job.rd_data;
+            is_external_block_var = 1'b1;
+        end
+        if((rd_mux_addr >= 11'h100) && (rd_mux_addr <= 11'h100 + 11'h3f)) begin
+            readback_data_var = hwif_in.counters.rd_data;
+            is_external_block_var = 1'b1;
+        end
+        if((rd_mux_addr >= 11'h400) && (rd_mux_addr <= 11'h400 + 11'h3ff)) begin
+            readback_data_var = hwif_in.table_.rd_data;
+            is_external_block_var = 1'b1;
+        end
+        readback_ext_block_data_rt_c = readback_data_var;
+        readback_is_ext_block_c = is_external_block_var;
+    end
+
+    logic [31:0] readback_ext_block_data_rt;
+    logic readback_is_ext_block;
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            readback_ext_block_data_rt <= '0;
+            readback_is_ext_block <= '0;
+        end else begin
+            readback_ext_block_data_rt <= readback_ext_block_data_rt_c;
+            readback_is_ext_block <= readback_is_ext_block_c;
+        end
+    end
+
+
+    // readback stage 2
+    always_comb begin
+        if(readback_is_ext_block) begin
+            readback_data = readback_ext_block_data_rt;
+        end else begin
+            readback_data = readback_data_rt[readback_addr_rt[10:6]];
+        end
+        readback_done = readback_done_rt;
+        readback_err = readback_err_rt;
+    end
+
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            cpuif_rd_ack <= '0;
+            cpuif_rd_data <= '0;
+            cpuif_rd_err <= '0;
+            external_rd_ack <= '0;
+        end else begin
+            external_rd_ack <= readback_external_rd_ack;
+            cpuif_rd_ack <= readback_done | readback_external_rd_ack;
+            cpuif_rd_data <= readback_data;
+            cpuif_rd_err <= readback_err;
+        end
+    end
+
 endmodule

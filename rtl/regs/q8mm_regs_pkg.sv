@@ -4,8 +4,8 @@
 package q8mm_regs_pkg;
 
     localparam Q8MM_REGS_DATA_WIDTH = 32;
-    localparam Q8MM_REGS_MIN_ADDR_WIDTH = 9;
-    localparam Q8MM_REGS_SIZE = 'h140;
+    localparam Q8MM_REGS_MIN_ADDR_WIDTH = 11;
+    localparam Q8MM_REGS_SIZE = 'h800;
 
     typedef struct {
         logic [7:0] next;
@@ -48,7 +48,12 @@ package q8mm_regs_pkg;
     } q8mm_regs__report_f_desc_1fa5e2b8_w16__in_t;
 
     typedef struct {
+        logic [5:0] next;
+    } q8mm_regs__report_f_desc_8a7958c7_w6__in_t;
+
+    typedef struct {
         q8mm_regs__report_f_desc_1fa5e2b8_w16__in_t formats;
+        q8mm_regs__report_f_desc_8a7958c7_w6__in_t features;
     } q8mm_regs__capability__in_t;
 
     typedef struct {
@@ -83,12 +88,19 @@ package q8mm_regs_pkg;
     } q8mm_regs__counters__external__in_t;
 
     typedef struct {
+        logic rd_ack;
+        logic [31:0] rd_data;
+        logic wr_ack;
+    } q8mm_regs__table__external__in_t;
+
+    typedef struct {
         q8mm_regs__geometry__in_t geometry;
         q8mm_regs__tiling__in_t tiling;
         q8mm_regs__capability__in_t capability;
         q8mm_regs__status__in_t status;
         q8mm_regs__job__external__in_t job;
         q8mm_regs__counters__external__in_t counters;
+        q8mm_regs__table__external__in_t table_;
     } q8mm_regs__in_t;
 
     typedef struct {
@@ -122,7 +134,7 @@ package q8mm_regs_pkg;
 
     typedef struct {
         logic req;
-        logic [5:0] addr;
+        logic [6:0] addr;
         logic req_is_wr;
         logic [31:0] wr_data;
         logic [31:0] wr_biten;
@@ -137,20 +149,31 @@ package q8mm_regs_pkg;
     } q8mm_regs__counters__external__out_t;
 
     typedef struct {
+        logic req;
+        logic [9:0] addr;
+        logic req_is_wr;
+        logic [31:0] wr_data;
+        logic [31:0] wr_biten;
+    } q8mm_regs__table__external__out_t;
+
+    typedef struct {
         q8mm_regs__control__out_t control;
         q8mm_regs__status__out_t status;
         q8mm_regs__irq_enable__out_t irq_enable;
         q8mm_regs__job__external__out_t job;
         q8mm_regs__counters__external__out_t counters;
+        q8mm_regs__table__external__out_t table_;
     } q8mm_regs__out_t;
 
-    typedef enum logic [2:0] {
+    typedef enum logic [3:0] {
         q8mm_regs__error_e__none = 'h0,
         q8mm_regs__error_e__bad_size = 'h1,
         q8mm_regs__error_e__bad_address = 'h2,
         q8mm_regs__error_e__bad_format = 'h3,
         q8mm_regs__error_e__read_error = 'h4,
         q8mm_regs__error_e__write_error = 'h5,
-        q8mm_regs__error_e__aborted = 'h6
+        q8mm_regs__error_e__aborted = 'h6,
+        q8mm_regs__error_e__bad_mode = 'h7,
+        q8mm_regs__error_e__bad_stream = 'h8
     } q8mm_regs__error_e_e;
 endpackage

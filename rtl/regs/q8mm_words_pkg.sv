@@ -1,6 +1,6 @@
 // Generated from rtl/regs/q8mm_regs.rdl by `make regs`. Do not edit.
 package q8mm_words_pkg;
-  localparam int unsigned JobWords = 13;
+  localparam int unsigned JobWords = 21;
   localparam int unsigned JobM = 0;
   localparam int unsigned JobN = 1;
   localparam int unsigned JobK = 2;
@@ -8,6 +8,10 @@ package q8mm_words_pkg;
   localparam int unsigned JobWMatrix = 4;
   localparam int unsigned JobXMatrix = 7;
   localparam int unsigned JobYMatrix = 10;
+  localparam int unsigned JobMode = 13;
+  localparam int unsigned JobWSize = 14;
+  localparam int unsigned JobSumsMatrix = 15;
+  localparam int unsigned JobAddendMatrix = 18;
   localparam int unsigned Counters = 8;
   localparam int unsigned CounterCycles = 0;
   localparam int unsigned CounterComputeCycles = 1;
@@ -17,4 +21,11 @@ package q8mm_words_pkg;
   localparam int unsigned CounterIdleCycles = 5;
   localparam int unsigned CounterReadBeats = 6;
   localparam int unsigned CounterWriteBeats = 7;
+  localparam int unsigned Modes = 6;
+  localparam int unsigned ModeSparse = 0;
+  localparam int unsigned ModeSums = 1;
+  localparam int unsigned ModeAdd = 2;
+  localparam int unsigned ModeRelu = 3;
+  localparam int unsigned ModeLookup = 4;
+  localparam int unsigned ModeQuantize = 5;
 endpackage

@@ -7,8 +7,7 @@ module q8mm_results
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
-    parameter int unsigned BusBytes = 64,
-    parameter int unsigned Slots = 4
+    parameter int unsigned BusBytes = 64
 ) (
     input  logic                   clk_i,
     input  logic                   rst_ni,
@@ -18,10 +17,7 @@ module q8mm_results
     input  step_t                  step_i,
     input  word_t                  sum_i[Cols][Rows],
     output logic                   full_o,
-    input  logic                   read_i,
-    input  rows_t                  col_i,
-    input  logic  [           4:0] row_i,              // of the beat's first float in the panel
-    input  logic                   free_i,
+    input  result_read_t           read_i,
     output logic  [8*BusBytes-1:0] beat_o
 );
   localparam int unsigned BeatFloats = BusBytes / FloatBytes;
@@ -30,8 +26,8 @@ module q8mm_results
   localparam int unsigned Banks = LineFloats / Rows;
   localparam int unsigned SlotLines = PanelRows / LineFloats;
 
-  typedef logic [$clog2(Slots)-1:0] slot_t;
-  typedef logic [$clog2(Slots*SlotLines)-1:0] index_t;
+  typedef logic [$clog2(ResultSlots)-1:0] slot_t;
+  typedef logic [$clog2(ResultSlots*SlotLines)-1:0] index_t;
 
   function automatic index_t index_of(slot_t slot, logic [4:0] row);
     return index_t'(32'(slot) * SlotLines + 32'(row) / LineFloats);
@@ -40,29 +36,36 @@ module q8mm_results
   slot_t fill_slot, read_slot;
 
   q8mm_slots #(
-      .Slots(Slots)
+      .Slots(ResultSlots)
   ) u_slots (
       .clk_i,
       .rst_ni,
       .vacant_o,
       .reserve_i,
       .fill_slot_o(fill_slot),
-      .filled_i   (valid_i && step_i.close),
+      .filled_i   (valid_i && step_i.finish && step_i.last_row),
       .full_o,
       .read_slot_o(read_slot),
-      .free_i
+      .free_i     (read_i.free)
   );
 
-  // Small enough for distributed RAM, which is read in the same cycle.
-  word_t ram[Banks][Slots*SlotLines][Cols][Rows];
+  // Each bank gives its part of a beat, or, if the array has more rows than a beat has floats, one
+  // of its beats. They are small enough for distributed RAM.
+  localparam int unsigned PartFloats = BeatFloats / Banks;
 
-  always_ff @(posedge clk_i)
-    if (valid_i && step_i.finish) ram[32'(step_i.row)/Rows%Banks][index_of(fill_slot, step_i.row)] <= sum_i;
+  for (genvar b = 0; b < Banks; b++) begin : g_bank
+    word_t ram[ResultSlots*SlotLines][Cols][Rows];
 
-  always_ff @(posedge clk_i)
-    if (read_i)
-      for (int unsigned i = 0; i < BeatFloats; i++) begin
-        automatic int unsigned float = 32'(row_i) % LineFloats / BeatFloats * BeatFloats + i;
-        beat_o[32*i+:32] <= ram[float/Rows][index_of(read_slot, row_i)][32'(col_i)%Cols][float%Rows];
+    always_ff @(posedge clk_i)
+      if (valid_i && step_i.finish && 32'(step_i.row) / Rows % Banks == b)
+        ram[index_of(fill_slot, step_i.row)] <= sum_i;
+
+    always_ff @(posedge clk_i)
+      if (read_i.read) begin : read
+        automatic word_t subtile[Cols][Rows] = ram[index_of(read_slot, read_i.word)];
+        automatic int unsigned first = 32'(read_i.word) % Rows / PartFloats * PartFloats;
+        for (int unsigned i = 0; i < PartFloats; i++)
+          beat_o[32*(b*PartFloats+i)+:32] <= subtile[32'(read_i.col)%Cols][first+i];
       end
+  end
 endmodule

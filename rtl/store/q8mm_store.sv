@@ -1,6 +1,9 @@
 // The store stage: collects finished sums and writes them to y, while the array goes on.
+//
+// In a job with fused stages, those read the results, and the drain reads what they give.
 module q8mm_store
   import q8mm_pkg::*;
+  import q8mm_words_pkg::*;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
@@ -23,6 +26,12 @@ module q8mm_store
     input  logic                   valid_i,
     input  step_t                  step_i,
     input  word_t                  sum_i[Cols][Rows],
+    // The fused stages
+    input  result_read_t           stages_read_i,
+    output logic  [8*BusBytes-1:0] results_o,
+    input  logic                   staged_full_i,
+    output result_read_t           staged_read_o,
+    input  logic  [8*BusBytes-1:0] staged_i,
     // AXI write channels
     output logic                   aw_valid_o,
     input  logic                   aw_ready_i,
@@ -53,11 +62,12 @@ module q8mm_store
       .data_o (pass)
   );
 
-  logic full, read, free, piece_valid, piece_ready, drain_quiet, writer_quiet;
-  rows_t col;
-  logic [4:0] row;
+  logic staged, full, piece_valid, piece_ready, drain_quiet, writer_quiet;
+  result_read_t read;
   piece_t piece;
-  logic [8*BusBytes-1:0] beat;
+
+  assign staged = (job_i.mode & StageFeatures) != 0;
+  assign staged_read_o = staged ? read : '0;
 
   q8mm_results #(
       .Rows    (Rows),
@@ -72,11 +82,8 @@ module q8mm_store
       .step_i,
       .sum_i,
       .full_o(full),
-      .read_i(read),
-      .col_i (col),
-      .row_i (row),
-      .free_i(free),
-      .beat_o(beat)
+      .read_i(staged ? stages_read_i : read),
+      .beat_o(results_o)
   );
 
   q8mm_drain #(
@@ -85,21 +92,20 @@ module q8mm_store
   ) u_drain (
       .clk_i,
       .rst_ni,
-      .stride_i (job_i.y.stride),
+      .y_i        (job_i.y),
+      .quantized_i(job_i.mode[ModeQuantize]),
+      .staged_i   (staged),
       .halt_i,
-      .valid_i  (queued),
-      .ready_o  (drain_ready),
-      .pass_i   (pass),
-      .full_i   (full),
-      .read_o   (read),
-      .col_o    (col),
-      .row_o    (row),
-      .free_o   (free),
-      .valid_o  (piece_valid),
-      .ready_i  (piece_ready),
-      .piece_o  (piece),
-      .quiet_o  (drain_quiet),
-      .drained_o(stored_o)
+      .valid_i    (queued),
+      .ready_o    (drain_ready),
+      .pass_i     (pass),
+      .full_i     (staged ? staged_full_i : full),
+      .read_o     (read),
+      .valid_o    (piece_valid),
+      .ready_i    (piece_ready),
+      .piece_o    (piece),
+      .quiet_o    (drain_quiet),
+      .drained_o  (stored_o)
   );
 
   q8mm_writer #(
@@ -110,7 +116,7 @@ module q8mm_store
       .valid_i(piece_valid),
       .ready_o(piece_ready),
       .piece_i(piece),
-      .data_i (beat),
+      .data_i (staged ? staged_i : results_o),
       .aw_valid_o,
       .aw_ready_i,
       .aw_addr_o,

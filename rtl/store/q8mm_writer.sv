@@ -43,6 +43,7 @@ module q8mm_writer
   logic [SpanShift-1:0] beat_q;  // in the span that no burst may leave
   lane_t from_q, to_q;
 
+  logic [1:0] unused_id;
   logic room, bursts_ready, bursts_quiet, spills, free;
   assign spills = last_q && to_q > lane_t'(BusBytes);
   assign free = !valid_q || room && !spills;
@@ -57,10 +58,12 @@ module q8mm_writer
       .halt_i  (1'b0),
       .valid_i (valid_i && free && piece_i.first),
       .ready_o (bursts_ready),
+      .id_i    ('0),
       .addr_i  (piece_i.addr),
       .bytes_i (run_bytes_t'(piece_i.segment_bytes)),
       .valid_o (aw_valid_o),
       .ready_i (aw_ready_i),
+      .id_o    (unused_id),
       .addr_o  (aw_addr_o),
       .len_o   (aw_len_o),
       .retire_i(answered_q),
@@ -69,7 +72,7 @@ module q8mm_writer
 
   always_ff @(posedge clk_i) begin
     answered_q <= rst_ni && b_valid_i;
-    error_o    <= rst_ni && b_valid_i && b_error_i;
+    error_o    <= rst_ni && (error_o || b_valid_i && b_error_i);
     if (valid_q && room) begin
       valid_q   <= spills;
       earlier_q <= data_q;

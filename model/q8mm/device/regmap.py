@@ -30,6 +30,7 @@ CAPABILITY = Register(
     "capability",
     0x010,
     Field("formats", 0, 16, "ro", None),
+    Field("features", 16, 6, "ro", None),
 )
 CONTROL = Register(
     "control",
@@ -114,6 +115,51 @@ Y_MATRIX_STRIDE = Register(
     0x0B0,
     Field("value", 0, 32, "rw", 0),
 )
+MODE = Register(
+    "mode",
+    0x0B4,
+    Field("sparse", 0, 1, "rw", 0),
+    Field("sums", 1, 1, "rw", 0),
+    Field("add", 2, 1, "rw", 0),
+    Field("relu", 3, 1, "rw", 0),
+    Field("lookup", 4, 1, "rw", 0),
+    Field("quantize", 5, 1, "rw", 0),
+)
+W_SIZE = Register(
+    "w_size",
+    0x0B8,
+    Field("value", 0, 32, "rw", 0),
+)
+SUMS_MATRIX_ADDR_LO = Register(
+    "sums_matrix_addr_lo",
+    0x0BC,
+    Field("value", 0, 32, "rw", 0),
+)
+SUMS_MATRIX_ADDR_HI = Register(
+    "sums_matrix_addr_hi",
+    0x0C0,
+    Field("value", 0, 32, "rw", 0),
+)
+SUMS_MATRIX_STRIDE = Register(
+    "sums_matrix_stride",
+    0x0C4,
+    Field("value", 0, 32, "rw", 0),
+)
+ADDEND_MATRIX_ADDR_LO = Register(
+    "addend_matrix_addr_lo",
+    0x0C8,
+    Field("value", 0, 32, "rw", 0),
+)
+ADDEND_MATRIX_ADDR_HI = Register(
+    "addend_matrix_addr_hi",
+    0x0CC,
+    Field("value", 0, 32, "rw", 0),
+)
+ADDEND_MATRIX_STRIDE = Register(
+    "addend_matrix_stride",
+    0x0D0,
+    Field("value", 0, 32, "rw", 0),
+)
 CYCLES_LO = Register(
     "cycles_lo",
     0x100,
@@ -194,6 +240,7 @@ WRITE_BEATS_HI = Register(
     0x13C,
     Field("value", 0, 16, "ro", None),
 )
+TABLE = range(0x400, 0x800, 4)
 
 ALL = (
     ID,
@@ -217,6 +264,14 @@ ALL = (
     Y_MATRIX_ADDR_LO,
     Y_MATRIX_ADDR_HI,
     Y_MATRIX_STRIDE,
+    MODE,
+    W_SIZE,
+    SUMS_MATRIX_ADDR_LO,
+    SUMS_MATRIX_ADDR_HI,
+    SUMS_MATRIX_STRIDE,
+    ADDEND_MATRIX_ADDR_LO,
+    ADDEND_MATRIX_ADDR_HI,
+    ADDEND_MATRIX_STRIDE,
     CYCLES_LO,
     CYCLES_HI,
     COMPUTE_CYCLES_LO,
@@ -243,4 +298,6 @@ ERRORS = {
     4: ("read_error", "A read was answered with SLVERR or DECERR."),
     5: ("write_error", "A write was answered with SLVERR or DECERR."),
     6: ("aborted", "The host aborted the job."),
+    7: ("bad_mode", "The core lacks a feature of `mode`, or the job cannot use it."),
+    8: ("bad_stream", "The index or a record of sparse weights is malformed."),
 }

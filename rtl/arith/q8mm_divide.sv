@@ -1,0 +1,73 @@
+// An IEEE 754 float32 divider, ties to even: long division, two bits a stage.
+//
+// Latency 18, a new input every cycle, no backpressure.
+module q8mm_divide
+  import q8mm_pkg::*;
+  import q8mm_ieee_pkg::*;
+(
+    input  logic  clk_i,
+    input  logic  rst_ni,
+    input  logic  valid_i,
+    input  word_t a_i,
+    input  word_t b_i,
+    output logic  valid_o,
+    output word_t quotient_o  // a / b
+);
+  // The first bit may be 0, so there is one more than rounding needs.
+  localparam int unsigned QuotientBits = SignificandBits + ExtraBits + 1;
+  localparam int unsigned Stages = QuotientBits / 2;
+
+  typedef struct packed {
+    kind_t                     kind;
+    significand_t              divisor;
+    logic [SignificandBits:0]  rest;
+    logic [QuotientBits-1:0]   quotient;
+  } work_t;
+
+  function automatic work_t next_bit(work_t work);
+    logic fits = work.rest >= {1'b0, work.divisor};
+    next_bit = work;
+    next_bit.rest = (fits ? work.rest - {1'b0, work.divisor} : work.rest) << 1;
+    next_bit.quotient = {work.quotient[QuotientBits-2:0], fits};
+  endfunction
+
+  logic [Stages+1:0] valid_q;
+  struct {work_t at[Stages+1];} work_q;
+  exact_t exact_q;
+
+  always_ff @(posedge clk_i) begin
+    valid_q <= rst_ni ? {valid_q[Stages:0], valid_i} : '0;
+    if (valid_i) begin
+      automatic operand_t a = decode(a_i), b = decode(b_i);
+      work_q.at[0] <= '{
+          kind: '{
+              sign: a.kind.sign ^ b.kind.sign,
+              nan: a.kind.nan || b.kind.nan || a.kind.zero && b.kind.zero || a.kind.infinite && b.kind.infinite,
+              infinite: a.kind.infinite || b.kind.zero,
+              zero: a.kind.zero || b.kind.infinite,
+              power: a.kind.power - b.kind.power
+          },
+          divisor: b.significand,
+          rest: {1'b0, a.significand},
+          quotient: '0
+      };
+    end
+    for (int unsigned s = 0; s < Stages; s++) if (valid_q[s]) work_q.at[s+1] <= next_bit(next_bit(work_q.at[s]));
+    if (valid_q[Stages]) begin
+      automatic logic [QuotientBits-1:0] quotient = work_q.at[Stages].quotient;
+      automatic logic [QuotientBits-1:0] normal = quotient[QuotientBits-1] ? quotient : quotient << 1;
+      automatic logic sticky = normal[1:0] != 0 || work_q.at[Stages].rest != 0;
+      exact_q <= '{kind: work_q.at[Stages].kind, significand: {normal[QuotientBits-1:2], sticky}};
+      if (!quotient[QuotientBits-1]) exact_q.kind.power <= work_q.at[Stages].kind.power - power_t'(1);
+    end
+  end
+
+  q8mm_round u_round (
+      .clk_i,
+      .rst_ni,
+      .valid_i(valid_q[Stages+1]),
+      .exact_i(exact_q),
+      .valid_o,
+      .float_o(quotient_o)
+  );
+endmodule

@@ -1,0 +1,167 @@
+// Reads the float matrices of a job, segment by segment, in the order that they are needed:
+// for each pass, the sums to start from if its chunk is the first, and the addend if it is the last.
+//
+// It runs ahead of the array as far as its queue allows. Read data is never held back.
+module q8mm_floats
+  import q8mm_pkg::*;
+  import q8mm_words_pkg::*;
+#(
+    parameter int unsigned Cols = 8,
+    parameter int unsigned BusBytes = 64
+) (
+    input  logic                    clk_i,
+    input  logic                    rst_ni,
+    input  job_t                    job_i,
+    input  logic                    pass_valid_i,
+    output logic                    pass_ready_o,
+    input  pass_t                   pass_i,
+    output logic                    range_valid_o,
+    input  logic                    range_ready_i,
+    output range_t                  range_o,
+    input  logic                    beat_valid_i,
+    input  logic   [8*BusBytes-1:0] beat_i,
+    output logic                    valid_o,
+    input  logic                    ready_i,
+    output segment_t                segment_o,
+    output logic                    is_sums_o,
+    output logic                    ends_cols_o  // it is the last of the array's columns, or of its pass
+);
+  localparam int unsigned BeatWords = BusBytes / FloatBytes;
+  localparam int unsigned Segments = 16;
+
+  typedef struct packed {
+    logic       is_sums;
+    logic       ends_cols;
+    logic [4:0] first_word;  // in its beat
+    logic [5:0] last_beat;
+  } asked_t;
+
+  // ---------------------------------------------------------------- asking
+
+  logic sums_q, addend_q;  // what is still to be asked for in this pass
+  rows_t col_q, last_col_q;
+  logic [4:0] last_row_q;
+  logic room, ask, last;
+  addr_t sums_addr, addend_addr;
+
+  assign pass_ready_o = !sums_q && !addend_q;
+  assign ask = !pass_ready_o && room && (!range_valid_o || range_ready_i);
+  assign last = col_q == last_col_q || !sums_q && job_i.addend.stride == 0;
+
+  q8mm_rows u_sums (
+      .clk_i,
+      .rst_ni,
+      .matrix_i   (job_i.sums),
+      .quantized_i(1'b0),
+      .start_i    (pass_valid_i && pass_ready_o),
+      .pass_i     (pass_i.store),
+      .next_i     (ask && sums_q),
+      .last_i     (last),
+      .addr_o     (sums_addr)
+  );
+
+  q8mm_rows u_addend (
+      .clk_i,
+      .rst_ni,
+      .matrix_i   (job_i.addend),
+      .quantized_i(1'b0),
+      .start_i    (pass_valid_i && pass_ready_o),
+      .pass_i     (pass_i.store),
+      .next_i     (ask && !sums_q),
+      .last_i     (last),
+      .addr_o     (addend_addr)
+  );
+
+  logic is_sums_q, ends_cols_q;
+
+  always_ff @(posedge clk_i) begin
+    if (range_ready_i) range_valid_o <= 1'b0;
+    if (ask) begin
+      range_valid_o <= 1'b1;
+      range_o <= '{
+          id: FloatsId,
+          addr: sums_q ? sums_addr : addend_addr,
+          bytes: run_bytes_t'((32'(last_row_q) + 1) * FloatBytes)
+      };
+      is_sums_q   <= sums_q;
+      ends_cols_q <= last || 32'(col_q) % Cols == Cols - 1;
+      col_q       <= last ? '0 : col_q + 1'b1;
+      if (last && sums_q) sums_q <= 1'b0;
+      if (last && !sums_q) addend_q <= 1'b0;
+    end
+    if (pass_valid_i && pass_ready_o) begin
+      sums_q     <= job_i.mode[ModeSums] && pass_i.compute.first_chunk;
+      addend_q   <= job_i.mode[ModeAdd] && pass_i.compute.last_chunk;
+      last_col_q <= pass_i.cols - 1'b1;
+      last_row_q <= 5'(pass_i.rows - 1'b1);
+    end
+    if (!rst_ni) {range_valid_o, sums_q, addend_q, col_q} <= '0;
+  end
+
+  q8mm_credits #(
+      .Most(Segments)
+  ) u_room (
+      .clk_i,
+      .rst_ni,
+      .take_i(ask),
+      .give_i(valid_o && ready_i),
+      .any_o (room)
+  );
+
+  // ---------------------------------------------------------------- landing
+
+  int unsigned first_word;
+  asked_t asked;
+  logic [5:0] beat_q;
+  logic lands, landed_q, unused_room;
+  logic [1:0] kind_q;
+  segment_t segment_q;
+
+  assign first_word = 32'(range_o.addr % addr_t'(BusBytes)) / FloatBytes;
+  assign lands = beat_valid_i && beat_q == asked.last_beat;
+
+  q8mm_delay #(
+      .data_t(asked_t),
+      .Depth (2 * Segments)
+  ) u_asked (
+      .clk_i,
+      .rst_ni,
+      .push_i(range_valid_o && range_ready_i),
+      .data_i(asked_t'{
+          is_sums: is_sums_q,
+          ends_cols: ends_cols_q,
+          first_word: 5'(first_word),
+          last_beat: 6'((first_word + 32'(range_o.bytes) / FloatBytes - 1) / BeatWords)
+      }),
+      .pop_i (lands),
+      .data_o(asked)
+  );
+
+  // One rotation of the beat puts each of its words in the right lane of the segment.
+  always_ff @(posedge clk_i) begin
+    landed_q <= rst_ni && lands;
+    if (beat_valid_i) begin
+      automatic int unsigned first = 32'(asked.first_word) % BeatWords;
+      automatic word_t [BeatWords-1:0] rotated = (8 * BusBytes)'({beat_i, beat_i} >> 32 * first);
+      for (int unsigned i = 0; i < PanelRows; i++)
+        if ((first + i) / BeatWords == 32'(beat_q)) segment_q[i] <= rotated[i%BeatWords];
+      kind_q <= {asked.is_sums, asked.ends_cols};
+      beat_q <= lands ? '0 : beat_q + 1'b1;
+    end
+    if (!rst_ni) beat_q <= '0;
+  end
+
+  q8mm_fifo #(
+      .data_t(logic [$bits(segment_t)+1:0]),
+      .Depth (Segments)
+  ) u_segments (
+      .clk_i,
+      .rst_ni,
+      .valid_i(landed_q),
+      .ready_o(unused_room),
+      .data_i ({kind_q, segment_q}),
+      .valid_o,
+      .ready_i,
+      .data_o ({is_sums_o, ends_cols_o, segment_o})
+  );
+endmodule

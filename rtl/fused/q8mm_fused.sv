@@ -1,0 +1,137 @@
+// All that works on floats around a matmul: continued sums before it, and fused stages after it.
+//
+// It follows the job with a scheduler of its own, and so reads ahead without holding up the loads.
+module q8mm_fused
+  import q8mm_pkg::*;
+  import q8mm_words_pkg::*;
+#(
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter int unsigned BusBytes = 64,
+    parameter int unsigned TileM = 128,
+    parameter int unsigned TileN = 128,
+    parameter int unsigned ChunkBlocks = 32,
+    parameter features_t Features = AllFeatures
+) (
+    input  logic                          clk_i,
+    input  logic                          rst_ni,
+    input  job_t                          job_i,
+    input  table_write_t                  table_i,
+    // The load stage
+    output logic                          range_valid_o,
+    input  logic                          range_ready_i,
+    output range_t                        range_o,
+    input  logic                          beat_valid_i,
+    input  logic         [8*BusBytes-1:0] beat_i,
+    // The compute stage
+    output logic                          seeds_full_o,
+    input  logic                          seeds_claim_i,
+    input  logic                          seeds_free_i,
+    output segment_t                      seeds_o[Cols],
+    input  logic                          sum_valid_i,
+    input  step_t                         step_i,
+    // The store stage
+    output result_read_t                  results_o,
+    input  logic         [8*BusBytes-1:0] results_i,
+    output logic                          full_o,
+    input  result_read_t                  drain_i,
+    output logic         [8*BusBytes-1:0] beat_o
+);
+  logic segment_valid, is_sums, ends_cols, seeds_ready, addend_ready;
+  segment_t segment;
+
+  if (Features[ModeSums] || Features[ModeAdd]) begin : g_floats
+    logic pass_valid, pass_ready;
+    pass_t pass;
+
+    q8mm_scheduler #(
+        .Rows       (Rows),
+        .Cols       (Cols),
+        .TileM      (TileM),
+        .TileN      (TileN),
+        .ChunkBlocks(ChunkBlocks)
+    ) u_scheduler (
+        .clk_i,
+        .rst_ni,
+        .job_i,
+        .w_block_bytes_i('0),
+        .valid_o        (pass_valid),
+        .ready_i        (pass_ready),
+        .pass_o         (pass)
+    );
+
+    q8mm_floats #(
+        .Cols    (Cols),
+        .BusBytes(BusBytes)
+    ) u_floats (
+        .clk_i,
+        .rst_ni,
+        .job_i,
+        .pass_valid_i(pass_valid),
+        .pass_ready_o(pass_ready),
+        .pass_i      (pass),
+        .range_valid_o,
+        .range_ready_i,
+        .range_o,
+        .beat_valid_i,
+        .beat_i,
+        .valid_o     (segment_valid),
+        .ready_i     (is_sums ? seeds_ready : addend_ready),
+        .segment_o   (segment),
+        .is_sums_o   (is_sums),
+        .ends_cols_o (ends_cols)
+    );
+  end else begin : g_no_floats
+    logic unused;
+    assign unused = ^{range_ready_i, beat_valid_i, beat_i, seeds_ready, addend_ready};
+    assign {range_valid_o, range_o, segment_valid, segment, is_sums, ends_cols} = '0;
+  end
+
+  if (Features[ModeSums]) begin : g_seeds
+    q8mm_seeds #(
+        .Cols(Cols)
+    ) u_seeds (
+        .clk_i,
+        .rst_ni,
+        .valid_i  (segment_valid && is_sums),
+        .ready_o  (seeds_ready),
+        .segment_i(segment),
+        .last_i   (ends_cols),
+        .full_o   (seeds_full_o),
+        .claim_i  (seeds_claim_i),
+        .free_i   (seeds_free_i),
+        .seeds_o
+    );
+  end else begin : g_no_seeds
+    logic unused;
+    assign unused = ^{ends_cols, seeds_claim_i, seeds_free_i};
+    assign {seeds_ready, seeds_full_o} = '0;
+    assign seeds_o = '{default: '0};
+  end
+
+  if ((Features & StageFeatures) != 0) begin : g_epilogue
+    q8mm_epilogue #(
+        .BusBytes(BusBytes),
+        .Features(Features)
+    ) u_epilogue (
+        .clk_i,
+        .rst_ni,
+        .job_i,
+        .table_i,
+        .sum_valid_i   (sum_valid_i && (job_i.mode & StageFeatures) != 0),
+        .step_i,
+        .results_o,
+        .results_i,
+        .addend_valid_i(segment_valid && !is_sums),
+        .addend_ready_o(addend_ready),
+        .addend_i      (segment),
+        .full_o,
+        .drain_i,
+        .beat_o
+    );
+  end else begin : g_no_epilogue
+    logic unused;
+    assign unused = ^{table_i, sum_valid_i, step_i, results_i, drain_i};
+    assign {addend_ready, results_o, full_o, beat_o} = '0;
+  end
+endmodule

@@ -1,0 +1,35 @@
+// a + b on Lanes floats of any kind: the array's adder, with subnormals and overflow.
+//
+// Latency 6, a new input every cycle, no backpressure.
+module q8mm_plus
+  import q8mm_pkg::*;
+#(
+    parameter int unsigned Lanes = 4
+) (
+    input  logic              clk_i,
+    input  logic              rst_ni,
+    input  logic              valid_i,
+    input  word_t [Lanes-1:0] a_i,
+    input  word_t [Lanes-1:0] b_i,
+    output logic              valid_o,
+    output word_t [Lanes-1:0] sum_o
+);
+  word_t a[1][Lanes], b[1][Lanes], sum[1][Lanes];
+
+  always_comb for (int unsigned i = 0; i < Lanes; i++) {a[0][i], b[0][i]} = {a_i[i], b_i[i]};
+  always_comb for (int unsigned i = 0; i < Lanes; i++) sum_o[i] = sum[0][i];
+
+  q8mm_add #(
+      .Rows    (Lanes),
+      .Cols    (1),
+      .AnyFloat(1'b1)
+  ) u_add (
+      .clk_i,
+      .rst_ni,
+      .valid_i,
+      .a_i  (a),
+      .b_i  (b),
+      .valid_o,
+      .sum_o(sum)
+  );
+endmodule

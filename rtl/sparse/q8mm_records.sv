@@ -1,0 +1,93 @@
+// Cuts a stream of beats into records, one a cycle, by the length that each begins with.
+//
+// Beats wait in a ring, since one can hold more than a record. room_o falls early enough for the
+// beats that are then on their way. A length that does not fit its stretch raises error_o.
+module q8mm_records
+  import q8mm_pkg::*;
+  import q8mm_sparse_pkg::*;
+#(
+    parameter int unsigned BusBytes = 64
+) (
+    input  logic                         clk_i,
+    input  logic                         rst_ni,
+    input  logic                         stretch_valid_i,
+    output logic                         stretch_ready_o,
+    input  stretch_t                     stretch_i,
+    input  logic                         beat_valid_i,
+    input  logic     [   8*BusBytes-1:0] beat_i,
+    output logic                         room_o,
+    output logic     [ RecordBlocks-1:0] valid_o,          // the blocks that the row has
+    output record_t                      record_o,
+    output place_t                       place_o,          // of the first
+    output arrival_t                     arrival_o,
+    output logic                         error_o
+);
+  localparam int unsigned WindowBeats = (RecordBytes + BusBytes - 3) / BusBytes + 1;
+  localparam int unsigned RingBeats = 2 ** $clog2(4 * WindowBeats);
+  localparam int unsigned LateBeats = 3;
+
+  // Counts bytes, far enough to tell ahead from behind.
+  typedef logic signed [$clog2(RingBeats*BusBytes)+1:0] position_t;
+
+  function automatic logic [$clog2(RingBeats)-1:0] beat_of(position_t position, int unsigned later);
+    return $clog2(RingBeats)'(32'($unsigned(position)) / BusBytes + later);
+  endfunction
+
+  logic [8*BusBytes-1:0] ring[RingBeats];
+  position_t written_q, at_q, held;
+  logic busy_q;
+  stretch_t stretch_q;  // its bytes count down
+  place_t place_q;
+
+  assign held = written_q - at_q;
+  assign stretch_ready_o = !busy_q;
+
+  always_ff @(posedge clk_i) if (beat_valid_i) ring[beat_of(written_q, 0)] <= beat_i;
+
+  always_ff @(posedge clk_i) begin
+    automatic int unsigned lane = 32'($unsigned(at_q)) % BusBytes / 2;
+    automatic logic [15:0] bytes = ring[beat_of(at_q, 0)][16*lane+:16];
+    automatic logic last_row = place_q.row == stretch_q.rows - 1'b1;
+    automatic blocks_t blocks_left = stretch_q.blocks - place_q.block;
+    automatic logic last = last_row && 32'(blocks_left) <= RecordBlocks;
+
+    valid_o <= '0;
+    room_o  <= held <= position_t'((RingBeats - LateBeats - 1) * BusBytes);
+    if (beat_valid_i) written_q <= written_q + position_t'(BusBytes);
+
+    if (busy_q && !error_o && held > 0) begin
+      if (32'(bytes) < HeaderBytes || 32'(bytes) > RecordBytes || bytes[0]
+          || (last ? run_bytes_t'(bytes) != stretch_q.bytes : run_bytes_t'(bytes) >= stretch_q.bytes))
+        error_o <= 1'b1;
+      else if (held >= position_t'(bytes)) begin
+        automatic logic [8*BusBytes*WindowBeats-1:0] window;
+        automatic position_t after = at_q + position_t'(bytes);
+        for (int unsigned i = 0; i < WindowBeats; i++) window[8*BusBytes*i+:8*BusBytes] = ring[beat_of(at_q, i)];
+        record_o  <= window[16*lane+:$bits(record_t)];
+        valid_o   <= 32'(blocks_left) >= RecordBlocks ? '1 : ~('1 << blocks_left);
+        place_o   <= place_q;
+        arrival_o <= '{whole_rows: '0, blocks: stretch_q.blocks, is_x: 1'b0, last: last};
+        place_q <= '{
+            row: last_row ? '0 : place_q.row + 1'b1,
+            block: last_row ? place_q.block + blocks_t'(RecordBlocks) : place_q.block
+        };
+        stretch_q.bytes <= stretch_q.bytes - run_bytes_t'(bytes);
+        // The next stretch begins in a beat of its own.
+        at_q   <= last ? (after + position_t'(BusBytes - 1)) & ~position_t'(BusBytes - 1) : after;
+        busy_q <= !last;
+      end
+    end
+
+    if (stretch_valid_i && stretch_ready_o) begin
+      busy_q    <= 1'b1;
+      stretch_q <= stretch_i;
+      place_q   <= '0;
+      at_q      <= at_q + position_t'(stretch_i.start);
+    end
+
+    if (!rst_ni) begin
+      {busy_q, error_o, valid_o, written_q, at_q} <= '0;
+      room_o <= 1'b1;
+    end
+  end
+endmodule

@@ -1,0 +1,124 @@
+// Reads bitmap-sparse weights, and gives them to the weight buffer as dense blocks.
+//
+// It follows the job with a scheduler of its own, for which a panel's index stands in the place of
+// the panel's rows, at one byte a block.
+module q8mm_sparse
+  import q8mm_pkg::*;
+  import q8mm_sparse_pkg::*;
+#(
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter int unsigned BusBytes = 64,
+    parameter int unsigned TileM = 128,
+    parameter int unsigned TileN = 128,
+    parameter int unsigned ChunkBlocks = 32
+) (
+    input  logic                      clk_i,
+    input  logic                      rst_ni,
+    input  job_t                      job_i,
+    output logic                      error_o,
+    input  logic                      reserved_i,     // a slot of the weight buffer
+    output logic                      range_valid_o,
+    input  logic                      range_ready_i,
+    output range_t                    range_o,
+    input  logic                      index_valid_i,
+    input  logic                      records_valid_i,
+    input  logic     [8*BusBytes-1:0] beat_i,
+    output logic                      room_o,
+    output expanded_t                 expanded_o
+);
+  logic pass_valid, pass_ready;
+  pass_t pass;
+
+  q8mm_scheduler #(
+      .Rows       (Rows),
+      .Cols       (Cols),
+      .TileM      (TileM),
+      .TileN      (TileN),
+      .ChunkBlocks(ChunkBlocks)
+  ) u_scheduler (
+      .clk_i,
+      .rst_ni,
+      .job_i,
+      .w_block_bytes_i(block_bytes_t'(1)),
+      .valid_o        (pass_valid),
+      .ready_i        (pass_ready),
+      .pass_o         (pass)
+  );
+
+  logic asked, unused_room, stretch_valid, stretch_ready, bad_index, bad_length, bad_bitmaps;
+  stretch_t asked_stretch, stretch;
+
+  q8mm_index #(
+      .BusBytes(BusBytes)
+  ) u_index (
+      .clk_i,
+      .rst_ni,
+      .job_i,
+      .pass_valid_i(pass_valid),
+      .pass_ready_o(pass_ready),
+      .pass_i      (pass),
+      .reserved_i,
+      .range_valid_o,
+      .range_ready_i,
+      .range_o,
+      .beat_valid_i(index_valid_i),
+      .beat_i,
+      .valid_o     (asked),
+      .stretch_o   (asked_stretch),
+      .error_o     (bad_index)
+  );
+
+  q8mm_fifo #(
+      .data_t(stretch_t),
+      .Depth (WeightSlots)
+  ) u_stretches (
+      .clk_i,
+      .rst_ni,
+      .valid_i(asked),
+      .ready_o(unused_room),
+      .data_i (asked_stretch),
+      .valid_o(stretch_valid),
+      .ready_i(stretch_ready),
+      .data_o (stretch)
+  );
+
+  logic [RecordBlocks-1:0] record_valid;
+  record_t record;
+  place_t place;
+  arrival_t arrival;
+
+  q8mm_records #(
+      .BusBytes(BusBytes)
+  ) u_records (
+      .clk_i,
+      .rst_ni,
+      .stretch_valid_i(stretch_valid),
+      .stretch_ready_o(stretch_ready),
+      .stretch_i      (stretch),
+      .beat_valid_i   (records_valid_i),
+      .beat_i,
+      .room_o,
+      .valid_o        (record_valid),
+      .record_o       (record),
+      .place_o        (place),
+      .arrival_o      (arrival),
+      .error_o        (bad_length)
+  );
+
+  q8mm_expand u_expand (
+      .clk_i,
+      .rst_ni,
+      .valid_i  (record_valid),
+      .record_i (record),
+      .place_i  (place),
+      .arrival_i(arrival),
+      .valid_o  (expanded_o.valid),
+      .block_o  (expanded_o.blocks),
+      .place_o  (expanded_o.place),
+      .arrival_o(expanded_o.arrival),
+      .error_o  (bad_bitmaps)
+  );
+
+  assign error_o = bad_index || bad_length || bad_bitmaps;
+endmodule
