@@ -63,7 +63,7 @@ def _tiny_matmul(bench: Bench) -> Table:
     job, x = random_job(_TINY, "q8_0"), random_floats(1, BLOCK)
     checked(job, bench.device.run(job.w, job.x))
     calls: dict[str, Callable[[], object]] = {
-        "quantise and multiply, without the shim": lambda: golden.matmul(job.w, quantize(x)),
+        "quantise and multiply, without the shim": lambda: golden.matmul(job.dense_w(), quantize(x)),
         "q8mm.matmul, routed to the CPU": lambda: matmul(job.w, x, backend="auto", min_macs=job.macs + 1),
         "q8mm.route alone": lambda: route(job.w, x, backend="auto", min_macs=job.macs + 1),
         "Device.run, on quantised activations": lambda: bench.device.run(job.w, job.x),

@@ -35,7 +35,7 @@ def speed(bench: Bench) -> Iterator[Table]:
         giga = job.macs / 1e9
         simulated = giga / min(simulate(bench.device, shape).cpu_seconds for _ in range(_ROUNDS))
         cpu_path = giga / cpu_seconds(job.expected)
-        scalar = giga / cpu_seconds(partial(ggml.matmul, job.w, job.x)) if ggml else None
+        scalar = giga / cpu_seconds(partial(ggml.matmul, job.dense_w(), job.x)) if ggml else None
         numpy = giga / cpu_seconds(partial(job.x.dequantize().__matmul__, job.w.dequantize().T))
         rows.append(
             {

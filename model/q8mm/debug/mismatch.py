@@ -4,19 +4,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from q8mm import golden
-from q8mm.device.job import Job
+from q8mm.device.job import Job, Output
+from q8mm.formats import BLOCK, FORMATS
 from q8mm.simulator.config import Config
 
 _MOST_BLOCKS = 256  # Of a longer sum, the middle is left out.
 _MOST_RUNS = 8
 
 
-def explain(job: Job, actual: NDArray[np.float32], config: Config) -> str | None:
+def explain(job: Job, actual: Output, config: Config) -> str | None:
     """How `actual` differs from the golden model's output, or None if all bits agree."""
     expected = job.expected()
     wrong = golden.mismatches(actual, expected)
     if not len(wrong):
         return None
+    if job.quantize:
+        return _explain_blocks(job, actual, expected, wrong, config)
     m, n, k = job.shape
     row, column = map(int, wrong[0])
     got, wanted = actual[row, column], expected[row, column]
@@ -33,10 +36,35 @@ def explain(job: Job, actual: NDArray[np.float32], config: Config) -> str | None
             f"  RTL     {_number(got)}",
             f"  golden  {_number(wanted)}",
             f"  xor     {_bits(got) ^ _bits(wanted):#010x}",
-            "golden running sum after each block:",
-            *_sums(golden.running_sums(job.w, job.x, row, column), got),
+            *_history(job, row, column, got),
         ]
     )
+
+
+def _explain_blocks(
+    job: Job, actual: Output, expected: Output, wrong: NDArray[np.intp], config: Config
+) -> str:
+    size = FORMATS["q8_0"].block_bytes
+    row, byte = map(int, wrong[0])
+    block, place = divmod(byte, size)
+    column = block * BLOCK + max(place - (size - BLOCK), 0)
+    return "\n".join(
+        [
+            f"{len(wrong)} quantised bytes differ in {'×'.join(map(str, job.shape))} on {config.name}",
+            f"  rows {runs(wrong[:, 0])}; blocks {runs(wrong[:, 1] // size)}",
+            f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n})",
+            f"  RTL     {actual[row, block * size :][:size].tobytes().hex()}",
+            f"  golden  {expected[row, block * size :][:size].tobytes().hex()}",
+            *_history(job, row, column, np.float32("nan")),
+        ]
+    )
+
+
+def _history(job: Job, row: int, column: int, got: np.float32) -> list[str]:
+    start = 0.0 if job.sums is None else job.sums[row, column]
+    sums = golden.running_sums(job.dense_w(), job.x, row, column, start)
+    used = [f"the job uses: {', '.join(job.features)}"] if job.features else []
+    return [*used, "golden running sum after each block:", *_sums(sums, got)]
 
 
 def _sums(sums: NDArray[np.float32], got: np.float32) -> list[str]:

@@ -1,37 +1,43 @@
-"""`Device`: matmuls on the RTL, cut into jobs that run side by side."""
+"""`Device`: matmuls and their fused stages on the RTL."""
 
+import itertools
 import operator
 import os
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+import weakref
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
 from contextlib import nullcontext
+from dataclasses import replace
 from types import TracebackType
-from typing import Self
+from typing import Any, Self, TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from q8mm.device import saved
-from q8mm.device.driver import Counters, Driver
+from q8mm.device import chain, saved
+from q8mm.device.driver import Driver
+from q8mm.device.expression import Expression
 from q8mm.device.failures import keep
-from q8mm.device.job import Job, cut, refusal
-from q8mm.device.pool import CorePool
+from q8mm.device.job import Job, refusal
+from q8mm.device.pool import CorePool, Uploads
 from q8mm.device.port import Port
 from q8mm.device.result import Result
+from q8mm.device.run import Advance, Run
 from q8mm.errors import Error, RtlError
 from q8mm.formats import QTensor
-from q8mm.formats.operands import check_operands, prepare
+from q8mm.formats.operands import Weights, check_operands
 from q8mm.formats.quantizer import as_floats
+from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.simulator import Simulator
 from q8mm.simulator.sources import RtlPath, read_sources
 from q8mm.tools.progress import progress
 
-Advance = Callable[[float], None]
-"""Hears of each further amount of MACs done."""
+__all__ = ["Advance", "Device", "usable_cores"]
+
+Tensor = TypeVar("Tensor", QTensor, SparseTensor)
 
 # A matmul of this many MACs takes seconds. One with few activation rows takes as long as one with this many.
 _LONG_MACS = 1 << 31
@@ -72,7 +78,9 @@ class Device:
                 return Simulator(library, wanted)
 
         self._open_core = lambda: Driver(open_port(), wanted)
-        self._pool = CorePool(self._open_core, self.workers)
+        self._uploads: Uploads = {}
+        self._upload_keys = itertools.count()
+        self._pool = CorePool(self._open_core, self.workers, self._uploads)
         self._closed = False
         self._abandoned = threading.Event()
         with self._pool.borrow() as core:
@@ -80,28 +88,77 @@ class Device:
 
     def run(
         self,
-        w: QTensor,
+        w: Weights,
         x: QTensor | ArrayLike,
+        *,
+        sums: ArrayLike | None = None,
+        advance: Advance | None = None,
+        save: saved.JobPath | None = None,
+    ) -> Result:
+        """`x @ w.T` on the RTL, continuing from `sums` if they are given.
+
+        A long one shows a progress bar, unless `advance` takes its place. `save` first writes the job to a
+        file. A job on which the core fails is saved in any case.
+        """
+        return self.evaluate(self.matmul(w, x, sums=sums), advance=advance, save=save)
+
+    def submit(
+        self,
+        w: Weights,
+        x: QTensor | ArrayLike,
+        *,
+        sums: ArrayLike | None = None,
+        advance: Advance | None = None,
+    ) -> Future[Result]:
+        """Like `run`, but in the background. Bad arguments raise at once; a float `x` may then change."""
+        expression = self.matmul(w, x, sums=sums)
+        return self._own_pool().requests.submit(self._evaluate, expression, advance)
+
+    def matmul(
+        self,
+        w: Weights,
+        x: QTensor | ArrayLike | Expression[Any],
+        *,
+        sums: ArrayLike | Expression[Any] | None = None,
+    ) -> Expression[Result]:
+        """Describe a matmul, to which stages can be added. Its `.run()` runs it here."""
+        if not isinstance(x, Expression):
+            x = x if isinstance(x, QTensor) else as_floats(x)
+            self._require(w, check_operands(w, x))  # Before the quantiser takes any memory.
+        expression = Expression.of(w, x, sums, self.evaluate)
+        self._require(w, expression.sizes, chain.needed_features(expression))
+        return expression
+
+    def evaluate(
+        self,
+        expression: Expression[Any],
         *,
         advance: Advance | None = None,
         save: saved.JobPath | None = None,
     ) -> Result:
-        """`x @ w.T` on the RTL. A long one shows a progress bar, unless `advance` takes its place.
-
-        `save` first writes the job to a file. A job on which the core fails is saved in any case.
-        """
-        job, shape = self._accept(w, x)
+        """Run an expression, wherever it was described."""
+        nodes = chain.in_order(expression)
+        for node in nodes:
+            self._require(node.w, node.sizes, chain.needed_features(node))
         if save is not None:
-            saved.save(save, job, self.config, rtl_hash=self.rtl_hash)
-        m, n, k = job.shape
-        long = advance is None and max(m, _LEAST_ROWS) * n * k >= _LONG_MACS
-        with progress(f"simulating {m}×{n}×{k}", job.macs) if long else nullcontext(advance) as advance:
-            return self._run(job, shape, advance)
+            saved.save(save, chain.only_job(expression), self.config, rtl_hash=self.rtl_hash)
+        sizes = [node.sizes for node in nodes]
+        long = advance is None and sum(max(m, _LEAST_ROWS) * n * k for m, n, k in sizes) >= _LONG_MACS
+        title = "simulating " + "×".join(map(str, expression.sizes))
+        with progress(title, chain.macs(expression)) if long else nullcontext(advance) as advance:
+            return self._evaluate(expression, advance)
 
-    def submit(self, w: QTensor, x: QTensor | ArrayLike, *, advance: Advance | None = None) -> Future[Result]:
-        """Like `run`, but in the background. Bad arguments raise at once; a float `x` may then change."""
-        job, shape = self._accept(w, x)
-        return self._own_pool().requests.submit(self._run, job, shape, advance)
+    def upload(self, tensor: Tensor) -> Tensor:
+        """A copy that stays in device memory for as long as it lives, for many jobs to use."""
+        if not isinstance(tensor, QTensor | SparseTensor):
+            raise TypeError(f"upload takes quantised or compressed weights, not {type(tensor).__name__}")
+        data = tensor.data.copy()
+        data.setflags(write=False)
+        resident = replace(tensor, data=data)
+        key = next(self._upload_keys)
+        self._uploads[key] = data
+        weakref.finalize(resident, self._uploads.pop, key)
+        return resident
 
     def close(self, *, cancel: bool = False) -> None:
         """Wait for what was submitted, or with `cancel` end it, and free the cores."""
@@ -123,67 +180,31 @@ class Device:
     def __repr__(self) -> str:
         return f"Device({self.config.name!r}, workers={self.workers}, RTL {self.rtl_hash})"
 
-    def _accept(self, w: QTensor, x: QTensor | ArrayLike) -> tuple[Job, tuple[int, ...]]:
+    def _require(self, w: Weights, sizes: tuple[int, int, int], features: Collection[str] = ()) -> None:
         if self._closed:
             raise Error("the device is closed")
-        x = x if isinstance(x, QTensor) else as_floats(x)
-        sizes = check_operands(w, x)
-        if reason := refusal(self.config, w.format, sizes):
+        if reason := refusal(self.config, w.format, sizes, features):
             raise ValueError(reason)
-        xq, shape = prepare(w, x)
-        return Job(w, xq), shape
 
     def _own_pool(self) -> CorePool:
         if self._pool.pid != os.getpid():
-            self._pool = CorePool(self._open_core, self.workers)
+            self._pool = CorePool(self._open_core, self.workers, self._uploads)
         return self._pool
 
-    def _run(self, job: Job, shape: tuple[int, ...], advance: Advance | None) -> Result:
+    def _advise(self, job: Job, error: RtlError) -> str:
+        return keep(job, self.config, rtl=self._rtl, rtl_hash=self.rtl_hash, reason=str(error))
+
+    def _evaluate(self, expression: Expression[Any], advance: Advance | None) -> Result:
         started = time.perf_counter()
-        pool = self._own_pool()
-        parts = list(cut(*job.shape))
-        y = np.empty(job.shape[:2], np.float32)
-        given_up = threading.Event()
-
-        def run_part(rows: slice, columns: slice) -> Counters:
-            part = job.part(rows, columns)
-            reported = 0.0
-
-            def on_progress(share: float) -> None:
-                nonlocal reported
-                if given_up.is_set() or self._abandoned.is_set():
-                    raise CancelledError
-                if advance:
-                    advance((share - reported) * part.macs)
-                reported = share
-
-            try:
-                with pool.borrow() as core:
-                    y[rows, columns], counters = core.execute(part, on_progress)
-            except RtlError as error:
-                error.advice = keep(
-                    part, self.config, rtl=self._rtl, rtl_hash=self.rtl_hash, reason=str(error)
-                )
-                raise
-            on_progress(1.0)
-            return counters
-
-        if len(parts) == 1 or self.workers == 1:
-            counters = [run_part(*part) for part in parts]
-        else:
-            threads = ThreadPoolExecutor(self.workers, thread_name_prefix="q8mm-part")
-            try:
-                counters = [
-                    done.result() for done in as_completed([threads.submit(run_part, *p) for p in parts])
-                ]
-            finally:
-                given_up.set()
-                threads.shutdown(cancel_futures=True)
+        run = Run(
+            self._own_pool(), self.workers, self.config.features, self._abandoned, advance, self._advise
+        )
+        output = run.evaluate(expression)
         return Result(
-            output=y.reshape(shape),
-            macs=job.macs,
-            counters=sum(counters, Counters()),
-            jobs=len(parts),
+            output=output,
+            macs=chain.macs(expression),
+            counters=sum(run.counters[1:], run.counters[0]),
+            jobs=len(run.counters),
             config=self.config,
             rtl_hash=self.rtl_hash,
             wall_seconds=time.perf_counter() - started,

@@ -3,29 +3,29 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.device import regmap
-from q8mm.device.job import Job
+from q8mm.device.job import Job, Output
+from q8mm.device.placement import Matrix, Memory
 from q8mm.device.port import Port
 from q8mm.device.register import Register
 from q8mm.errors import RtlError
 from q8mm.formats import BLOCK, FORMATS
+from q8mm.formats.blocks import Floats
+from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.config import WEIGHT_FORMATS, Config
+
+__all__ = ["Counters", "Descriptor", "Driver", "JobError", "Matrix"]
 
 _REGISTERS = {register.name: register for register in regmap.ALL}
 _WORD = 1 << 32
 # The wait comes up for air this often, in steps of one lane: some tens of milliseconds of simulation.
 _LANE_STEPS_PER_WAIT = 1 << 21
 _MOST_CYCLES_PER_WAIT = 1 << 17
-
-
-@dataclass(frozen=True)
-class Matrix:
-    address: int
-    stride: int  # Bytes from row to row.
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Descriptor:
     w: Matrix
     x: Matrix
     y: Matrix
+    mode: tuple[str, ...] = ()
+    """The features that the job uses."""
+    w_size: int = 0
+    sums: Matrix | None = None
+    addend: Matrix | None = None
 
 
 @dataclass(frozen=True)
@@ -75,15 +80,20 @@ class Driver:
 
     def __init__(self, port: Port, config: Config) -> None:
         self.port = port
+        self.memory = Memory(port)
+        self._table = b""  # What the core's table holds, which a reset leaves alone.
         for register, name in ((regmap.ID, "magic"), (regmap.VERSION, "major")):
             found, wanted = self.read(register)[name], register.fields[name].reset or 0
             if found != wanted:
                 raise RtlError(f"the core's {register.name} register reads {found:#x}, not {wanted:#x}")
-        accepted = self.read(regmap.CAPABILITY)["formats"]
-        formats = tuple(name for name in WEIGHT_FORMATS if accepted >> FORMATS[name].ggml_type & 1)
+        capability = self.read(regmap.CAPABILITY)
+        formats = tuple(
+            name for name in WEIGHT_FORMATS if capability["formats"] >> FORMATS[name].ggml_type & 1
+        )
+        features = tuple(name for name, bit in regmap.MODE.unpack(capability["features"]).items() if bit)
         try:
             shape = self.read(regmap.GEOMETRY) | self.read(regmap.TILING)
-            self.config = replace(config, formats=formats, **shape)
+            self.config = replace(config, formats=formats, features=features, **shape)
         except ValueError as error:
             raise RtlError(f"the core's registers describe no legal core: {error}") from error
 
@@ -94,10 +104,10 @@ class Driver:
         self.port.write_register(register.offset, register.pack(**values))
 
     def execute(
-        self, job: Job, on_progress: Callable[[float], None] | None = None
-    ) -> tuple[NDArray[np.float32], Counters]:
+        self, job: Job, on_progress: Callable[[float], None] | None = None, out: Output | None = None
+    ) -> tuple[Output, Counters]:
         """Run a job from start to end. After a fault or an interruption the core is reset."""
-        with self.placed(job) as (descriptor, y):
+        with self.placed(job, out) as (descriptor, y):
             try:
                 self.start(descriptor)
                 self.wait(descriptor, on_progress)
@@ -108,29 +118,49 @@ class Driver:
         return y, counters
 
     @contextmanager
-    def placed(self, job: Job) -> Iterator[tuple[Descriptor, NDArray[np.float32]]]:
+    def placed(self, job: Job, out: Output | None = None) -> Iterator[tuple[Descriptor, Output]]:
         """Keeps the job's matrices in device memory. The output is whole once the block is left."""
-        m, n, k = job.shape
-        y = np.full((m, n), np.nan, np.float32)
+        y = job.new_output() if out is None else out
+        if job.table is not None:
+            self.load_table(job.table)
         with ExitStack() as attached:
 
-            def matrix(rows: NDArray[np.uint8], *, writable: bool = False) -> Matrix:
-                address = self.port.attach(np.ascontiguousarray(rows).reshape(-1), writable=writable)
-                attached.callback(self.port.detach, address)
-                return Matrix(address, rows.shape[1])
+            def place(rows: NDArray[Any], *, writable: bool = False) -> Matrix:
+                return attached.enter_context(self.memory.placed(rows, writable=writable))
 
-            matrices = matrix(job.w.data), matrix(job.x.data), matrix(y.view(np.uint8), writable=True)
-            yield Descriptor(m, n, k, job.w.spec.ggml_type, *matrices), y
+            if isinstance(job.w, SparseTensor):
+                w, w_size = replace(place(job.w.data[None]), stride=job.w.stride), job.w.nbytes
+            else:
+                w, w_size = place(job.w.data), 0
+            matrices = w, place(job.x.data), place(y, writable=True)
+            sums, addend = (None if rows is None else place(rows) for rows in (job.sums, job.addend))
+            if addend and job.addend is not None and len(job.addend) == 1:
+                addend = replace(addend, stride=0)
+            yield (
+                Descriptor(*job.shape, job.w.spec.ggml_type, *matrices, job.features, w_size, sums, addend),
+                y,
+            )
+
+    def load_table(self, table: Floats) -> None:
+        wanted = table.tobytes()
+        if wanted != self._table:
+            self._table = b""
+            for offset, word in zip(regmap.TABLE, np.frombuffer(wanted, np.uint32).tolist(), strict=True):
+                self.port.write_register(offset, word)
+            self._table = wanted
 
     def start(self, descriptor: Descriptor) -> None:
         for name in "mnk":
             self.write(_REGISTERS[name], value=getattr(descriptor, name))
         self.write(regmap.FORMAT, value=descriptor.ggml_type)
-        for name in "wxy":
-            matrix = getattr(descriptor, name)
-            self.write(_REGISTERS[f"{name}_matrix_addr_lo"], value=matrix.address % _WORD)
-            self.write(_REGISTERS[f"{name}_matrix_addr_hi"], value=matrix.address // _WORD)
-            self.write(_REGISTERS[f"{name}_matrix_stride"], value=matrix.stride)
+        self.write(regmap.MODE, **dict.fromkeys(descriptor.mode, 1))
+        if "sparse" in descriptor.mode:
+            self.write(regmap.W_SIZE, value=descriptor.w_size)
+        for name in ("w", "x", "y", "sums", "addend"):
+            if matrix := getattr(descriptor, name):
+                self.write(_REGISTERS[f"{name}_matrix_addr_lo"], value=matrix.address % _WORD)
+                self.write(_REGISTERS[f"{name}_matrix_addr_hi"], value=matrix.address // _WORD)
+                self.write(_REGISTERS[f"{name}_matrix_stride"], value=matrix.stride)
         self.write(regmap.STATUS, done=1)
         self.write(regmap.IRQ_ENABLE, done=1)
         self.write(regmap.CONTROL, start=1)

@@ -2,22 +2,45 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from q8mm.device.driver import Driver
 
+Uploads = dict[int, NDArray[np.uint8]]
+
+
+@dataclass
+class _Core:
+    driver: Driver
+    uploads: Uploads = field(default_factory=dict)
+
+    def hold(self, uploads: Mapping[int, NDArray[np.uint8]]) -> None:
+        for key in self.uploads.keys() - uploads.keys():
+            self.driver.memory.release(self.uploads.pop(key))
+        for key in uploads.keys() - self.uploads.keys():
+            self.driver.memory.keep(uploads[key])
+            self.uploads[key] = uploads[key]
+
 
 class CorePool:
-    """Opens cores as they are needed, up to `size`. It serves one process: a fork needs its own."""
+    """Opens cores as they are needed, up to `size`. It serves one process: a fork needs its own.
 
-    def __init__(self, open_core: Callable[[], Driver], size: int) -> None:
+    A core that is lent holds what `uploads` has at that moment.
+    """
+
+    def __init__(self, open_core: Callable[[], Driver], size: int, uploads: Uploads) -> None:
         self.pid = os.getpid()
         self.requests = ThreadPoolExecutor(size, thread_name_prefix="q8mm")
         self._open_core = open_core
+        self._uploads = uploads
         self._places = threading.Semaphore(size)
-        self._idle: list[Driver] = []
+        self._idle: list[_Core] = []
 
     @contextmanager
     def borrow(self) -> Iterator[Driver]:
@@ -25,12 +48,14 @@ class CorePool:
             core = None
             with suppress(IndexError):
                 core = self._idle.pop()
-            core = core or self._open_core()
+            core = core or _Core(self._open_core())
             try:
-                yield core
+                core.hold(self._uploads.copy())
+                yield core.driver
             finally:
                 self._idle.append(core)
 
     def close(self, *, cancel: bool) -> None:
         self.requests.shutdown(cancel_futures=cancel)
-        self._idle.clear()
+        while self._idle:
+            self._idle.pop().hold({})

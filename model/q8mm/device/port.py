@@ -13,8 +13,11 @@ class Port(Protocol):
 
     def write_register(self, offset: int, value: int) -> None: ...
 
-    def attach(self, data: NDArray[np.uint8], *, writable: bool) -> int:
-        """Put a contiguous array within the core's reach, and return its bus address, a multiple of 4."""
+    def attach(self, data: NDArray[np.uint8], *, writable: bool, scratch: bool = False) -> int:
+        """Put a contiguous array within the core's reach, and return its bus address, a multiple of 4.
+
+        The host neither fills nor reads a `scratch` array, so its bytes need never be copied.
+        """
 
     def detach(self, address: int) -> None:
         """Take it out again. By then a writable array holds what the core wrote."""

@@ -1,9 +1,7 @@
 """What a matmul on the RTL gives back."""
 
 from dataclasses import dataclass, field
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from q8mm.device.driver import Counters
 from q8mm.simulator.config import Config
@@ -11,7 +9,8 @@ from q8mm.simulator.config import Config
 
 @dataclass(frozen=True)
 class Result:
-    output: NDArray[np.float32] = field(repr=False)
+    output: Any = field(repr=False)
+    """An array of float32, or a `QTensor` if the last stage quantises."""
     macs: int
     counters: Counters
     """Simulated, and summed over the jobs."""

@@ -22,7 +22,7 @@ from q8mm.device.driver import Matrix
 from q8mm.device.job import MAX_SIZE, Job
 from q8mm.errors import Error
 from q8mm.formats import QTensor, from_bytes
-from q8mm.formats.operands import check_operands
+from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.config import Config, get_config
 
 VERSION = 1
@@ -37,7 +37,7 @@ _MAX_REASON = 1 << 15
 _MAX_ADDRESS = 1 << 64
 _MAX_STRIDE = 1 << 32
 _FIRST_SETTINGS = {
-    *("rows", "cols", "bus_bytes", "tile_m", "tile_n", "chunk_blocks", "formats"),
+    *("rows", "cols", "bus_bytes", "tile_m", "tile_n", "chunk_blocks", "formats", "features"),
     *("read_latency", "write_latency", "outstanding", "bandwidth"),
 }
 _DTYPES = ("|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<f2", "<f4")
@@ -76,9 +76,7 @@ class SavedJob:
     """Why it was saved."""
 
     def __post_init__(self) -> None:
-        m, n, k = check_operands(self.job.w, self.job.x)
-        if not isinstance(self.job.x, QTensor) or self.job.x.ndim != 2:
-            raise ValueError("x must be a quantised matrix")
+        m, n, k = self.job.shape
         if max(m, n, k) > MAX_SIZE or m * n > MAX_OUTPUTS:
             raise ValueError(
                 f"{m}×{n}×{k} is over the limits: {MAX_SIZE} for each size, and {MAX_OUTPUTS} for M·N"
@@ -147,6 +145,8 @@ def _write(file: IO[bytes], saved: SavedJob) -> None:
         value = getattr(saved.job, name)
         if isinstance(value, QTensor):
             entries[name], arrays[name] = {"format": value.format, "shape": value.shape}, value.data
+        elif isinstance(value, SparseTensor):
+            entries[name], arrays[name] = {"layout": "bitmap", "shape": value.shape}, value.data
         elif isinstance(value, np.ndarray) and value.dtype.str in _DTYPES:
             entries[name], arrays[name] = {"dtype": value.dtype.str, "shape": value.shape}, value
         elif value is not None:
@@ -202,6 +202,9 @@ def _field(archive: zipfile.ZipFile, name: str, entry: object, most_bytes: int) 
     raw, shape = _member(archive, name, most_bytes), _typed(entry["shape"], list)
     if "format" in entry:
         return from_bytes(raw, entry["format"], shape)
+    if entry.get("layout") == "bitmap":
+        n, k = (_typed(size, int) for size in shape)
+        return SparseTensor(np.frombuffer(raw, np.uint8), (n, k))
     if entry["dtype"] not in _DTYPES:
         raise ValueError(f"{name} has the unknown type {entry['dtype']!r}")
     return np.frombuffer(raw, entry["dtype"]).reshape(shape)

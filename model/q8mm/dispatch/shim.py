@@ -1,27 +1,30 @@
-"""`route` and `matmul`, and the device that they share."""
+"""`route`, `matmul` and `describe`, and the device that they share."""
 
 import functools
 import logging
 import os
 import threading
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TypedDict, Unpack
+from math import prod
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from q8mm import golden
-from q8mm.device import saved
+from q8mm.device import chain, saved
 from q8mm.device.device import Device, usable_cores
-from q8mm.device.job import Job, refusal
+from q8mm.device.expression import Expression
+from q8mm.device.job import refusal
 from q8mm.device.result import Result
 from q8mm.dispatch.policy import Policy, Route, choose_backend, choose_policy
 from q8mm.errors import ToolError
 from q8mm.formats import QTensor
-from q8mm.formats.operands import check_operands, prepare
+from q8mm.formats.operands import Weights, check_operands
 from q8mm.formats.quantizer import as_floats
-from q8mm.simulator.config import get_config
+from q8mm.formats.sparse import SparseTensor
+from q8mm.simulator.config import FEATURES, get_config
 
 logger = logging.getLogger("q8mm.dispatch")
 
@@ -42,10 +45,16 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Outcome:
-    output: NDArray[np.float32]
+    output: Any
+    """An array of float32, or a `QTensor` if the last stage quantises."""
     route: Route
     result: Result | None
     """Cycles and more, if the RTL ran."""
+
+
+class _Anyway:
+    def decide(self, m: int, n: int, k: int, format: str) -> Route:
+        return Route("rtl", "a larger matmul of its expression goes there", "part of an expression")
 
 
 class _SharedDevice:
@@ -64,7 +73,7 @@ class _SharedDevice:
                     raise
                 if self.missing is None:
                     warnings.warn(
-                        f"q8mm has no simulator and uses the CPU: {error}", RuntimeWarning, stacklevel=4
+                        f"q8mm has no simulator and uses the CPU: {error}", RuntimeWarning, stacklevel=7
                     )
                 self.missing = error
 
@@ -81,13 +90,14 @@ def _shared() -> _SharedDevice:
 def route_shape(
     shape: tuple[int, int, int],
     format: str,
+    features: Collection[str] = (),
     *,
     backend: str | None = None,
     min_macs: int | None = None,
     policy: Policy | None = None,
     device: Device | None = None,
 ) -> Route:
-    """Where an M×N×K matmul with weights of this format would go."""
+    """Where an M×N×K matmul would go that has weights of this format and needs these features."""
     backend = choose_backend(backend)
     if backend == "auto":
         chosen = choose_policy(policy, min_macs).decide(*shape, format)
@@ -101,47 +111,92 @@ def route_shape(
             return Route("cpu", f"there is no simulator: {shared.missing}", "no simulator")
         device = shared.device
     config = device.config if device else get_config()
-    if reason := refusal(config, format, shape):
+    if reason := refusal(config, format, shape, features):
         if backend == "rtl":
             raise ValueError(reason)
-        return Route("cpu", reason, "too large" if format in config.formats else f"the core lacks {format}")
+        lacking = [name for name in (format, *features) if name not in (*config.formats, *config.features)]
+        return Route("cpu", reason, f"the core lacks {lacking[0]}" if lacking else "too large")
     return chosen
 
 
-def route(w: QTensor, x: QTensor | ArrayLike, **options: Unpack[Options]) -> Route:
+def route(w: Weights, x: QTensor | ArrayLike, **options: Unpack[Options]) -> Route:
     """Where `matmul` would send this, and why. Nothing is built or run."""
-    return route_shape(check_operands(w, x), w.format, **options)
+    return route_shape(check_operands(w, x), w.format, ["sparse"] * isinstance(w, SparseTensor), **options)
+
+
+def describe(
+    w: Weights,
+    x: QTensor | ArrayLike | Expression[Any],
+    *,
+    sums: ArrayLike | Expression[Any] | None = None,
+    save: saved.JobPath | None = None,
+    **options: Unpack[Options],
+) -> Expression[Outcome]:
+    """A matmul to which stages can be added. Its `.run()` goes where its largest matmul would."""
+    if not isinstance(x, Expression):
+        x = x if isinstance(x, QTensor) else as_floats(x)
+        route(w, x, **options)  # Refuses before the quantiser takes any memory.
+    return Expression.of(w, x, sums, lambda expression: _run(expression, save, options))
 
 
 def dispatch(
-    w: QTensor, x: QTensor | ArrayLike, *, save: saved.JobPath | None = None, **options: Unpack[Options]
+    w: Weights,
+    x: QTensor | ArrayLike,
+    *,
+    sums: ArrayLike | None = None,
+    save: saved.JobPath | None = None,
+    **options: Unpack[Options],
 ) -> Outcome:
     """`matmul`, with the route that it took and what the RTL reported."""
-    x = x if isinstance(x, QTensor) else as_floats(x)
-    shape = check_operands(w, x)
-    chosen = route_shape(shape, w.format, **options)
+    return describe(w, x, sums=sums, save=save, **options).run()
+
+
+def _route_all(nodes: list[Expression[Any]], options: Options) -> Route:
+    """The largest matmul decides, unless the core cannot run one of the others."""
+    largest, *others = sorted(nodes, key=lambda node: prod(node.sizes), reverse=True)
+    chosen = route_shape(largest.sizes, largest.w.format, chain.needed_features(largest), **options)
+    if chosen.backend == "rtl":
+        for node in others:
+            anyway: Options = {**options, "policy": _Anyway(), "min_macs": None}
+            other = route_shape(node.sizes, node.w.format, chain.needed_features(node), **anyway)
+            if other.backend == "cpu":
+                return other
+    return chosen
+
+
+def _run(expression: Expression[Any], save: saved.JobPath | None, options: Options) -> Outcome:
+    nodes = chain.in_order(expression)
+    chosen = _route_all(nodes, options)
     device = options.get("device")
     if chosen.backend == "rtl" and device is None:
         shared = _shared()
         if shared.device is None:
             shared.open(required=choose_backend(options.get("backend")) == "rtl")
-            chosen = route_shape(shape, w.format, **options)  # Now by the core's own registers.
+            chosen = _route_all(nodes, options)  # Now by the core's own registers.
         device = shared.device
-    logger.info("%d×%d×%d %s goes to %s: %s", *shape, w.format, chosen.backend, chosen.reason)
+    logger.info(
+        "%d×%d×%d %s goes to %s: %s", *expression.sizes, expression.w.format, chosen.backend, chosen.reason
+    )
     if chosen.backend == "rtl" and device is not None:
-        result = device.run(w, x, save=save)
+        result = device.evaluate(expression, save=save)
         return Outcome(result.output, chosen, result)
-    xq, out_shape = prepare(w, x)
     if save is not None:
-        saved.save(save, Job(w, xq), device.config if device else None)
-    return Outcome(golden.matmul(w, xq).reshape(out_shape), chosen, None)
+        saved.save(save, chain.only_job(expression), device.config if device else None)
+    return Outcome(chain.evaluate(expression, FEATURES, lambda job, _: job.expected()), chosen, None)
 
 
 def matmul(
-    w: QTensor, x: QTensor | ArrayLike, *, save: saved.JobPath | None = None, **options: Unpack[Options]
+    w: Weights,
+    x: QTensor | ArrayLike,
+    *,
+    sums: ArrayLike | None = None,
+    save: saved.JobPath | None = None,
+    **options: Unpack[Options],
 ) -> NDArray[np.float32]:
     """`x @ w.T` for `x` of shape (K,), (M, K) or (..., M, K). The bits are the same on either backend.
 
-    `save` also writes the job to a file, which `q8mm-sim --replay` runs.
+    It continues from `sums` if they are given. `save` also writes the job to a file, which
+    `q8mm-sim --replay` runs.
     """
-    return dispatch(w, x, save=save, **options).output
+    output: NDArray[np.float32] = dispatch(w, x, sums=sums, save=save, **options).output
+    return output

@@ -5,12 +5,22 @@ from math import prod
 from numpy.typing import ArrayLike
 
 from q8mm.formats.quantizer import as_floats, quantize
+from q8mm.formats.sparse import SparseTensor
 from q8mm.formats.tensor import QTensor
 
+Weights = QTensor | SparseTensor
 
-def check_operands(w: QTensor, x: QTensor | ArrayLike) -> tuple[int, int, int]:
+
+def check_operands(w: Weights, x: QTensor | ArrayLike) -> tuple[int, int, int]:
     """M, N and K, without quantising anything. M counts the rows of `x` over all its leading axes."""
-    if not isinstance(w, QTensor):
+    if isinstance(x, QTensor):
+        return check_shapes(w, x.shape, x.format)
+    return check_shapes(w, as_floats(x).shape, None)
+
+
+def check_shapes(w: Weights, x_shape: tuple[int, ...], x_format: str | None) -> tuple[int, int, int]:
+    """The same for activations that do not exist yet. Floats have no format."""
+    if not isinstance(w, QTensor | SparseTensor):
         raise TypeError(
             f"w must be a QTensor (from quantize, from_bytes or load_gguf), not {type(w).__name__}"
         )
@@ -19,21 +29,17 @@ def check_operands(w: QTensor, x: QTensor | ArrayLike) -> tuple[int, int, int]:
     if w.ndim != 2:
         hint = ": index it to take one matrix" if w.ndim > 2 else ""
         raise ValueError(f"w must have the shape (N, K), not {w.shape}{hint}")
-    if isinstance(x, QTensor):
-        if x.format != w.spec.activation.name:
-            raise ValueError(
-                f"{w.format} weights take float or {w.spec.activation.name} activations, not {x.format}"
-            )
-        x_shape = x.shape
-    else:
-        x_shape = as_floats(x).shape
+    if x_format not in (None, w.spec.activation.name):
+        raise ValueError(
+            f"{w.format} weights take float or {w.spec.activation.name} activations, not {x_format}"
+        )
     n, k = w.shape
     if x_shape[-1] != k:
         raise ValueError(f"K differs: w of shape {w.shape} has {k}, x of shape {x_shape} has {x_shape[-1]}")
     return prod(x_shape[:-1]), n, k
 
 
-def prepare(w: QTensor, x: QTensor | ArrayLike) -> tuple[QTensor, tuple[int, ...]]:
+def prepare(w: Weights, x: QTensor | ArrayLike) -> tuple[QTensor, tuple[int, ...]]:
     """The activations as a quantised (M, K) matrix, and the shape that the result is to have."""
     x = x if isinstance(x, QTensor) else as_floats(x)
     _, n, _ = check_operands(w, x)

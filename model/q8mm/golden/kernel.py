@@ -36,33 +36,37 @@ _SLAB_BLOCKS = _SLAB_ROWS * _BATCH_DEPTH  # of either operand, unpacked at once
 _UFUNC_BUFFER = 128  # NumPy copies a broadcast operand through its buffer, unless that is shorter than a row
 
 
-def matmul(w: QTensor, xq: QTensor) -> Floats:
-    """`xq @ w.T` as (M, N), equal to ggml's scalar kernels in every bit."""
+def matmul(w: QTensor, xq: QTensor, sums: Floats | None = None) -> Floats:
+    """`xq @ w.T` as (M, N), equal to ggml's scalar kernels in every bit. It starts from `sums` or +0."""
     m, n, k = _check(w, xq)
-    y = np.zeros((m, n), np.float32)
+    y = np.zeros((m, n), np.float32) if sums is None else np.array(sums, np.float32, order="C").reshape(m, n)
     if not (m and n and k):
         return y
     operands = w.spec, w.blocks, xq.reshape_rows().blocks
     with np.errstate(all="ignore"):
         if m * n < _LARGE_AREA and m * n * k <= _SLAB_BLOCKS * BLOCK:
             accumulate(y, _terms(*operands))
+            if sums is not None:
+                _mend_zeros(*operands, sums.reshape(m, n), y)
             return y
         np.setbufsize(_UFUNC_BUFFER)  # until the errstate ends
         large = m * n >= _LARGE_AREA
         kernel = _block_by_block if large and min(m, n) >= _LARGE_SIDE else _in_batches
         with blas.single_threaded() if large else nullcontext():
             kernel(*operands, y)
+        if sums is not None:
+            _mend_zeros(*operands, sums.reshape(m, n), y)
     return y
 
 
-def running_sums(w: QTensor, xq: QTensor, row: int, col: int) -> Floats:
+def running_sums(w: QTensor, xq: QTensor, row: int, col: int, start: float = 0.0) -> Floats:
     """The sum of `y[row, col]` after each of its K/32 blocks. The last one is the result."""
     m, n, _ = _check(w, xq)
     if not (-m <= operator.index(row) < m and -n <= operator.index(col) < n):
         raise ValueError(f"there is no y[{row}, {col}] in a result of shape {(m, n)}")
     with np.errstate(all="ignore"):
-        terms = _terms(w.spec, w.blocks[col, None], xq.reshape_rows().blocks[row, None])
-        return np.add.accumulate(np.append(np.float32(0), terms))[1:]
+        terms = _terms(w.spec, w.blocks[col, None], xq.reshape_rows().blocks[row, None], signed_zeros=True)
+        return np.add.accumulate(np.append(np.float32(start), terms))[1:]
 
 
 def _check(w: QTensor, xq: QTensor) -> tuple[int, int, int]:
@@ -71,13 +75,24 @@ def _check(w: QTensor, xq: QTensor) -> tuple[int, int, int]:
     return check_operands(w, xq)
 
 
+def _mend_zeros(spec: Format, w: Blocks, x: Blocks, start: Floats, y: Floats) -> None:
+    """A sum that starts at -0 stays so only if every term is -0. The fast paths lose a zero's sign."""
+    doubtful = (y == 0) & (start == 0) & np.signbit(start)
+    for row in np.flatnonzero(doubtful.any(axis=1)):
+        columns = np.flatnonzero(doubtful[row])
+        for part in _cut(len(columns), max(_SLAB_BLOCKS // w.shape[1], 1)):
+            terms = _terms(spec, w[columns[part]], x[row, None], signed_zeros=True)
+            y[row, columns[part]] = np.where(((terms == 0) & np.signbit(terms)).all(axis=0)[0], -0.0, 0.0)
+
+
 def _block_by_block(spec: Format, w: Blocks, x: Blocks, y: Floats) -> None:
     """For large tiles, where one block's terms are work enough for a NumPy call."""
     x_scratch = quant_scratch(spec.activation, _LARGE_TILE * _LARGE_DEPTH)
     w_scratch = quant_scratch(spec, _LARGE_TILE * _LARGE_DEPTH)
     for cols in _cut(len(w), _LARGE_TILE):
         for rows in _cut(len(x), _LARGE_TILE):
-            total, sums, scratch = np.zeros((3, *y[rows, cols].shape), np.float32)
+            total, sums, scratch = np.empty((3, *y[rows, cols].shape), np.float32)
+            total[...] = y[rows, cols]
             for depth in _cut(w.shape[1], _LARGE_DEPTH):
                 w_part, x_part = w[cols, depth], x[rows, depth]
                 qw = float_quants(spec, w_part, w_scratch)
@@ -123,10 +138,12 @@ def _sums_by_slab(spec: Format, w: Blocks, qx: Floats, scratch: Floats) -> tuple
     return sums, gathered.view(spec.halves).T
 
 
-def _terms(spec: Format, w: Blocks, x: Blocks) -> Floats:
+def _terms(spec: Format, w: Blocks, x: Blocks, *, signed_zeros: bool = False) -> Floats:
     """The (B, M, N) terms of (N, B) weight blocks and (M, B) activation blocks, all at once."""
     qw, qx = float_quants(spec, w), float_quants(spec.activation, x)
     sums = np.matmul(qx.transpose(1, 0, 2), qw.transpose(1, 2, 0), order="C")
+    if signed_zeros:
+        sums += 0  # An integer sum of 0 is +0 as a float, whatever BLAS made of it.
     return scale(spec, sums, Scales.of(spec, w, x))
 
 

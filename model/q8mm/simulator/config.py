@@ -10,6 +10,8 @@ from typing import Any
 from q8mm.formats import BLOCK, FORMATS, get_format
 
 WEIGHT_FORMATS = tuple(name for name, spec in FORMATS.items() if spec.holds_weights)
+FEATURES = ("sparse", "sums", "add", "relu", "lookup", "quantize")
+"""In the order of their bits in the mode register, which is also the order in which they act."""
 
 # Each field's parameter in the RTL, with its least and greatest value. All are powers of two.
 _GEOMETRY = {
@@ -37,6 +39,7 @@ class Config:
     tile_n: int = 128
     chunk_blocks: int = 32
     formats: tuple[str, ...] = WEIGHT_FORMATS
+    features: tuple[str, ...] = FEATURES
 
     read_latency: int = 64
     """Cycles from a read address to its first beat."""
@@ -61,6 +64,9 @@ class Config:
         if "q8_0" not in chosen or not chosen.issubset(WEIGHT_FORMATS):
             raise ValueError(f"formats must have q8_0, and be among {', '.join(WEIGHT_FORMATS)}")
         object.__setattr__(self, "formats", tuple(name for name in WEIGHT_FORMATS if name in chosen))
+        if unknown := set(self.features) - set(FEATURES):
+            raise ValueError(f"unknown feature {min(unknown)!r}: the features are {', '.join(FEATURES)}")
+        object.__setattr__(self, "features", tuple(name for name in FEATURES if name in self.features))
 
     @property
     def macs_per_cycle(self) -> int:
@@ -70,7 +76,11 @@ class Config:
     def parameters(self) -> dict[str, int]:
         """The parameters of `q8_0_matmul`."""
         geometry = {parameter: getattr(self, name) for name, (parameter, _, _) in _GEOMETRY.items()}
-        return {**geometry, "Formats": sum(1 << FORMATS[name].ggml_type for name in self.formats)}
+        return {
+            **geometry,
+            "Formats": sum(1 << FORMATS[name].ggml_type for name in self.formats),
+            "Features": sum(1 << FEATURES.index(name) for name in self.features),
+        }
 
     @property
     def name(self) -> str:
@@ -81,13 +91,16 @@ class Config:
             changed = {key: value for key, value in values.items() if value != getattr(CONFIGS[name], key)}
             return [name, *(f"{key}={_spell(value)}" for key, value in changed.items())]
 
-        return ",".join(min(map(spelled, CONFIGS), key=len))
+        shortest = min(map(spelled, CONFIGS), key=len)
+        return ",".join(shortest)
 
 
 CONFIGS: Mapping[str, Config] = MappingProxyType(
     {
         "default": Config(),
-        "tiny": Config(rows=2, cols=1, bus_bytes=8, tile_m=32, tile_n=32, chunk_blocks=8, formats=("q8_0",)),
+        "tiny": Config(
+            rows=2, cols=1, bus_bytes=8, tile_m=32, tile_n=32, chunk_blocks=8, formats=("q8_0",), features=()
+        ),
         "large": Config(rows=16, cols=16, bus_bytes=128, tile_m=256, tile_n=256),
     }
 )

@@ -84,7 +84,9 @@ class Simulator:
         self._access(offset, write=True, value=value)
         self._last_write = self.cycle
 
-    def attach(self, data: NDArray[np.uint8], *, writable: bool, offset: int = 0) -> int:
+    def attach(
+        self, data: NDArray[np.uint8], *, writable: bool, scratch: bool = False, offset: int = 0
+    ) -> int:
         """The array itself becomes memory, `offset` bytes into a page, with unmapped pages around it."""
         if not data.flags.c_contiguous or (writable and not data.flags.writeable):
             raise ValueError("device memory must be a contiguous array, and writable if the core writes it")

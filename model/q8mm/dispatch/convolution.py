@@ -1,0 +1,119 @@
+"""Convolutions, as matmuls of the kernel with patches of the input."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Unpack
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from q8mm.dispatch.shim import Options, matmul
+from q8mm.formats import BLOCK, Format, QTensor, quantize
+from q8mm.formats.blocks import Floats
+from q8mm.formats.quantizer import as_floats
+
+# Patches repeat each input many times over, so only this many values of them exist at once.
+_SLAB_VALUES = 1 << 22
+
+PerAxis = int | Sequence[int]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A kernel, flattened to one row for each output channel and filled up with zeros to whole blocks."""
+
+    matrix: QTensor
+    shape: tuple[int, ...]
+
+
+def quantize_kernel(w: ArrayLike, format: str | Format = "q8_0") -> Kernel:
+    """Quantise a kernel of shape (out, in, *size) once, for many convolutions."""
+    values = as_floats(w)
+    if values.ndim < 3 or 0 in values.shape[2:]:
+        raise ValueError(f"a kernel has the shape (out channels, in channels, *size), not {values.shape}")
+    rows = values.reshape(len(values), prod(values.shape[1:]))
+    return Kernel(quantize(np.pad(rows, ((0, 0), (0, -rows.shape[1] % BLOCK))), format), values.shape)
+
+
+def conv1d(
+    w: ArrayLike | Kernel,
+    x: ArrayLike,
+    *,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    **options: Unpack[Options],
+) -> Floats:
+    """`w` (out, in, size) slid over `x` (..., in, length), without flipping, as in ggml and PyTorch."""
+    return _convolve(1, w, x, stride, padding, dilation, options)
+
+
+def conv2d(
+    w: ArrayLike | Kernel,
+    x: ArrayLike,
+    *,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    **options: Unpack[Options],
+) -> Floats:
+    """`w` (out, in, height, width) slid over `x` (..., in, height, width)."""
+    return _convolve(2, w, x, stride, padding, dilation, options)
+
+
+def _per_axis(name: str, value: PerAxis, axes: int, least: int) -> tuple[int, ...]:
+    values = (
+        tuple(map(operator.index, value)) if isinstance(value, Sequence) else (operator.index(value),) * axes
+    )
+    if len(values) != axes or min(values) < least:
+        raise ValueError(f"{name} must be one number or {axes}, each at least {least}, not {value}")
+    return values
+
+
+def _convolve(
+    axes: int,
+    w: ArrayLike | Kernel,
+    x: ArrayLike,
+    stride: PerAxis,
+    padding: PerAxis,
+    dilation: PerAxis,
+    options: Options,
+) -> Floats:
+    strides, paddings = _per_axis("stride", stride, axes, 1), _per_axis("padding", padding, axes, 0)
+    dilations = _per_axis("dilation", dilation, axes, 1)
+    kernel = w if isinstance(w, Kernel) else quantize_kernel(w)
+    values = as_floats(x)
+    outputs, channels, *size = kernel.shape
+    if len(size) != axes or values.ndim <= axes or values.shape[-axes - 1] != channels:
+        raise ValueError(
+            f"conv{axes}d needs a kernel of {axes + 2} axes and an input (..., channels, {axes} more) with "
+            f"its channels, not {kernel.shape} and {values.shape}"
+        )
+    batch, extent = values.shape[: -axes - 1], values.shape[-axes:]
+    spans = [gap * (taps - 1) + 1 for gap, taps in zip(dilations, size, strict=True)]
+    room = [length + 2 * pad - span for length, pad, span in zip(extent, paddings, spans, strict=True)]
+    if min(room) < 0:
+        raise ValueError(
+            f"the kernel spans {tuple(spans)}, more than the input's {extent} with padding {paddings}"
+        )
+
+    images = values.reshape(prod(batch), channels, *extent)
+    padded = np.pad(images, ((0, 0), (0, 0), *((pad, pad) for pad in paddings)))
+    windows = sliding_window_view(padded, spans, axis=tuple(range(2, 2 + axes)))
+    taken = windows[tuple(slice(None, None, step) for step in (1, 1, *strides, *dilations))]
+    patches = np.moveaxis(taken, 1, axes + 1)  # (image, *position, channel, *tap)
+    positions = patches.shape[: axes + 1]
+
+    y = np.empty((positions[0], outputs, *positions[1:]), np.float32)
+    width, k = prod(kernel.shape[1:]), kernel.matrix.shape[1]
+    step = max(_SLAB_VALUES // max(k, outputs, 1), 1)
+    for first in range(0, prod(positions), step):
+        where = np.unravel_index(np.arange(first, min(first + step, prod(positions))), positions)
+        rows = np.zeros((len(where[0]), k), np.float32)
+        with np.errstate(over="ignore"):
+            rows[:, :width] = patches[where].reshape(len(rows), width)
+        np.moveaxis(y, 1, -1)[where] = matmul(kernel.matrix, rows, **options)
+    return y.reshape(*batch, *y.shape[1:])
