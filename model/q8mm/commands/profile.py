@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prompt-tokens", type=int, default=MICRO_BATCH, metavar="N", help="default: %(default)s")
     add("--micro-batch", type=int, default=MICRO_BATCH, metavar="N", help="llama.cpp's -ub (%(default)s)")
     add("--all-logits", action="store_true", help="compute logits for every token of the prompt")
+    add("--sparse", action="store_true", help="compress each Q8_0 matrix that gains by it")
     add("--workers", type=int, metavar="N", help="jobs to simulate at once (default: the CPU's cores)")
     add("--html", type=output_file, metavar="FILE", help="also write a page with a roofline")
     add_json_option(parser)
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
         prompt_tokens=args.prompt_tokens,
         micro_batch=args.micro_batch,
         all_logits=args.all_logits,
+        sparse=args.sparse,
         workers=args.workers,
     )
     if args.html:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 from q8mm.bench.measure import DEFAULT_CLOCK_MHZ
 from q8mm.device.device import Device, usable_cores
@@ -11,10 +11,11 @@ from q8mm.device.job import refusal
 from q8mm.dispatch.adaptive import Hardware
 from q8mm.formats import GgufModel
 from q8mm.profile.simulate import Part, parts_of, simulate_all
-from q8mm.profile.workload import MICRO_BATCH, Matmul, Workload, read_workload
+from q8mm.profile.workload import MICRO_BATCH, Matmul, Workload, read_workload, zeros_by_tensor
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import RtlPath
 
+_Phases = Mapping[str, tuple[int, list[Matmul]]]  # Each has its tokens and its matmuls.
 _BUSY = 0.5  # With array and bus both below this share of the cycles, the core mostly waits for memory.
 
 
@@ -52,6 +53,8 @@ class Phase:
     declined_share: float
     """Of the MACs."""
     declined: list[Declined]
+    sparse_share: float
+    """Of the MACs, those by compressed weights."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ def profile(
     prompt_tokens: int = MICRO_BATCH,
     micro_batch: int = MICRO_BATCH,
     all_logits: bool = False,
+    sparse: bool = False,
     workers: int | None = None,
 ) -> Profile:
     """Simulate what `model` needs on each configuration."""
@@ -92,16 +96,30 @@ def profile(
     phases = {"prefill": (prompt_tokens, workload.matmuls(prompt_tokens, micro_batch, all_logits=all_logits))}
     if workload.generates:
         phases["decode"] = 1, workload.matmuls(1)
+    zeros = zeros_by_tensor(model, workload) if sparse else {}
     cores = []
     for config in dict.fromkeys([get_config(config) for config in configs]):
         with Device(config, usable_cores() if workers is None else workers, rtl=rtl) as device:
-            cores.append(_core(device, phases, clock_mhz))
-    return Profile(
-        workload.name, clock_mhz, _assumptions(workload, clock_mhz, micro_batch, all_logits), cores
-    )
+            compresses = "sparse" in device.config.features
+            cores.append(_core(device, _compressed(phases, zeros) if compresses else phases, clock_mhz))
+    assumptions = _assumptions(workload, clock_mhz, micro_batch, all_logits)
+    if sparse:
+        assumptions.append(
+            f"{len(zeros)} of {len(workload.weights)} tensors gain by being compressed, and are so on each "
+            "core that has the feature sparse. Their cycles are approximate: each is simulated with its "
+            "share of zeros, rounded to 1%, at random places. The command q8mm run --sparse is exact."
+        )
+    return Profile(workload.name, clock_mhz, assumptions, cores)
 
 
-def _core(device: Device, phases: Mapping[str, tuple[int, list[Matmul]]], clock_mhz: float) -> Core:
+def _compressed(phases: _Phases, zeros: Mapping[str, float]) -> _Phases:
+    return {
+        name: (tokens, [replace(matmul, zeros=zeros.get(matmul.tensor)) for matmul in matmuls])
+        for name, (tokens, matmuls) in phases.items()
+    }
+
+
+def _core(device: Device, phases: _Phases, clock_mhz: float) -> Core:
     config = device.config
     jobs: Counter[Part] = Counter()
     for _, matmuls in phases.values():
@@ -140,6 +158,7 @@ def _phase(
         kinds={name: _load(config, simulated, kind) for name, kind in kinds.items()},
         declined_share=declined.total() / macs,
         declined=[Declined(*why, lost, lost / macs) for why, lost in declined.most_common()],
+        sparse_share=sum(each.macs for kind in kinds.values() for each in kind if each.zeros) / macs,
     )
 
 

@@ -1,7 +1,8 @@
 """From matmuls to simulated jobs, each distinct one once.
 
 The cycles of a job with dense weights follow from its shape and format, not from its values. So a `Part`
-names no tensor, and equal parts share one simulation.
+names no tensor, and equal parts share one simulation. Sparse weights are approximated by their share of
+zeros.
 """
 
 from collections import Counter
@@ -24,6 +25,8 @@ class Part:
 
     format: str
     shape: Shape
+    zeros: float | None = None
+    """Their share, if the weights are compressed."""
 
     @property
     def macs(self) -> int:
@@ -35,13 +38,14 @@ def parts_of(matmul: Matmul) -> Counter[Part]:
     m, n, k = matmul.shape
     parts: Counter[Part] = Counter()
     for rows, columns in cut(m, n, k):
-        parts[Part(matmul.format, (rows.stop - rows.start, columns.stop - columns.start, k))] += matmul.count
+        shape = rows.stop - rows.start, columns.stop - columns.start, k
+        parts[Part(matmul.format, shape, matmul.zeros)] += matmul.count
     return parts
 
 
 def simulate(device: Device, part: Part, advance: Advance | None = None) -> Counters:
     """The one place where a shape becomes a job on the RTL."""
-    job = random_job(part.shape, part.format)
+    job = random_job(part.shape, part.format, part.zeros)
     return checked(job, device.run(job.w, job.x, advance=advance)).counters
 
 

@@ -33,6 +33,8 @@ def _summary(profile: Profile) -> Table:
         yield row(f"{label}: projected tokens/s", lambda core: _rate(core.phases[name].tokens_per_second))
         yield row(f"{label}: simulated cycles", lambda core: _cells(core.phases[name].total)[0])
         yield row(f"{label}: MACs not on the core", lambda core: f"{core.phases[name].declined_share:.1%}")
+        if any(core.phases[name].sparse_share for core in profile.cores):
+            yield row(f"{label}: sparse MACs", lambda core: f"{core.phases[name].sparse_share:.1%}")
 
     rows = [
         *(each for name in profile.cores[0].phases for each in phase_rows(name)),

@@ -9,6 +9,7 @@ from math import prod
 from q8mm.bench.measure import Shape
 from q8mm.errors import ModelFileError
 from q8mm.formats import GgufModel
+from q8mm.formats.sparse import gains, zero_share
 
 MICRO_BATCH = 512
 """llama.cpp's default `--ubatch-size`: the most tokens in one pass through the model."""
@@ -29,6 +30,8 @@ class Matmul:
     """In lower case. It need not be one that a core can have."""
     shape: Shape
     count: int
+    zeros: float | None = None
+    """Their share, if the weights are compressed."""
 
     @property
     def macs(self) -> int:
@@ -124,3 +127,15 @@ def read_workload(model: GgufModel) -> Workload:
         late = kind == "output" or (layer == layers - 1 and kind.startswith("ffn_"))
         weights.append(Weight(info.name, kind, info.type.lower(), n, k, prod(leading), used, late))
     return Workload(str(model.metadata.get("general.name") or model.paths[0].name), tuple(weights), generates)
+
+
+def zeros_by_tensor(model: GgufModel, workload: Workload) -> dict[str, float]:
+    """The tensors that gain by being compressed, with their shares of zeros. This reads their values.
+
+    Shares are rounded to a hundredth, so that like layers share a simulation.
+    """
+    found = {}
+    for weight in workload.weights:
+        if weight.format == "q8_0" and gains(weight.n, weight.k, share := zero_share(model[weight.tensor])):
+            found[weight.tensor] = round(share, 2)
+    return found
