@@ -20,11 +20,11 @@ enum { GGML_TYPE_Q8_0 = 8, BLOCK_VALUES = 32, BLOCK_BYTES = 34 };
 
 #define AT(name) ((uint32_t)offsetof(q8mm_regs_t, name))
 
-#define SET_MATRIX(p, name, address, row_bytes)                       \
-    do {                                                              \
-        (p)->write(AT(job.name.addr_lo), (uint32_t)(address));        \
+#define SET_MATRIX(p, name, address, row_bytes)                        \
+    do {                                                               \
+        (p)->write(AT(job.name.addr_lo), (uint32_t)(address));         \
         (p)->write(AT(job.name.addr_hi), (uint32_t)((address) >> 32)); \
-        (p)->write(AT(job.name.stride), row_bytes);                   \
+        (p)->write(AT(job.name.stride), row_bytes);                    \
     } while (0)
 
 // y (m x n floats) = x (m x k) * transpose(w (n x k)), with w and x as ggml keeps Q8_0.
@@ -42,6 +42,7 @@ int q8mm_matmul(const struct platform *p, uint32_t m, uint32_t n, uint32_t k, co
     p->write(AT(job.n), n);
     p->write(AT(job.k), k);
     p->write(AT(job.format), GGML_TYPE_Q8_0);
+    p->write(AT(job.mode), 0);
     SET_MATRIX(p, w_matrix, w_at, row_bytes);
     SET_MATRIX(p, x_matrix, x_at, row_bytes);
     SET_MATRIX(p, y_matrix, y_at, y_row_bytes);
