@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from math import prod
 
-from q8mm.commands.output import add_json_option, print_json, print_table, progress
+from q8mm.cluster import open_device
+from q8mm.commands.output import add_cluster_option, add_json_option, print_json, print_table, progress
 from q8mm.debug.check import LeftOut, check, choose
 from q8mm.debug.mismatch import runs
-from q8mm.device.device import Device, usable_cores
 from q8mm.device.job import MAX_SIZE
 from q8mm.formats import load_gguf
 
@@ -19,12 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL.gguf", help="the model, or any of its shards")
     parser.add_argument("--config", help="such as tiny or default,rows=4")
     parser.add_argument("--rtl", metavar="FILE_LIST", help="another core's file list")
-    parser.add_argument("--workers", type=int, default=usable_cores(), help="default: one for each CPU core")
+    parser.add_argument("--workers", type=int, help="default: one for each CPU core")
     parser.add_argument("--rows", type=int, help="random activation rows (default: the array's cols)")
     parser.add_argument("--seed", type=int, default=0, help="of the activations (default: %(default)s)")
     parser.add_argument(
         "--max-failures", type=int, default=3, help="stop once this many have failed (default: %(default)s)"
     )
+    add_cluster_option(parser)
     add_json_option(parser)
 
 
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if args.seed < 0:
         raise ValueError(f"--seed must not be negative, as {args.seed} is")
     model = load_gguf(args.model)
-    with Device(args.config, args.workers, rtl=args.rtl) as device:
+    with open_device(args.config, args.workers, rtl=args.rtl, cluster=args.cluster) as device:
         rows = args.rows or device.config.cols
         matrices, left_out = choose(model, device.config, rows)
         started = time.perf_counter()

@@ -9,13 +9,17 @@ from pathlib import Path
 
 from q8mm.tools.progress import progress
 
-__all__ = ["add_json_option", "output_file", "print_json", "print_table", "progress"]
+__all__ = ["add_cluster_option", "add_json_option", "output_file", "print_json", "print_table", "progress"]
 
 _UNLIMITED_WIDTH = 1 << 20
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_cluster_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cluster", metavar="ADDRESS", help="simulate on the workers of this Dask scheduler")
 
 
 def output_file(text: str) -> Path:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from q8mm.bench.measure import DEFAULT_CLOCK_MHZ
-from q8mm.commands.output import add_json_option, output_file, print_json, print_table
+from q8mm.commands.output import add_cluster_option, add_json_option, output_file, print_json, print_table
 from q8mm.formats import load_gguf
 from q8mm.profile.projection import profile
 from q8mm.profile.tables import tables
@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sparse", action="store_true", help="compress each Q8_0 matrix that gains by it")
     add("--workers", type=int, metavar="N", help="jobs to simulate at once (default: the CPU's cores)")
     add("--html", type=output_file, metavar="FILE", help="also write a page with a roofline")
+    add_cluster_option(parser)
     add_json_option(parser)
 
 
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace) -> int:
         all_logits=args.all_logits,
         sparse=args.sparse,
         workers=args.workers,
+        cluster=args.cluster,
     )
     if args.html:
         from q8mm.profile.page import page  # matplotlib is slow to import.

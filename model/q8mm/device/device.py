@@ -1,7 +1,6 @@
 """`Device`: matmuls and their fused stages on the RTL."""
 
 import itertools
-import operator
 import os
 import threading
 import time
@@ -30,7 +29,7 @@ from q8mm.formats.operands import Weights, check_operands
 from q8mm.formats.quantizer import as_floats
 from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.build import build_library
-from q8mm.simulator.config import Config, get_config
+from q8mm.simulator.config import Config, get_config, whole_number
 from q8mm.simulator.simulator import Simulator
 from q8mm.simulator.sources import RtlPath, read_sources
 from q8mm.tools.progress import progress
@@ -64,7 +63,7 @@ class Device:
         open_port: Callable[[], Port] | None = None,
     ) -> None:
         wanted = get_config(config)
-        self.workers = operator.index(workers)
+        self.workers = whole_number("workers", workers)
         if self.workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
         self.rtl_hash = "unknown"
@@ -178,7 +177,7 @@ class Device:
         self.close(cancel=kind is not None)
 
     def __repr__(self) -> str:
-        return f"Device({self.config.name!r}, workers={self.workers}, RTL {self.rtl_hash})"
+        return f"{type(self).__name__}({self.config.name!r}, workers={self.workers}, RTL {self.rtl_hash})"
 
     def _require(self, w: Weights, sizes: tuple[int, int, int], features: Collection[str] = ()) -> None:
         if self._closed:
@@ -194,11 +193,14 @@ class Device:
     def _advise(self, job: Job, error: RtlError) -> str:
         return keep(job, self.config, rtl=self._rtl, rtl_hash=self.rtl_hash, reason=str(error))
 
-    def _evaluate(self, expression: Expression[Any], advance: Advance | None) -> Result:
-        started = time.perf_counter()
-        run = Run(
+    def _new_run(self, advance: Advance | None) -> Run:
+        return Run(
             self._own_pool(), self.workers, self.config.features, self._abandoned, advance, self._advise
         )
+
+    def _evaluate(self, expression: Expression[Any], advance: Advance | None) -> Result:
+        started = time.perf_counter()
+        run = self._new_run(advance)
         output = run.evaluate(expression)
         return Result(
             output=output,

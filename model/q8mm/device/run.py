@@ -1,9 +1,9 @@
 """One expression's run on a device's cores: its jobs, their parts, and the tally."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +35,7 @@ class Run:
 
     def evaluate(self, expression: Expression[Any]) -> Floats | QTensor:
         if is_one_job(expression, self.features):
-            return evaluate(expression, self.features, lambda job, _: self._side_by_side(job))
+            return evaluate(expression, self.features, lambda job, _: self.side_by_side(job))
         # Results stay in one core's memory, so that core runs the whole chain.
         with self.pool.borrow() as core, ExitStack() as scratch:
 
@@ -50,7 +50,8 @@ class Run:
 
             return evaluate(expression, self.features, execute)
 
-    def _side_by_side(self, job: Job) -> Output:
+    def side_by_side(self, job: Job) -> Output:
+        """Run a job whose parts need nothing of each other."""
         y = job.new_output()
         parts = list(cut(*job.shape))
         if len(parts) == 1 or self.workers == 1:
@@ -66,6 +67,14 @@ class Run:
             threads.shutdown(cancel_futures=True)
         return y
 
+    @contextmanager
+    def saved_on_failure(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+        except RtlError as error:
+            error.advice = self.advise(job, error)
+            raise
+
     def _part(self, whole: Job, y: Output, where: tuple[slice, slice], core: Driver | None = None) -> None:
         job = whole.part(*where)
         reported = 0.0
@@ -78,11 +87,7 @@ class Run:
                 self.advance((share - reported) * job.macs)
             reported = share
 
-        try:
-            with nullcontext(core) if core else self.pool.borrow() as driver:
-                _, counters = driver.execute(job, on_progress, whole.output_part(y, *where))
-        except RtlError as error:
-            error.advice = self.advise(job, error)
-            raise
+        with self.saved_on_failure(job), nullcontext(core) if core else self.pool.borrow() as driver:
+            _, counters = driver.execute(job, on_progress, whole.output_part(y, *where))
         self.counters.append(counters)
         on_progress(1.0)

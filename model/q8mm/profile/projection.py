@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
 from q8mm.bench.measure import DEFAULT_CLOCK_MHZ
-from q8mm.device.device import Device, usable_cores
+from q8mm.cluster import Cluster, open_device
+from q8mm.device.device import Device
 from q8mm.device.driver import Counters
 from q8mm.device.job import refusal
 from q8mm.dispatch.adaptive import Hardware
@@ -89,6 +90,7 @@ def profile(
     all_logits: bool = False,
     sparse: bool = False,
     workers: int | None = None,
+    cluster: "Cluster | None" = None,
 ) -> Profile:
     """Simulate what `model` needs on each configuration."""
     Hardware(clock_mhz)  # Like all that follows, refused before the first build.
@@ -99,7 +101,7 @@ def profile(
     zeros = zeros_by_tensor(model, workload) if sparse else {}
     cores = []
     for config in dict.fromkeys([get_config(config) for config in configs]):
-        with Device(config, usable_cores() if workers is None else workers, rtl=rtl) as device:
+        with open_device(config, workers, rtl=rtl, cluster=cluster) as device:
             compresses = "sparse" in device.config.features
             cores.append(_core(device, _compressed(phases, zeros) if compresses else phases, clock_mhz))
     assumptions = _assumptions(workload, clock_mhz, micro_batch, all_logits)

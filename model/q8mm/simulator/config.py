@@ -26,6 +26,13 @@ _TIMING = {"read_latency": (1, 100_000), "write_latency": (1, 100_000), "outstan
 _LEAST_BANDWIDTH = 0.001
 
 
+def whole_number(name: str, value: Any) -> int:
+    try:
+        return int(operator.index(value))
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
 @dataclass(frozen=True)
 class Config:
     """A core and its memory. The defaults are those of `default`."""
@@ -51,12 +58,18 @@ class Config:
     """Beats a cycle, each way."""
 
     def __post_init__(self) -> None:
+        for name in (*_GEOMETRY, *_TIMING):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name)))
+        for name in ("formats", "features"):
+            if isinstance(getattr(self, name), str):
+                raise TypeError(f"{name} is a tuple of names, such as ({getattr(self, name)!r},)")
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         for name, (_, least, most) in _GEOMETRY.items():
-            value = operator.index(getattr(self, name))
+            value = getattr(self, name)
             if not least <= value <= most or value.bit_count() != 1:
                 raise ValueError(f"{name} must be a power of two from {least} to {most}, not {value}")
         for name, (least, most) in _TIMING.items():
-            if not least <= operator.index(getattr(self, name)) <= most:
+            if not least <= getattr(self, name) <= most:
                 raise ValueError(f"{name} must be from {least} to {most}, not {getattr(self, name)}")
         if not _LEAST_BANDWIDTH <= self.bandwidth <= 1:
             raise ValueError(f"bandwidth must be from {_LEAST_BANDWIDTH} to 1, not {self.bandwidth}")

@@ -1,0 +1,140 @@
+"""`ClusterDevice`: a `Device` whose jobs are Dask tasks."""
+
+import logging
+import os
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from distributed import Client, KilledWorker
+
+from q8mm.cluster import worker
+from q8mm.device.device import Advance, Device, Tensor, usable_cores
+from q8mm.device.job import Job, Output, cut
+from q8mm.device.run import Run
+from q8mm.errors import Error
+from q8mm.formats.operands import Weights
+from q8mm.simulator.config import Config, get_config
+from q8mm.simulator.sources import RtlPath
+
+logger = logging.getLogger(__name__)
+
+_PIECE_BYTES = 1 << 22  # Dask wants its tasks below 10 MB.
+_POLL_SECONDS = 0.005
+_Task = tuple[tuple[slice, slice], Any]  # A part of the output, and its Dask future.
+
+
+class ClusterDevice(Device):
+    """Matmuls run on `cluster`. Chains of them, whose results stay in one core's memory, run here.
+
+    `workers` is how many submitted matmuls are under way at once. A client that was passed in is left open.
+    """
+
+    def __init__(
+        self,
+        cluster: str | Client,
+        config: str | Config | None = None,
+        workers: int | None = None,
+        *,
+        rtl: RtlPath = None,
+    ) -> None:
+        if not isinstance(cluster, str | Client):
+            raise TypeError(f"a cluster is an address or a distributed.Client, not {type(cluster).__name__}")
+        if cluster == "":
+            raise ValueError("the cluster's address is empty")
+        wanted = get_config(config)
+        dask: Any = Client  # It has few annotations.
+        with ExitStack() as owned, _cluster_errors():
+            self._client: Any = cluster
+            if isinstance(cluster, str):
+                self._client = dask(cluster, set_as_default=False)
+                owned.callback(self._client.close)
+            threads = sum(self._client.nthreads().values())
+            if not threads:
+                logger.warning("the cluster has no worker yet, so jobs will wait for one")
+            # Twice the threads, so that operands travel while others are simulated.
+            super().__init__(
+                wanted, max(2 * threads, usable_cores()) if workers is None else workers, rtl=rtl
+            )
+            file_list = rtl or os.environ.get("Q8MM_RTL")
+            path = str(Path(file_list).expanduser().absolute()) if file_list else None
+            self._core = worker.Core(wanted, path, worker.identity(self.rtl_hash))
+            self._client.run(worker.admit, self._core)  # One that joins later is checked at its first job.
+            self._owned = owned.pop_all()
+        self._resident: WeakKeyDictionary[Weights, Any] = WeakKeyDictionary()
+
+    def upload(self, tensor: Tensor) -> Tensor:
+        resident = super().upload(tensor)
+        with _cluster_errors():
+            self._resident[resident] = self._send(resident)
+        return resident
+
+    def close(self, *, cancel: bool = False) -> None:
+        try:
+            super().close(cancel=cancel)
+        finally:
+            self._resident.clear()
+            self._owned.close()
+
+    def _new_run(self, advance: Advance | None) -> Run:
+        return _ClusterRun(**vars(super()._new_run(advance)), start=self._start)
+
+    def _send(self, value: object) -> Any:
+        """As tasks, which the scheduler can run again. What is scattered would die with its worker."""
+        raw = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        pieces = [
+            self._client.submit(bytes, raw[start : start + _PIECE_BYTES], pure=False)
+            for start in range(0, len(raw), _PIECE_BYTES)
+        ]
+        return self._client.submit(worker.assemble, *pieces, pure=False)
+
+    def _start(self, job: Job) -> list[_Task]:
+        """The operands are sent once, however many parts need them."""
+        uploaded = job.w in self._resident
+        w = self._resident[job.w] if uploaded else self._send(job.w)
+        others = self._send({f.name: getattr(job, f.name) for f in fields(job) if f.name != "w"})
+        return [
+            (where, self._client.submit(worker.run_part, self._core, w, others, where, uploaded, pure=False))
+            for where in cut(*job.shape)
+        ]
+
+
+@dataclass(kw_only=True)
+class _ClusterRun(Run):
+    start: Callable[[Job], list[_Task]]
+
+    def side_by_side(self, job: Job) -> Output:
+        y = job.new_output()
+        with _cluster_errors():
+            tasks = deque(self.start(job))
+        try:
+            while tasks:
+                where, future = tasks[0]
+                part = job.part(*where)
+                while not future.done():
+                    if self.abandoned.wait(_POLL_SECONDS):
+                        raise CancelledError
+                with self.saved_on_failure(part), _cluster_errors():
+                    job.output_part(y, *where)[...], counters = future.result()
+                tasks.popleft()
+                self.counters.append(counters)
+                if self.advance:
+                    self.advance(part.macs)
+        finally:
+            for _, future in tasks:  # A traceback would keep them, and so the workers would go on.
+                future.release()
+        return y
+
+
+@contextmanager
+def _cluster_errors() -> Iterator[None]:
+    try:
+        yield
+    except (KilledWorker, CancelledError, OSError, ImportError) as error:
+        raise Error(f"the cluster failed: {type(error).__name__}: {error}") from error

@@ -1,0 +1,69 @@
+"""What runs on a cluster's workers. Each builds the simulator from the RTL that it finds itself."""
+
+import functools
+import pickle
+import socket
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from q8mm.device.driver import Counters, Driver
+from q8mm.device.job import Job, Output
+from q8mm.device.pool import CorePool
+from q8mm.errors import Error
+from q8mm.formats.operands import Weights
+from q8mm.simulator.build import build_library
+from q8mm.simulator.config import Config
+from q8mm.simulator.simulator import Simulator
+from q8mm.simulator.sources import Sources, read_sources
+
+_MOST_THREADS = 4096  # Dask decides how many run at once.
+
+
+@dataclass(frozen=True)
+class Core:
+    """The core that the client means."""
+
+    config: Config
+    rtl: str | None
+    identity: str
+
+    def sources(self) -> Sources:
+        """This machine's RTL, if it is the client's."""
+        sources = read_sources(self.rtl)
+        if (found := identity(sources.hash)) != self.identity:
+            raise Error(
+                f"a worker on {socket.gethostname()} is refused: it has {found} (from {sources.root}), "
+                f"and the client has {self.identity}"
+            )
+        return sources
+
+
+def identity(rtl_hash: str) -> str:
+    """The release counts too, since it brings the driver and the memory's timing."""
+    return f"RTL {rtl_hash} under q8mm {version('q8mm')}"
+
+
+def admit(core: Core) -> None:
+    core.sources()
+
+
+def assemble(*pieces: bytes) -> Any:
+    return pickle.loads(b"".join(pieces))
+
+
+def run_part(
+    core: Core, w: Weights, others: dict[str, Any], where: tuple[slice, slice], uploaded: bool
+) -> tuple[Output, Counters]:
+    with _pool(core).borrow() as driver, ExitStack() as kept:
+        if uploaded:  # The part then lies where a local device has it, and takes the same cycles.
+            driver.memory.keep(w.data)
+            kept.callback(driver.memory.release, w.data)
+        return driver.execute(Job(w, **others).part(*where))
+
+
+@functools.lru_cache(maxsize=8)
+def _pool(core: Core) -> CorePool:
+    library = build_library(core.config, core.sources())
+    return CorePool(lambda: Driver(Simulator(library, core.config), core.config), _MOST_THREADS, {})
