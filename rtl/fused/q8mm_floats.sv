@@ -1,7 +1,8 @@
 // Reads the float matrices of a job, segment by segment, in the order that they are needed:
 // for each pass, the sums to start from if its chunk is the first, and the addend if it is the last.
 //
-// It runs ahead of the array as far as its queue allows. Read data is never held back.
+// It runs ahead of the array as far as its queues allow. Read data is never held back. Each matrix has
+// a queue of its own: in a pass that needs both, neither may wait behind the other.
 module q8mm_floats
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
@@ -20,11 +21,13 @@ module q8mm_floats
     output range_t                  range_o,
     input  logic                    beat_valid_i,
     input  logic   [8*BusBytes-1:0] beat_i,
-    output logic                    valid_o,
-    input  logic                    ready_i,
-    output segment_t                segment_o,
-    output logic                    is_sums_o,
-    output logic                    ends_cols_o  // it is the last of the array's columns, or of its pass
+    output logic                    sums_valid_o,
+    input  logic                    sums_ready_i,
+    output segment_t                sums_o,
+    output logic                    ends_cols_o,  // they are the last of the array's columns, or of their pass
+    output logic                    addend_valid_o,
+    input  logic                    addend_ready_i,
+    output segment_t                addend_o
 );
   localparam int unsigned BeatWords = BusBytes / FloatBytes;
   localparam int unsigned Segments = 16;
@@ -39,14 +42,17 @@ module q8mm_floats
   // ---------------------------------------------------------------- asking
 
   logic sums_q, addend_q;  // what is still to be asked for in this pass
-  rows_t col_q, last_col_q;
+  rows_t sums_col_q, addend_col_q, last_col_q;
   logic [4:0] last_row_q;
-  logic room, ask, last;
+  logic sums_room, addend_room, free, ask_sums, ask_addend, last_sums, last_addend;
   addr_t sums_addr, addend_addr;
 
   assign pass_ready_o = !sums_q && !addend_q;
-  assign ask = !pass_ready_o && room && (!range_valid_o || range_ready_i);
-  assign last = col_q == last_col_q || !sums_q && job_i.addend.stride == 0;
+  assign free = !range_valid_o || range_ready_i;
+  assign ask_sums = free && sums_q && sums_room;
+  assign ask_addend = free && addend_q && addend_room && !ask_sums;
+  assign last_sums = sums_col_q == last_col_q;
+  assign last_addend = addend_col_q == last_col_q || job_i.addend.stride == 0;
 
   q8mm_rows u_sums (
       .clk_i,
@@ -55,8 +61,8 @@ module q8mm_floats
       .quantized_i(1'b0),
       .start_i    (pass_valid_i && pass_ready_o),
       .pass_i     (pass_i.store),
-      .next_i     (ask && sums_q),
-      .last_i     (last),
+      .next_i     (ask_sums),
+      .last_i     (last_sums),
       .addr_o     (sums_addr)
   );
 
@@ -67,8 +73,8 @@ module q8mm_floats
       .quantized_i(1'b0),
       .start_i    (pass_valid_i && pass_ready_o),
       .pass_i     (pass_i.store),
-      .next_i     (ask && !sums_q),
-      .last_i     (last),
+      .next_i     (ask_addend),
+      .last_i     (last_addend),
       .addr_o     (addend_addr)
   );
 
@@ -76,18 +82,23 @@ module q8mm_floats
 
   always_ff @(posedge clk_i) begin
     if (range_ready_i) range_valid_o <= 1'b0;
-    if (ask) begin
+    if (ask_sums || ask_addend) begin
       range_valid_o <= 1'b1;
       range_o <= '{
           id: FloatsId,
-          addr: sums_q ? sums_addr : addend_addr,
+          addr: ask_sums ? sums_addr : addend_addr,
           bytes: run_bytes_t'((32'(last_row_q) + 1) * FloatBytes)
       };
-      is_sums_q   <= sums_q;
-      ends_cols_q <= last || 32'(col_q) % Cols == Cols - 1;
-      col_q       <= last ? '0 : col_q + 1'b1;
-      if (last && sums_q) sums_q <= 1'b0;
-      if (last && !sums_q) addend_q <= 1'b0;
+      is_sums_q <= ask_sums;
+    end
+    if (ask_sums) begin
+      ends_cols_q <= last_sums || 32'(sums_col_q) % Cols == Cols - 1;
+      sums_col_q  <= last_sums ? '0 : sums_col_q + 1'b1;
+      sums_q      <= !last_sums;
+    end
+    if (ask_addend) begin
+      addend_col_q <= last_addend ? '0 : addend_col_q + 1'b1;
+      addend_q     <= !last_addend;
     end
     if (pass_valid_i && pass_ready_o) begin
       sums_q     <= job_i.mode[ModeSums] && pass_i.compute.first_chunk;
@@ -95,17 +106,27 @@ module q8mm_floats
       last_col_q <= pass_i.cols - 1'b1;
       last_row_q <= 5'(pass_i.rows - 1'b1);
     end
-    if (!rst_ni) {range_valid_o, sums_q, addend_q, col_q} <= '0;
+    if (!rst_ni) {range_valid_o, sums_q, addend_q, sums_col_q, addend_col_q} <= '0;
   end
 
   q8mm_credits #(
       .Most(Segments)
-  ) u_room (
+  ) u_sums_room (
       .clk_i,
       .rst_ni,
-      .take_i(ask),
-      .give_i(valid_o && ready_i),
-      .any_o (room)
+      .take_i(ask_sums),
+      .give_i(sums_valid_o && sums_ready_i),
+      .any_o (sums_room)
+  );
+
+  q8mm_credits #(
+      .Most(Segments)
+  ) u_addend_room (
+      .clk_i,
+      .rst_ni,
+      .take_i(ask_addend),
+      .give_i(addend_valid_o && addend_ready_i),
+      .any_o (addend_room)
   );
 
   // ---------------------------------------------------------------- landing
@@ -113,8 +134,7 @@ module q8mm_floats
   int unsigned first_word;
   asked_t asked;
   logic [5:0] beat_q;
-  logic lands, landed_q, unused_room;
-  logic [1:0] kind_q;
+  logic lands, landed_q, landed_sums_q, landed_ends_cols_q, unused_sums_room, unused_addend_room;
   segment_t segment_q;
 
   assign first_word = 32'(range_o.addr % addr_t'(BusBytes)) / FloatBytes;
@@ -122,7 +142,7 @@ module q8mm_floats
 
   q8mm_delay #(
       .data_t(asked_t),
-      .Depth (2 * Segments)
+      .Depth (4 * Segments)
   ) u_asked (
       .clk_i,
       .rst_ni,
@@ -145,23 +165,37 @@ module q8mm_floats
       automatic word_t [BeatWords-1:0] rotated = (8 * BusBytes)'({beat_i, beat_i} >> 32 * first);
       for (int unsigned i = 0; i < PanelRows; i++)
         if ((first + i) / BeatWords == 32'(beat_q)) segment_q[i] <= rotated[i%BeatWords];
-      kind_q <= {asked.is_sums, asked.ends_cols};
+      {landed_sums_q, landed_ends_cols_q} <= {asked.is_sums, asked.ends_cols};
       beat_q <= lands ? '0 : beat_q + 1'b1;
     end
     if (!rst_ni) beat_q <= '0;
   end
 
   q8mm_fifo #(
-      .data_t(logic [$bits(segment_t)+1:0]),
+      .data_t(logic [$bits(segment_t):0]),
       .Depth (Segments)
-  ) u_segments (
+  ) u_sums_segments (
       .clk_i,
       .rst_ni,
-      .valid_i(landed_q),
-      .ready_o(unused_room),
-      .data_i ({kind_q, segment_q}),
-      .valid_o,
-      .ready_i,
-      .data_o ({is_sums_o, ends_cols_o, segment_o})
+      .valid_i(landed_q && landed_sums_q),
+      .ready_o(unused_sums_room),
+      .data_i ({landed_ends_cols_q, segment_q}),
+      .valid_o(sums_valid_o),
+      .ready_i(sums_ready_i),
+      .data_o ({ends_cols_o, sums_o})
+  );
+
+  q8mm_fifo #(
+      .data_t(segment_t),
+      .Depth (Segments)
+  ) u_addend_segments (
+      .clk_i,
+      .rst_ni,
+      .valid_i(landed_q && !landed_sums_q),
+      .ready_o(unused_addend_room),
+      .data_i (segment_q),
+      .valid_o(addend_valid_o),
+      .ready_i(addend_ready_i),
+      .data_o (addend_o)
   );
 endmodule

@@ -37,8 +37,8 @@ module q8mm_fused
     input  result_read_t                  drain_i,
     output logic         [8*BusBytes-1:0] beat_o
 );
-  logic segment_valid, is_sums, ends_cols, seeds_ready, addend_ready;
-  segment_t segment;
+  logic sums_valid, ends_cols, seeds_ready, addend_valid, addend_ready;
+  segment_t sums, addend;
 
   if (Features[ModeSums] || Features[ModeAdd]) begin : g_floats
     logic pass_valid, pass_ready;
@@ -67,24 +67,26 @@ module q8mm_fused
         .clk_i,
         .rst_ni,
         .job_i,
-        .pass_valid_i(pass_valid),
-        .pass_ready_o(pass_ready),
-        .pass_i      (pass),
+        .pass_valid_i  (pass_valid),
+        .pass_ready_o  (pass_ready),
+        .pass_i        (pass),
         .range_valid_o,
         .range_ready_i,
         .range_o,
         .beat_valid_i,
         .beat_i,
-        .valid_o     (segment_valid),
-        .ready_i     (is_sums ? seeds_ready : addend_ready),
-        .segment_o   (segment),
-        .is_sums_o   (is_sums),
-        .ends_cols_o (ends_cols)
+        .sums_valid_o  (sums_valid),
+        .sums_ready_i  (seeds_ready),
+        .sums_o        (sums),
+        .ends_cols_o   (ends_cols),
+        .addend_valid_o(addend_valid),
+        .addend_ready_i(addend_ready),
+        .addend_o      (addend)
     );
   end else begin : g_no_floats
     logic unused;
     assign unused = ^{range_ready_i, beat_valid_i, beat_i, seeds_ready, addend_ready};
-    assign {range_valid_o, range_o, segment_valid, segment, is_sums, ends_cols} = '0;
+    assign {range_valid_o, range_o, sums_valid, sums, ends_cols, addend_valid, addend} = '0;
   end
 
   if (Features[ModeSums]) begin : g_seeds
@@ -93,9 +95,9 @@ module q8mm_fused
     ) u_seeds (
         .clk_i,
         .rst_ni,
-        .valid_i  (segment_valid && is_sums),
+        .valid_i  (sums_valid),
         .ready_o  (seeds_ready),
-        .segment_i(segment),
+        .segment_i(sums),
         .last_i   (ends_cols),
         .full_o   (seeds_full_o),
         .claim_i  (seeds_claim_i),
@@ -104,7 +106,7 @@ module q8mm_fused
     );
   end else begin : g_no_seeds
     logic unused;
-    assign unused = ^{ends_cols, seeds_claim_i, seeds_free_i};
+    assign unused = ^{sums_valid, sums, ends_cols, seeds_claim_i, seeds_free_i};
     assign {seeds_ready, seeds_full_o} = '0;
     assign seeds_o = '{default: '0};
   end
@@ -122,16 +124,16 @@ module q8mm_fused
         .step_i,
         .results_o,
         .results_i,
-        .addend_valid_i(segment_valid && !is_sums),
+        .addend_valid_i(addend_valid),
         .addend_ready_o(addend_ready),
-        .addend_i      (segment),
+        .addend_i      (addend),
         .full_o,
         .drain_i,
         .beat_o
     );
   end else begin : g_no_epilogue
     logic unused;
-    assign unused = ^{table_i, sum_valid_i, step_i, results_i, drain_i};
+    assign unused = ^{table_i, sum_valid_i, step_i, results_i, addend_valid, addend, drain_i};
     assign {addend_ready, results_o, full_o, beat_o} = '0;
   end
 endmodule
