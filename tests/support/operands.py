@@ -23,6 +23,23 @@ def random_blocks(rng, format, shape, *, any_scale=False):
     return from_bytes(raw, spec, shape=shape)
 
 
+def pruned_weights(rng, shape, zeros, **options):
+    """Q8_0 in which each quant is zero with this probability."""
+    blocks = random_blocks(rng, "q8_0", shape, **options).blocks.copy()
+    quants = blocks["qs"]
+    quants[quants == 0] = 1
+    quants *= rng.random(quants.shape, np.float32) >= zeros
+    return from_bytes(blocks.view(np.uint8), "q8_0", shape)
+
+
+def any_floats(rng, *shape):
+    """Any float32, with many subnormals, zeros of both signs, huge values, Inf and NaN."""
+    bits = rng.integers(0, 1 << 32, shape, np.uint32)
+    kinds = [bits, bits & 0x807FFFFF, bits & 0x80000000, bits & 0x81FFFFFF, bits | 0x7F000000]
+    kinds += [bits & 0x80000000 | 0x7F800000, rng.standard_normal(shape, np.float32).view(np.uint32)]
+    return np.choose(rng.integers(len(kinds), size=shape), kinds).view(np.float32)
+
+
 def random_operands(rng, format, m, n, k, **options):
     """`w` and `xq` of an M×N×K matmul."""
     w = random_blocks(rng, format, (n, k), **options)

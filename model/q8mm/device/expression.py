@@ -1,7 +1,7 @@
 """A matmul with the stages that follow it. Describing one runs nothing."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Generic, Self, TypeVar
 
@@ -23,7 +23,7 @@ class Stage:
     operand: "Floats | Expression[Any] | None" = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Expression(Generic[R]):
     """Each method gives a longer expression, and leaves this one as it is. Float operands are copied."""
 
@@ -32,7 +32,7 @@ class Expression(Generic[R]):
     sums: "Floats | Expression[Any] | None"
     shape: tuple[int, ...]
     """Of the result, in values."""
-    runner: Callable[["Expression[R]"], R] = field(repr=False)
+    runner: Callable[["Expression[R]"], R]
     stages: tuple[Stage, ...] = ()
 
     @classmethod
@@ -45,8 +45,7 @@ class Expression(Generic[R]):
     ) -> "Expression[R]":
         if isinstance(x, Expression):
             check_shapes(w, x.shape, "q8_0" if x.is_quantized else None)
-            fuses = not x.is_quantized and w.spec.activation.name == "q8_0"
-            operand: QTensor | Expression[Any] = x.quantize() if fuses else x
+            operand: QTensor | Expression[Any] = x
             shape = (*x.shape[:-1], len(w))
         else:
             operand, shape = prepare(w, x)
@@ -90,6 +89,10 @@ class Expression(Generic[R]):
         """The expressions whose results it takes."""
         operands = (self.x, self.sums, *(stage.operand for stage in self.stages))
         return (operand for operand in operands if isinstance(operand, Expression))
+
+    def __repr__(self) -> str:
+        steps = ["×".join(map(str, self.sizes)), *(stage.feature for stage in self.stages)]
+        return f"Expression({', '.join(steps)})"
 
     def _then(self, feature: str, operand: "Floats | Expression[Any] | None" = None) -> Self:
         if self.is_quantized:

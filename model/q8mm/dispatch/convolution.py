@@ -4,11 +4,10 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from q8mm.dispatch.shim import Options, matmul
 from q8mm.formats import BLOCK, Format, QTensor, quantize
@@ -17,6 +16,7 @@ from q8mm.formats.quantizer import as_floats
 
 # Patches repeat each input many times over, so only this many values of them exist at once.
 _SLAB_VALUES = 1 << 22
+_VALUES_PER_TAP = 4  # The room that its indices take.
 
 PerAxis = int | Sequence[int]
 
@@ -65,9 +65,10 @@ def conv2d(
 
 
 def _per_axis(name: str, value: PerAxis, axes: int, least: int) -> tuple[int, ...]:
-    values = (
-        tuple(map(operator.index, value)) if isinstance(value, Sequence) else (operator.index(value),) * axes
-    )
+    try:
+        values = tuple(map(operator.index, np.ravel(value).tolist() if np.ndim(value) else [value] * axes))
+    except TypeError:
+        raise TypeError(f"{name} is made of whole numbers, unlike {value!r}") from None
     if len(values) != axes or min(values) < least:
         raise ValueError(f"{name} must be one number or {axes}, each at least {least}, not {value}")
     return values
@@ -100,20 +101,41 @@ def _convolve(
             f"the kernel spans {tuple(spans)}, more than the input's {extent} with padding {paddings}"
         )
 
-    images = values.reshape(prod(batch), channels, *extent)
-    padded = np.pad(images, ((0, 0), (0, 0), *((pad, pad) for pad in paddings)))
-    windows = sliding_window_view(padded, spans, axis=tuple(range(2, 2 + axes)))
-    taken = windows[tuple(slice(None, None, step) for step in (1, 1, *strides, *dilations))]
-    patches = np.moveaxis(taken, 1, axes + 1)  # (image, *position, channel, *tap)
-    positions = patches.shape[: axes + 1]
-
-    y = np.empty((positions[0], outputs, *positions[1:]), np.float32)
+    places = [length // step + 1 for length, step in zip(room, strides, strict=True)]
+    positions = (*batch, *places)
+    reach = [np.arange(taps) * gap - pad for taps, gap, pad in zip(size, dilations, paddings, strict=True)]
+    y = np.empty((*batch, outputs, *places), np.float32)
     width, k = prod(kernel.shape[1:]), kernel.matrix.shape[1]
-    step = max(_SLAB_VALUES // max(k, outputs, 1), 1)
-    for first in range(0, prod(positions), step):
-        where = np.unravel_index(np.arange(first, min(first + step, prod(positions))), positions)
+    slab = max(_SLAB_VALUES // max(k, outputs, BLOCK, _VALUES_PER_TAP * sum(size)), 1)
+    for first in range(0, prod(positions), slab):
+        where = np.unravel_index(np.arange(first, min(first + slab, prod(positions))), positions)
         rows = np.zeros((len(where[0]), k), np.float32)
-        with np.errstate(over="ignore"):
-            rows[:, :width] = patches[where].reshape(len(rows), width)
-        np.moveaxis(y, 1, -1)[where] = matmul(kernel.matrix, rows, **options)
-    return y.reshape(*batch, *y.shape[1:])
+        if values.size:
+            taps = [
+                at[:, None] * step + by for at, step, by in zip(where[-axes:], strides, reach, strict=True)
+            ]
+            _gather(
+                values, where[:-axes], taps, rows[:, :width].reshape(len(rows), channels, *size, copy=False)
+            )
+        np.moveaxis(y, -axes - 1, -1)[where] = matmul(kernel.matrix, rows, **options)
+    return y
+
+
+def _gather(
+    x: NDArray[Any], images: Sequence[NDArray[np.intp]], taps: Sequence[NDArray[np.intp]], patches: Floats
+) -> None:
+    """Fill (patch, channel, *tap) from each patch's image and its taps along each axis, 0 outside of `x`.
+
+    So no padded copy of `x` is needed.
+    """
+    axes = len(taps)
+    index = [image.reshape(-1, *[1] * axes) for image in images]
+    outside: NDArray[np.bool_] = np.array(False)
+    for axis, along in enumerate(taps):
+        wanted = np.expand_dims(along, [1 + other for other in range(axes) if other != axis])
+        index.append(wanted.clip(0, x.shape[axis - axes] - 1))
+        outside = outside | (index[-1] != wanted)
+    taken = np.moveaxis(x, -axes - 1, -1)[tuple(index)]
+    taken[outside] = 0
+    with np.errstate(over="ignore"):
+        patches[...] = np.moveaxis(taken, -1, 1)
