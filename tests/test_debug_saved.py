@@ -19,11 +19,12 @@ from q8mm.debug.saved import JobFileError, keep, load, save, save_failure
 from q8mm.device import saved
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job
-from q8mm.simulator.config import Config, get_config
+from q8mm.simulator.config import FEATURES, Config, get_config
 from support.operands import WEIGHT_FORMATS, assert_same_bits, random_operands
 from support.planted import plant
 
 SAMPLE = Path(__file__).parent / "data/jobs/format-1.q8job"
+FUSED_SAMPLE = SAMPLE.with_name("format-1-fused.q8job")
 JOB = Job(*random_operands(np.random.default_rng(0), "q8_0", 2, 3, 64))
 
 
@@ -31,13 +32,13 @@ def contents(job):
     return [(t.format, t.shape, t.tobytes()) for t in (job.w, job.x)]
 
 
-def rewritten(path, change, *, compression=zipfile.ZIP_STORED):
+def rewritten(path, change, *, source=SAMPLE, compression=zipfile.ZIP_STORED):
     """The sample with a changed manifest, and right CRCs."""
-    with zipfile.ZipFile(SAMPLE) as sample, zipfile.ZipFile(path, "w", compression) as archive:
+    with zipfile.ZipFile(source) as sample, zipfile.ZipFile(path, "w", compression) as archive:
         manifest = json.loads(sample.read("job.json"))
         change(manifest)
         archive.writestr("job.json", json.dumps(manifest))
-        for name in "wx":
+        for name in sample.namelist()[1:]:
             archive.writestr(name, sample.read(name))
     return path
 
@@ -53,12 +54,48 @@ def test_the_sample_of_format_1_opens_whole():
         [3231498412, 1084743730, 1092984264],
     ]
     assert found.config == get_config(
-        "rows=4,cols=2,bus_bytes=16,tile_m=64,tile_n=32,chunk_blocks=8,formats=q8_0+q4_1,"
+        "rows=4,cols=2,bus_bytes=16,tile_m=64,tile_n=32,chunk_blocks=8,formats=q8_0+q4_1,features=,"
         "read_latency=20,write_latency=30,outstanding=4,bandwidth=0.5"
     )
     assert found.placement == {"w": Matrix(0x100000FF0, 42), "x": Matrix(0xFDE, 72), "y": Matrix(0x2FFC, 16)}
     assert (found.rtl_hash, found.seed, found.bench) == ("0123456789ab", 7, {"stall": 0.25})
     assert found.reason == "a sample of format 1"
+
+
+def test_the_sample_with_every_field_opens_whole_and_runs():
+    found = load(FUSED_SAMPLE)
+    job = found.job
+    assert job.features == found.config.features == FEATURES
+    assert (job.shape, job.addend.shape) == ((2, 32, 160), (1, 32))
+    arrays = job.w, job.x, job.sums, job.addend, job.table, job.expected()
+    assert [zlib.crc32(array.tobytes()) for array in arrays] == [
+        1544795619,
+        3220079826,
+        1803215061,
+        336546579,
+        21934092,
+        1228701857,
+    ]
+    assert set(found.placement) == {"w", "x", "y", "sums", "addend"}
+    with q8mm.Device(found.config) as device:
+        stages = device.matmul(job.w, job.x, sums=job.sums).add(job.addend).relu().lookup(job.table)
+        assert_same_bits(stages.quantize().run().output.data, job.expected())
+
+
+@pytest.mark.parametrize("backend", ["cpu", "rtl"])
+def test_an_expression_is_saved_if_it_is_one_job(tmp_path, backend):
+    rng = np.random.default_rng(5)
+    w, x = random_operands(rng, "q8_0", 3, 64, 96)
+    sums, residual = rng.standard_normal((2, 3, 64))
+    with q8mm.Device("default") as device:
+        options = {"backend": backend, "device": device, "save": tmp_path / "job"}
+        one = q8mm.describe(q8mm.compress(w), x, sums=sums, **options).add(residual).relu().gelu()
+        output = one.quantize().run().output
+        with pytest.raises(ValueError, match="a single job"):
+            one.relu().run()
+    job = load(tmp_path / "job").job
+    assert (job.features, job.dense_w().tobytes()) == (FEATURES, w.tobytes())
+    assert_same_bits(job.expected(), output.data)
 
 
 @pytest.mark.parametrize("format", WEIGHT_FORMATS)
@@ -96,6 +133,7 @@ def test_new_fields_of_job_are_stored_and_older_files_still_open(tmp_path, monke
         (lambda m: m["job"].update(w={"dtype": "O", "shape": [15]}), "unknown type 'O'"),
         (lambda m: m["config"].update(rows=3), "rows must be a power of two"),
         (lambda m: m["config"].pop("tile_m"), "tile_m"),
+        (lambda m: m["config"].pop("features"), "features"),
         (lambda m: m["placement"]["y"].update(stride=-4), "does not fit"),
         (lambda m: m.update(reason="x" * (1 << 21)), "job.json claims more than"),
     ],
@@ -159,13 +197,14 @@ def test_fuzzed_bytes_give_a_refusal_or_the_same_job(tmp_path):
     assert refused > 0.8 * len(variants)
 
 
-def test_fuzzed_manifests_give_a_refusal_or_a_job_that_runs(tmp_path):
+@pytest.mark.parametrize("source", [SAMPLE, FUSED_SAMPLE])
+def test_fuzzed_manifests_give_a_refusal_or_a_job_that_runs(tmp_path, source):
     def places(node, path=()):
         for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
             yield (*path, key)
             yield from places(node[key], (*path, key))
 
-    with zipfile.ZipFile(SAMPLE) as sample:
+    with zipfile.ZipFile(source) as sample:
         paths = list(places(json.loads(sample.read("job.json"))))
     assert len(paths) > 40
     for *parents, key in paths:
@@ -177,10 +216,11 @@ def test_fuzzed_manifests_give_a_refusal_or_a_job_that_runs(tmp_path):
                 node[key] = value
 
             try:
-                found = load(rewritten(tmp_path / "job", change))
+                found = load(rewritten(tmp_path / "job", change, source=source))
             except JobFileError:
                 continue
-            assert found.job.expected().shape == (2, 3)
+            assert found.job.shape == load(source).job.shape
+            assert len(found.job.expected()) == 2
             assert get_config(found.config.name) == found.config
 
 
