@@ -51,13 +51,33 @@ def interleave_halves(weight: NDArray[np.float32], heads: int) -> NDArray[np.flo
     return weight.reshape(heads, 2, -1, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
 
 
-def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], format: str) -> None:
+def pruned(weight: NDArray[np.float32], share: float) -> NDArray[np.float32]:
+    """With this share of its values, the least in magnitude, set to zero. Of equals, the first go first."""
+    count = round(share * weight.size)
+    if not count:
+        return weight
+    magnitudes = np.abs(weight).reshape(-1)
+    limit = np.partition(magnitudes, count - 1)[count - 1]
+    kept = magnitudes > limit
+    kept[np.flatnonzero(magnitudes == limit)[count - np.count_nonzero(magnitudes < limit) :]] = True
+    return weight * kept.reshape(weight.shape)
+
+
+def fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"a fraction is from 0 to 1, not {text}")
+    return float(text)
+
+
+def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], format: str, prune: float) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"attn_q": config["num_attention_heads"], "attn_k": config["num_key_value_heads"]}
     for source, weight in read_weights(REPOSITORY).items():
         name = names[source.removesuffix(".weight")]
         if heads := rotated.get(name.rpartition(".")[2]):
             weight = interleave_halves(weight, heads)
+        if weight.ndim == 2:
+            weight = pruned(weight, prune)
         if weight.ndim == 1:
             writer.add_tensor(f"{name}.weight", weight)
         elif format in FLOAT_TYPES:
@@ -67,7 +87,7 @@ def add_tensors(writer: gguf.GGUFWriter, config: dict[str, Any], format: str) ->
             writer.add_tensor(f"{name}.weight", quantize(weight, format).data, raw_dtype=raw_type)
 
 
-def convert(output: Path, format: str) -> None:
+def convert(output: Path, format: str, prune: float = 0.0) -> None:
     config = read_json(REPOSITORY, "config.json")
     writer = gguf.GGUFWriter(output, "llama")
     writer.add_name(REPOSITORY.partition("/")[2])
@@ -75,7 +95,7 @@ def convert(output: Path, format: str) -> None:
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     add_architecture(writer, config)
     add_tokenizer(writer, config)
-    add_tensors(writer, config, format)
+    add_tensors(writer, config, format, prune)
     output.parent.mkdir(parents=True, exist_ok=True)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -93,9 +113,17 @@ def main() -> None:
         choices=[*(name for name, spec in FORMATS.items() if spec.holds_weights), *FLOAT_TYPES],
         help="of all 211 matrices (default: q8_0); llama-quantize makes mixed files from f16 or f32",
     )
+    parser.add_argument(
+        "--prune",
+        type=fraction,
+        default=0.0,
+        metavar="FRACTION",
+        help="set this share of each matrix to zero, by magnitude and without retraining",
+    )
     args = parser.parse_args()
-    output = args.output or Path(f"smollm2-135m-{args.format}.gguf")
-    convert(output, args.format)
+    suffix = f"-pruned-{args.prune:g}" if args.prune else ""
+    output = args.output or Path(f"smollm2-135m-{args.format}{suffix}.gguf")
+    convert(output, args.format, args.prune)
     print(f"wrote {output}")
 
 

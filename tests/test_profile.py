@@ -96,6 +96,29 @@ def test_one_simulation_of_each_distinct_job_gives_the_cycles_of_the_whole(monke
     assert sum(simulated[part].cycles * count for part, count in parts.items()) == whole.cycles
 
 
+def test_sparse_compresses_what_gains_and_comes_close_to_the_real_weights(tmp_path, capsys):
+    zeros = {"ffn_up": 0.8, "ffn_down": 0.5, "attn_q": 0.03}
+    path = write_llama(tmp_path / "m.gguf", width=512, hidden=768, zeros=zeros, types={"attn_k": "Q4_0"})
+    arguments = path, "--config=default", "--config=tiny", "--prompt-tokens=1"
+    dense, sparse = as_json(capsys, *arguments), as_json(capsys, *arguments, "--sparse")
+    assert sparse["cores"][1] == dense["cores"][1]
+    assert sparse["assumptions"][-1].startswith("4 of 15 tensors gain")
+    before, after = (found["cores"][0]["phases"]["decode"] for found in (dense, sparse))
+    assert {kind for kind, load in after["kinds"].items() if load != before["kinds"][kind]} == {
+        "ffn_up",
+        "ffn_down",
+    }
+    assert (before["sparse_share"], after["sparse_share"]) == (0, 4 * 512 * 768 / after["total"]["macs"])
+    with q8mm.Device("default") as device:
+        for kind in ("ffn_up", "ffn_down"):
+            weights = [q8mm.load_gguf(path)[f"blk.{layer}.{kind}.weight"] for layer in range(2)]
+            real = sum(device.run(q8mm.compress(w), np.ones(w.shape[1])).cycles for w in weights)
+            assert after["kinds"][kind]["cycles"] == pytest.approx(real, rel=0.01)
+            assert real < 0.75 * before["kinds"][kind]["cycles"]
+    assert main(["profile", *map(str, arguments), "--sparse"]) == 0
+    assert "sparse MACs" in capsys.readouterr().out
+
+
 def test_cores_side_by_side_with_their_limits(tmp_path, capsys):
     model = write_llama(tmp_path / "m.gguf", width=128, hidden=256)
     configs = ["tiny", "tiny,bandwidth=0.1", "tiny,read_latency=30000"]

@@ -3,6 +3,8 @@
 import gguf
 import numpy as np
 
+from support.operands import pruned_weights
+
 
 def write_llama(
     path,
@@ -15,9 +17,14 @@ def write_llama(
     types=None,
     name="Toy",
     more=None,
+    zeros=None,
     **writer,
 ):
-    """The embedding is tied unless `more` has an `output.weight`. `types` changes a kind's type from Q8_0."""
+    """The embedding is tied unless `more` has an `output.weight`. `types` changes a kind's type from Q8_0.
+
+    All values are 0, unless `zeros` gives some kinds' share of zeros in Q8_0. Other kinds then have none.
+    """
+    rng = np.random.default_rng(0)
     file = gguf.GGUFWriter(path, "llama", **writer)
     file.add_name(name)
     file.add_block_count(layers)
@@ -44,9 +51,10 @@ def write_llama(
     for tensor, shape in shapes.items():
         type_name = "F32" if len(shape) == 1 else types.get(tensor.split(".")[-2], "Q8_0")
         kind = gguf.GGMLQuantizationType[type_name]
-        file.add_tensor(
-            tensor, np.zeros(gguf.quant_shape_to_byte_shape(shape, kind), np.uint8), raw_dtype=kind
-        )
+        data = np.zeros(gguf.quant_shape_to_byte_shape(shape, kind), np.uint8)
+        if zeros is not None and type_name == "Q8_0":
+            data = pruned_weights(rng, shape, zeros.get(tensor.split(".")[-2], 0)).data
+        file.add_tensor(tensor, data, raw_dtype=kind)
     file.write_header_to_file()
     file.write_kv_data_to_file()
     file.write_tensors_to_file()

@@ -27,15 +27,20 @@ def smollm2(format="q8_0"):
     return cache.cached("models", key, build) / name
 
 
+def pruned_smollm2(fraction):
+    """In Q8_0, with this share of each matrix set to zero."""
+    return _converted("convert_smollm2.py", f"smollm2-pruned-{fraction}.gguf", "q8_0", f"--prune={fraction}")
+
+
 def whisper_tiny(format="q8_0"):
     """whisper-tiny in whisper.cpp's format."""
     format = format.lower()
     return _converted("convert_whisper.py", f"whisper-tiny-{format}.bin", format)
 
 
-def _converted(script, name, format):
+def _converted(script, name, format, *options):
     def build(folder):
-        _run(sys.executable, SCRIPTS / script, folder / name, "--format", format)
+        _run(sys.executable, SCRIPTS / script, folder / name, "--format", format, *options)
 
     return cache.cached("models", _key(name, script), build) / name
 

@@ -55,6 +55,8 @@ def launch(
         cycles=cycles,
         utilization=tally.utilization(macs, cycles),
         verified_ops=tally.rtl_ops if offloader.options.verify else 0,
+        sparse_jobs=tally.sparse_jobs,
+        compressions=offloader.compressor.compressions,
         cpu_ops=sum(each.ops for each in declined.values()),
         cpu_macs=sum(each.macs for each in declined.values()),
         declined=declined,

@@ -5,12 +5,10 @@ import itertools
 import re
 import threading
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
+from q8mm.bridge.compressor import Compressor
 from q8mm.bridge.protocol import Message, Op, SharedMemory
 from q8mm.bridge.report import Tally
 from q8mm.debug.mismatch import explain
@@ -22,7 +20,7 @@ from q8mm.device.saved import SUFFIX
 from q8mm.dispatch.policy import Route, choose_backend, choose_policy
 from q8mm.dispatch.shim import route_shape
 from q8mm.errors import RtlError
-from q8mm.formats import BLOCK, FORMATS, Format, QTensor
+from q8mm.formats import BLOCK, FORMATS, QTensor
 from q8mm.formats.operands import prepare
 from q8mm.simulator.config import WEIGHT_FORMATS
 from q8mm.simulator.sources import RtlPath
@@ -40,6 +38,8 @@ class Options:
     """A folder in which to save every job."""
     rtl: RtlPath = None
     """The device's file list, for the command that replays a wrong job."""
+    sparse: bool = False
+    """Compress each matrix that gains by it."""
 
 
 class _Everything:
@@ -61,6 +61,9 @@ class Offloader:
         self._declines = functools.lru_cache(_REMEMBERED_OPS)(self._cause_to_decline)
         self._cancelled = threading.Event()
         self._numbers = itertools.count()
+        self.compressor = Compressor()
+        if options.sparse and device and "sparse" not in device.config.features:
+            raise ValueError(f"the core ({device.config.name}) lacks the feature sparse")
         if options.capture:
             options.capture.mkdir(parents=True, exist_ok=True)
             if any(options.capture.glob(f"*{SUFFIX}")):
@@ -85,7 +88,7 @@ class Offloader:
         xs, ys = operands.x.reshape(groups), operands.y.reshape(groups)
         results = []
         for i, j in itertools.product(range(outer), range(inner)):
-            w = self._weights(spec, operands.w[i, j])
+            w = QTensor(spec, operands.w[i, j])
             x = xs[i, :, j]
             xq, y_shape = prepare(w, x if op.x_type == "f32" else QTensor(spec.activation, x))
             results.append(self._run(Job(w, xq), message.name))
@@ -97,21 +100,20 @@ class Offloader:
         """Give up the jobs that are running."""
         self._cancelled.set()
 
-    def _weights(self, spec: Format, rows: NDArray[np.uint8]) -> QTensor:
-        """The one place where ggml's bytes become a job's weights. `rows` is overwritten by the next op."""
-        return QTensor(spec, rows)
-
-    def _run(self, job: Job, name: str) -> Result:
+    def _run(self, dense: Job, name: str) -> Result:
         assert self.device is not None
+        job = replace(dense, w=self.compressor.smaller_of(dense.dense_w())) if self.options.sparse else dense
         path = None
         if folder := self.options.capture:
             path = folder / f"{next(self._numbers):06}-{re.sub(r'[^A-Za-z0-9.]+', '_', name)}{SUFFIX}"
         result = self.device.run(job.w, job.x, advance=self._heed_cancel, save=path)
-        if self.options.verify and (difference := explain(job, result.output, result.config)):
+        if self.options.verify and (difference := explain(dense, result.output, result.config)):
             advice = keep(
                 job, result.config, rtl=self.options.rtl, rtl_hash=result.rtl_hash, reason=difference
             )
             raise RtlError(f"wrong result for {name!r}: {difference}\n{advice}")
+        if "sparse" in job.features:
+            self.tally.add_sparse_job()
         return result
 
     def _heed_cancel(self, _: float) -> None:

@@ -51,6 +51,9 @@ class Report:
     cycles: int
     utilization: float
     verified_ops: int
+    sparse_jobs: int
+    compressions: int
+    """How often a matrix was compressed for them."""
     cpu_ops: int
     cpu_macs: int
     declined: dict[str, Declined]
@@ -65,6 +68,7 @@ class Tally:
     def __init__(self, macs_per_cycle: int) -> None:
         self._macs_per_cycle = macs_per_cycle
         self.rtl_ops = 0
+        self.sparse_jobs = 0
         self.seconds = 0.0
         self._lock = threading.Lock()
         self._shapes: dict[tuple[str, int, int, int], Counter[str]] = defaultdict(Counter)
@@ -82,6 +86,10 @@ class Tally:
                     bytes_read=result.bytes_read,
                     bytes_written=result.bytes_written,
                 )
+
+    def add_sparse_job(self) -> None:
+        with self._lock:
+            self.sparse_jobs += 1
 
     def add_declined(self, op: Op, cause: str) -> None:
         with self._lock:

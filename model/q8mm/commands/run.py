@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", help="such as tiny or default,rows=4")
     add("--rtl", metavar="FILE_LIST", help="another core's file list")
     add("--report", type=Path, metavar="FILE.json", help="write the report as JSON too")
+    add("--sparse", action="store_true", help="compress each Q8_0 matrix that gains by it")
     add("--verify", action="store_true", help="compare every job with the golden model")
     add("--capture", type=Path, metavar="DIR", help="save every job, for replay")
     add("--ggml-source", type=Path, metavar="DIR", help="the source that the program was built from")
@@ -45,7 +46,8 @@ def run(args: argparse.Namespace) -> int:
         device = None
         if backend != "cpu":
             device = stack.enter_context(Device(args.config, usable_cores(), rtl=args.rtl))
-        offloader = Offloader(device, Options(backend, args.min_macs, args.verify, args.capture, args.rtl))
+        options = Options(backend, args.min_macs, args.verify, args.capture, args.rtl, args.sparse)
+        offloader = Offloader(device, options)
         if args.report:
             args.report.open("a").close()  # A bad path fails now, and not after hours of simulation.
         report = launch(command, offloader, source=source)
@@ -87,6 +89,8 @@ def _summarise_offloaded(report: Report) -> None:
     print(f"  core       {report.config}, RTL {report.rtl_hash}")
     print(f"  simulated  {report.cycles:,} cycles at {report.utilization:.1%} utilisation")
     print(f"  wall time  {report.wall_seconds:.1f} s, with {report.simulation_seconds:.1f} s of simulation")
+    if report.sparse_jobs:
+        print(f"  sparse     {report.sparse_jobs:,} jobs, on {report.compressions:,} compressed matrices")
     if report.verified_ops:
         print(f"  verified   {report.verified_ops:,} ops equal the golden model in every bit")
     columns = "M×N×K", "Format", "Jobs", "Cycles", "Utilisation"
