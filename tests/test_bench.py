@@ -6,11 +6,13 @@ from dataclasses import replace
 import pytest
 
 import q8mm
-from q8mm.bench import programs, speed
+from q8mm.bench import features, programs, speed
 from q8mm.bench.columns import COLUMNS
 from q8mm.bench.measure import random_job
+from q8mm.bench.suite import Bench
 from q8mm.bench.suites import DEFAULT, SUITES
 from q8mm.commands.main import main
+from q8mm.dispatch.adaptive import Hardware
 from q8mm.simulator.config import WEIGHT_FORMATS
 from q8mm.tools.cache import cache_dir
 from q8mm_tb.env import clock
@@ -65,6 +67,42 @@ def test_every_format_of_the_core_is_shown(capsys):
     assert main(["bench", "formats", "--config=default", "--max-size=64"]) == 0
     text = capsys.readouterr().out
     assert all(text.count(format) == 2 for format in WEIGHT_FORMATS)
+
+
+def test_sparse_weights_over_their_zeros(tmp_path, capsys):
+    report = bench(capsys, "sparse", "--config=default", "--max-size=256", f"--plot={tmp_path}/p.svg")
+    vector, batch, _ = (table["rows"] for table in report["suites"]["sparse"])
+    assert vector[0]["speedup"] < 1 < vector[3]["speedup"] < vector[5]["speedup"]
+    assert [vector[3]["byte_ratio"], batch[3]["byte_ratio"]] == pytest.approx([1.5, 1.5], abs=0.03)
+    assert main(["bench", "sparse", *SMALL]) == 0
+    assert "tiny lacks the feature sparse" in capsys.readouterr().out
+
+
+def test_stages_and_convolutions():
+    with q8mm.Device("default") as device:
+        tables = features.fused(Bench(device, Hardware(100), max_size=40))
+        stages, convolutions = next(tables).rows, next(tables).rows  # The third builds two more cores.
+    assert len(stages) == 8
+    assert all(row["to_bare"] == row["cycles"] / stages[0]["cycles"] for row in stages)
+    assert [row["shape"] for row in convolutions] == ["40×40×120", "20×40×120", "400×40×147", "1600×40×360"]
+    assert convolutions[2]["utilization"] == 400 * 40 * 147 / (convolutions[2]["cycles"] * 2048)
+
+
+def test_the_fused_suite_on_a_core_without_features(capsys):
+    stages, _, unused = bench(capsys, "fused", "--max-size=32")["suites"]["fused"]
+    assert [row["what"] for row in stages["rows"]] == ["the bare matmul"]
+    assert {row["what"] for row in unused["rows"]} == {"tiny"}
+
+
+@pytest.mark.nightly
+def test_unused_features_are_timed_against_cores_without_them(capsys):
+    rows = bench(capsys, "fused", "--config=default")["suites"]["fused"][2]["rows"]
+    assert [row["what"] for row in rows] == 2 * [
+        "default",
+        "default,features=",
+        "default,formats=q8_0,features=",
+    ]
+    assert rows[1]["whole_to_this"] == pytest.approx(rows[0]["simulated_gmacs"] / rows[1]["simulated_gmacs"])
 
 
 def test_llama_cpp(tmp_path, capsys):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from q8mm.bench import core, overheads, programs, speed
+from q8mm.bench import core, features, overheads, programs, speed
 from q8mm.bench.suite import Bench, Suite, Table
 from q8mm.golden import blas
 
@@ -13,6 +13,8 @@ SUITES: Mapping[str, Suite] = {
     "crossover": speed.crossover,
     "formats": core.formats,
     "sweeps": core.sweeps,
+    "sparse": features.sparse,
+    "fused": features.fused,
     "overheads": overheads.overheads,
     "build": overheads.build,
     "memory": overheads.memory,

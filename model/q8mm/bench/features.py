@@ -1,0 +1,166 @@
+"""Suites about the core's optional features: what they save or cost in cycles, and in simulation speed."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from q8mm.bench.core import CUBE, VECTOR
+from q8mm.bench.measure import Shape, checked, cpu_seconds, random_floats, random_job, spell
+from q8mm.bench.suite import Bench, Row, Table, simulate
+from q8mm.device.device import Device
+from q8mm.device.expression import Expression
+from q8mm.device.job import Job
+from q8mm.device.result import Result
+from q8mm.dispatch.convolution import conv1d, conv2d, quantize_kernel
+from q8mm.dispatch.shim import matmul
+from q8mm.errors import RtlError
+from q8mm.formats import BLOCK, QTensor
+from q8mm.formats.sparse import compress
+from q8mm.golden import mismatches
+from q8mm.golden.table import preset, silu
+
+_ZEROS = (0.0, 0.1, 0.3, 0.5, 0.65, 0.8, 0.9, 1.0)
+_LAYER = (128, 1536, 576)
+_ROUNDS = 5
+
+
+def sparse(bench: Bench) -> Iterator[Table]:
+    """compressed against dense weights, over their share of zeros, at M = 1 and M = 128"""
+    if "sparse" not in bench.device.config.features:
+        yield Table("Sparse weights", [], f"{bench.device.config.name} lacks the feature sparse.")
+        return
+    for shape in bench.shapes([VECTOR, _LAYER]):
+        rows = [_sparse_row(bench, shape, zeros) for zeros in _ZEROS]
+        note = "Zeros lie at random places. The speed-up is in cycles, over the dense matrix."
+        yield Table(f"Sparse weights: {spell(shape)}", rows, note, ("speedup", "byte_ratio"))
+    yield _host_times(bench)
+
+
+def _sparse_row(bench: Bench, shape: Shape, zeros: float) -> Row:
+    job = random_job(shape, "q8_0", zeros)
+    cycles = checked(job, bench.device.run(job.w, job.x)).cycles
+    return {
+        "what": f"{zeros:.0%} zeros",
+        "cycles": cycles,
+        "speedup": bench.run(shape).cycles / cycles,
+        "byte_ratio": job.dense_w().nbytes / job.w.nbytes,
+    }
+
+
+def _host_times(bench: Bench) -> Table:
+    job = random_job(bench.fit(VECTOR), "q8_0", 0.5)
+    dense = job.dense_w()
+    calls: dict[str, Callable[[], object]] = {
+        "q8mm.compress": partial(compress, dense),
+        "Device.run, dense": partial(bench.device.run, dense, job.x),
+        "Device.run, sparse": partial(bench.device.run, job.w, job.x),
+        "the CPU path, dense": partial(matmul, dense, job.x, backend="cpu"),
+        "the CPU path, sparse": partial(matmul, job.w, job.x, backend="cpu"),
+        "the CPU path, sparse, first use": lambda: matmul(replace(job.w), job.x, backend="cpu"),
+    }
+    rows: list[Row] = [{"what": what, "cpu_us": cpu_seconds(call) * 1e6} for what, call in calls.items()]
+    return Table(f"The host's time at 50% zeros: {spell(job.shape)}", rows)
+
+
+def fused(bench: Bench) -> Iterator[Table]:
+    """cycles of stages, continued sums and convolution, and what unused features cost the simulator"""
+    yield _stages(bench)
+    yield _convolutions(bench)
+    yield _unused_features(bench)
+
+
+def _stages(bench: Bench) -> Table:
+    m, n, k = bench.fit(_LAYER)
+    bare = random_job((m, n - n % BLOCK, k), "q8_0")
+    matrix = random_floats(*bare.shape[:2])
+    table = preset(silu)
+    jobs = {
+        "the bare matmul": bare,
+        "bias": replace(bare, addend=matrix[:1]),
+        "residual": replace(bare, addend=matrix),
+        "ReLU": replace(bare, relu=True),
+        "SiLU": replace(bare, table=table),
+        "quantise": replace(bare, quantize=True),
+        "bias, SiLU, quantise": replace(bare, addend=matrix[:1], table=table, quantize=True),
+        "continued sums": replace(bare, sums=matrix),
+    }
+    features = set(bench.device.config.features)
+    cycles = {what: _cycles(bench.device, job) for what, job in jobs.items() if features >= set(job.features)}
+    least = cycles["the bare matmul"]
+    rows: list[Row] = [
+        {"what": what, "cycles": each, "to_bare": each / least} for what, each in cycles.items()
+    ]
+    return Table(f"Stages: {spell(bare.shape)}", rows, "Only those that the core has.", ("to_bare",))
+
+
+def _cycles(device: Device, job: Job) -> int:
+    expression = device.matmul(job.w, job.x, sums=job.sums)
+    if job.addend is not None:
+        expression = expression.add(job.addend)
+    if job.relu:
+        expression = expression.relu()
+    if job.table is not None:
+        expression = expression.lookup(job.table)
+    result = (expression.quantize() if job.quantize else expression).run()
+    output = result.output.data if isinstance(result.output, QTensor) else result.output
+    return checked(job, replace(result, output=output)).cycles
+
+
+class _CountingDevice(Device):
+    cycles = 0
+
+    def evaluate(self, expression: Expression[Any], **options: Any) -> Result:
+        result = super().evaluate(expression, **options)
+        self.cycles += result.cycles
+        return result
+
+
+def _convolutions(bench: Bench) -> Table:
+    cases = {
+        "whisper-tiny's first": (conv1d, (384, 80, 3), (80, 3000), 1),
+        "whisper-tiny's second": (conv1d, (384, 384, 3), (384, 3000), 2),
+        "7×7 on an image": (conv2d, (64, 3, 7, 7), (3, 224, 224), 2),
+        "3×3 on 64 channels": (conv2d, (64, 64, 3, 3), (64, 56, 56), 1),
+    }
+    rows: list[Row] = []
+    with _CountingDevice(bench.device.config, rtl=bench.rtl) as device:
+        for what, (convolve, w_shape, x_shape, stride) in cases.items():
+            shapes = w_shape, x_shape
+            w, x = (random_floats(*(min(size, bench.max_size or size) for size in each)) for each in shapes)
+            run = partial(convolve, quantize_kernel(w), x, stride=stride, padding=w.shape[-1] // 2)
+            device.cycles = 0
+            y = run(backend="rtl", device=device)
+            if wrong := len(mismatches(y, run(backend="cpu"))):
+                raise RtlError(f"RTL {device.rtl_hash} disagrees with the golden model: {wrong} of {what}")
+            utilization = y.size * w[0].size / (device.cycles * device.config.macs_per_cycle)
+            shape = spell((y[0].size, len(w), w[0].size))
+            rows.append({"what": what, "shape": shape, "cycles": device.cycles, "utilization": utilization})
+    note = "The zeros that fill K up to whole blocks do not count as work."
+    return Table("Convolutions", rows, note, ("utilization",))
+
+
+def _unused_features(bench: Bench) -> Table:
+    whole = bench.device.config
+    configs = dict.fromkeys(
+        [whole, replace(whole, features=()), replace(whole, formats=("q8_0",), features=())]
+    )
+    rows: list[Row] = []
+    with ExitStack() as stack:
+        devices = [stack.enter_context(Device(config, rtl=bench.rtl)) for config in configs]
+        for shape in bench.shapes([CUBE, VECTOR]):
+            # In turns, so that a drift in the machine's speed meets all cores alike.
+            rounds = [[simulate(device, shape) for device in devices] for _ in range(_ROUNDS)]
+            speeds = [max(run.macs / run.cpu_seconds for run in runs) for runs in zip(*rounds, strict=True)]
+            rows += [
+                {
+                    "shape": spell(shape),
+                    "what": config.name,
+                    "simulated_gmacs": speed / 1e9,
+                    "whole_to_this": speeds[0] / speed,
+                }
+                for config, speed in zip(configs, speeds, strict=True)
+            ]
+    note = "A plain Q8_0 job, per CPU-second, on the whole core and on cores built with less."
+    return Table("Simulation speed with features unused", rows, note, ("simulated_gmacs",))
