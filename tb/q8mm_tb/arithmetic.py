@@ -4,7 +4,7 @@ import ctypes
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 
 from q8mm.errors import RtlError
 from q8mm.formats import BLOCK
+from q8mm.golden.stages import quantized
 from q8mm.simulator.build import FAST_FLAGS, QUIET_FLAGS, VECTOR_CFLAGS
 from q8mm.simulator.sources import Sources
 from q8mm.tools.cache import cached, digest
 from q8mm.tools.process import run
 from q8mm.tools.verilator import cpu_identity, find_verilator
+from q8mm_tb.env.features import make_floats
 from q8mm_tb.toolchain import read_hdl, staged
 
 Words = NDArray[np.uint32]
@@ -30,7 +32,8 @@ BATCH = _HALVES * _LANES
 KINDS = 4
 """Batches take turns among this many kinds of case."""
 
-_ADD, _SCALE, _DOT = range(3)
+_ADD, _SCALE, _DOT, _PLUS, _MULTIPLY, _DIVIDE, _QUANTIZE = range(7)
+_QUANTIZER_LANES = 4
 _SIGN, _EXPONENT_SHIFT, _FRACTION = 1 << 31, 23, (1 << 23) - 1
 _LEAST_TERM, _MOST_TERM = 127 - 100, 127 + 99  # The exponents that the adder takes as b.
 _MOST_DOT = 1 << 19
@@ -50,23 +53,36 @@ class Batch:
 def check_unit(name: str, batches: int, sources: Sources, *, seed: int = 1, plusarg: str = "") -> int:
     """Raise `RtlError` at the first case in which one of `UNITS` differs, or else count the cases."""
     stream = ctypes.CDLL(str(_build(sources))).q8mm_stream
-    stream.argtypes = [ctypes.c_char_p, ctypes.c_int, ctypes.c_int, ctypes.c_int64, *[ctypes.c_void_p] * 4]
+    stream.argtypes = [
+        ctypes.c_char_p,
+        ctypes.c_int,
+        ctypes.c_int,
+        *[ctypes.c_int64] * 4,
+        *[ctypes.c_void_p] * 4,
+    ]
     stream.restype = ctypes.c_int64
     rng, cases = np.random.default_rng(seed), 0
     for index in range(batches):
         with np.errstate(all="ignore"):
             batch = UNITS[name](rng, index % KINDS)
-        found, steps = np.zeros_like(batch.expected), len(batch.expected)
-        pointers = [*(operand.ctypes.data for operand in batch.operands), None][:3]
-        given = stream(plusarg.encode(), batch.unit, batch.round_twice, steps, *pointers, found.ctypes.data)
-        if given != steps:
-            raise RtlError(f"{name}: {steps} steps went in and {given} came out")
+        found, first = np.zeros_like(batch.expected), batch.operands[0]
+        sizes = len(first), first[0].nbytes, len(found), found[0].nbytes
+        pointers = [*(operand.ctypes.data for operand in batch.operands), None, None][:3]
+        given = stream(plusarg.encode(), batch.unit, batch.round_twice, *sizes, *pointers, found.ctypes.data)
+        if given != len(found):
+            raise RtlError(f"{name}: {given} results came out, and not {len(found)}")
         _compare(name, batch, found)
         cases += found.size
     return cases
 
 
 def _compare(name: str, batch: Batch, found: NDArray[Any]) -> None:
+    if batch.unit == _QUANTIZE:
+        for block in np.flatnonzero((found != batch.expected).any(axis=1))[:1]:
+            floats = batch.operands[0].reshape(-1, BLOCK)[block].tolist()
+            blocks = (each[block].tobytes().hex() for each in (found, batch.expected))
+            raise RtlError(f"{name} of {floats} gives {', not '.join(blocks)}")
+        return
     got, wanted = found.view(np.uint32), batch.expected.view(np.uint32)
     wrong = (got != wanted) & ~(np.isnan(found) & np.isnan(batch.expected))
     if wrong.any():
@@ -129,11 +145,66 @@ def _dots(rng: Generator, kind: int) -> Batch:
     return Batch(_DOT, (w.view(np.uint16), x.view(np.uint16)), expected)
 
 
+def _any_pairs(rng: Generator, kind: int, cases: int) -> tuple[Words, Words]:
+    """Any bits; then few bits, for ties; then exponents near the ends and the middle; then corners."""
+    a, b, dice, more = rng.integers(1 << 32, size=(4, cases), dtype=np.uint32)
+    if kind in (1, 2):
+        a &= ~(np.uint32(_FRACTION) >> (dice & 31))
+        b = np.where(
+            dice >> 31,
+            b | np.uint32(_FRACTION) >> (dice >> 5 & 31),
+            b & ~(np.uint32(_FRACTION) >> (dice >> 5 & 15)),
+        )
+    if kind == 2:
+        exponents = np.array([0, 0, 0, 1, 2, 3, 24, 103, 125, 126, 127, 128, 129, 151, 253, 254], np.uint32)
+        a = (
+            a & _SIGN
+            | (a & _FRACTION) >> (more >> 8 & 15) * (more >> 31)
+            | exponents[more & 15] << _EXPONENT_SHIFT
+        )
+        b = b & (_SIGN | _FRACTION) | exponents[more >> 4 & 15] << _EXPONENT_SHIFT
+    elif kind == 3:
+        a = np.where(dice & 3, _SPECIAL_SUMS[(dice >> 16) % len(_SPECIAL_SUMS)] | a & _SIGN, a)
+        b = np.where(more & 3, _SPECIAL_SUMS[(more >> 16) % len(_SPECIAL_SUMS)] | b & _SIGN, b)
+    return a, b
+
+
+def _ieee(unit: int, operation: np.ufunc, lanes: int, cases: int, rng: Generator, kind: int) -> Batch:
+    a, b = (each.reshape(-1, lanes) for each in _any_pairs(rng, kind, cases))
+    if unit == _PLUS and kind == 1:  # Exponents that are close, at any size.
+        b = b & 0x81FF_FFFF | a & 0x7E00_0000
+    return Batch(unit, (a, b), operation(a.view(np.float32), b.view(np.float32)))
+
+
+def _blocks(rng: Generator, kind: int) -> Batch:
+    """Floats of one size in each block, at any size; then quants and scales on ties; then corners."""
+    shape = 1 << 11, BLOCK
+    size = 2.0 ** rng.integers(-150, 128, (shape[0], 1))
+    if kind == 0:
+        x = rng.uniform(-2, 2, shape) * size
+    elif kind == 3:
+        x = make_floats(rng, shape, "corners").astype(np.float64)
+    else:
+        x = rng.integers(-254, 255, shape) / 2
+        x[np.arange(len(x)), rng.integers(BLOCK, size=len(x))] = 127
+        x *= (
+            size
+            if kind == 1
+            else rng.integers(1, 1 << 12, size.shape) * 2.0 ** rng.integers(-36, 8, size.shape)
+        )
+    floats = x.astype(np.float32)
+    return Batch(_QUANTIZE, (floats.reshape(-1, _QUANTIZER_LANES),), quantized(floats))
+
+
 UNITS: Mapping[str, Callable[[Generator, int], Batch]] = {
     "add": _sums,
     "scale": lambda rng, kind: _terms(rng, kind, round_twice=False),
     "scale_in_turn": lambda rng, kind: _terms(rng, kind, round_twice=True),
     "dot": _dots,
+    "add_any": partial(_ieee, _PLUS, np.add, _LANES, BATCH),
+    "multiply": partial(_ieee, _MULTIPLY, np.multiply, 1, BATCH // 8),
+    "divide": partial(_ieee, _DIVIDE, np.divide, 1, BATCH // 8),
+    "quantize": _blocks,
 }
 
 

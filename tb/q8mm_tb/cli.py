@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--seed", type=int, help="of stimulus, stalls and initial values")
     parser.add_argument("--initial", choices=INITIAL_VALUES, default=Run.initial, help="state before reset")
+    parser.add_argument("--no-clock-gates", action="store_true", help="build with GateClocks = 0")
     parser.add_argument("--waves", action="store_true", help="write an FST")
     parser.add_argument("--cov", action="store_true", help="write a coverage report")
     parser.add_argument(
@@ -67,6 +68,7 @@ def _run(args: argparse.Namespace) -> int:
         args.cov,
         args.timeout,
         initial=args.initial,
+        gate_clocks=not args.no_clock_gates,
         env=env,
     )
     if args.replay:

@@ -6,7 +6,7 @@ A proof is a wrapper in hdl/formal/. Its assertions and the cell's own must hold
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from q8mm.errors import RtlError
 from q8mm.simulator.sources import Sources
@@ -16,7 +16,6 @@ from q8mm_tb.toolchain import read_hdl, staged
 
 _SECONDS = 120
 _TALLY = re.compile(r"Properties: +All = (\d+)\. Proved = (\d+)\. Disproved = (\d+)")
-_ERROR = re.compile(rb"\$error\(.*?\);", re.DOTALL)
 _TO_GATES = (
     "async2sync; chformal -lower; memory_map; techmap; opt_clean; "
     "dffunmap; setundef -undriven -anyseq; aigmap"
@@ -40,9 +39,7 @@ def prove(cell: str, parameters: Mapping[str, int], sources: Sources) -> Proved:
         "delete -output w:cover_o; opt_clean; write_aiger -zinit assertions.aig",
         "design -load whole; chformal -remove; opt_clean; write_aiger -zinit covers.aig",
     ]
-    # Yosys does not know `$error`. To reach one is to break an assertion.
-    contents = {name: _ERROR.sub(b"assert (0);", text) for name, text in sources.contents.items()}
-    with staged(replace(sources, contents=contents), read_hdl(wrapper)) as folder:
+    with staged(sources, read_hdl(wrapper)) as folder:
         run([programs / "yosys", "-p", "; ".join(script)], cwd=folder / "rtl", what=f"reading {top}")
 
         def solve(steps: str) -> str:

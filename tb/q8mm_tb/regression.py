@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
-from q8mm.simulator.config import WEIGHT_FORMATS
+from q8mm.simulator.config import FEATURES, WEIGHT_FORMATS
 from q8mm_tb.runner import CORE_BENCHES
 
 T = TypeVar("T")
@@ -12,7 +12,7 @@ T = TypeVar("T")
 OUR_BENCHES = (*CORE_BENCHES, "efficiency")
 """Our own core must also keep its pace."""
 
-SMALL = f"tiny,cols=2,bus_bytes=32,tile_n=64,formats={'+'.join(WEIGHT_FORMATS)}"
+SMALL = f"tiny,cols=2,bus_bytes=32,tile_n=64,formats={'+'.join(WEIGHT_FORMATS)},features={'+'.join(FEATURES)}"
 """The cheapest core that has every feature and reaches every line. Coverage and mutation run on it."""
 
 NARROW = "tiny,rows=4,bus_bytes=4,chunk_blocks=4"

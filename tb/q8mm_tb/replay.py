@@ -26,7 +26,7 @@ def replay(
     path = path.expanduser().absolute()
     found, sources = saved.load(path), read_sources(rtl)
     core = get_config(config or found.config)
-    if reason := refusal(core, found.job.w.format, found.job.shape):
+    if reason := refusal(core, found.job.w.format, found.job.shape, found.job.features):
         raise ValueError(reason)
     if seed is None:
         seed = 1 if found.seed is None else found.seed

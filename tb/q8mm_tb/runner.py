@@ -27,8 +27,8 @@ OUTPUT = Path("build", "sim")
 WAVES_FILE = "waves.fst"
 FUNCTIONAL_FILE = "functional.xml"
 
-CORE_BENCHES = ("smoke", "registers", "random", "faults", "directed")
-"""What any core behind our ports and registers must pass."""
+CORE_BENCHES = ("smoke", "registers", "random", "faults", "directed", "features", "streams")
+"""What any core behind our ports and registers must pass. Tests use only the features that it reports."""
 
 INITIAL_VALUES = ("zeros", "ones", "random")  # In the order of Verilator's codes.
 
@@ -51,6 +51,8 @@ class Run:
     fail_fast: bool = False
     initial: str = "random"
     """What registers and RAMs hold before reset: one of `INITIAL_VALUES`."""
+    gate_clocks: bool = True
+    """False builds the core with `GateClocks = 0`, as for an FPGA."""
     env: Mapping[str, str] = field(default_factory=dict)
     """More variables for the bench to read."""
     plusargs: tuple[str, ...] = ()
@@ -92,6 +94,7 @@ class Report:
         words = [program, "--config", self.config.name, "--test", case.name, "--seed", str(self.run.seed)]
         words += ["--rtl", str(Path(rtl).expanduser().absolute())] if rtl else []
         words += ["--initial", self.run.initial] if self.run.initial != Run.initial else []
+        words += [] if self.run.gate_clocks else ["--no-clock-gates"]
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.run.env.items()]
         return " ".join([*settings, shlex.join([*words, "--waves"])])
 
@@ -116,7 +119,9 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
     names = [name.strip() for name in run.tests.split(",")]
     chosen = list(dict.fromkeys(name.partition(".")[0] for name in names))
     design = _design(chosen)
-    executable = toolchain.build(design, config, sources, waves=run.waves, coverage=run.coverage)
+    executable = toolchain.build(
+        design, config, sources, waves=run.waves, coverage=run.coverage, gate_clocks=run.gate_clocks
+    )
 
     folder = (run.folder or _default_folder(run, config, sources)).absolute()
     shutil.rmtree(folder, ignore_errors=True)
@@ -170,7 +175,10 @@ def _design(chosen: list[str]) -> toolchain.Design:
 def _default_folder(run: Run, config: Config, sources: Sources) -> Path:
     label = re.sub(r"\W+", "-", f"{config.name}-{run.tests}")[:60]
     identity = digest(
-        config.name, run.tests, sources.hash, repr((run.waves, run.coverage, run.initial, run.env))
+        config.name,
+        run.tests,
+        sources.hash,
+        repr((run.waves, run.coverage, run.initial, run.gate_clocks, run.env)),
     )
     return OUTPUT / f"{label}-seed{run.seed}-{identity[:6]}"
 

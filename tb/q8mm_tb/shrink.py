@@ -4,25 +4,27 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from q8mm import golden
 from q8mm.device.driver import Matrix
-from q8mm.device.job import Job
+from q8mm.device.job import Job, Output
 from q8mm.errors import RtlError
-from q8mm.formats import BLOCK, QTensor
+from q8mm.formats import BLOCK, FORMATS, QTensor
+from q8mm.formats.sparse import compress
 from q8mm.simulator.config import Config
+
+_Q8_0 = FORMATS["q8_0"]
 
 Box = tuple[range, ...]
 """Rows and columns of y, and blocks along K."""
-Run = Callable[[Job, Box], NDArray[np.float32]]
+Run = Callable[[Job, Box], Output]
 """Gives the core's output for a part of the job."""
 
 
 @dataclass(frozen=True)
 class Shrunk:
     job: Job
-    actual: NDArray[np.float32]
+    actual: Output
     box: Box
     """Where it lies in the first job."""
     runs: int
@@ -36,9 +38,7 @@ class Shrunk:
         return f"{spans} of the saved job, found in {self.runs} runs"
 
 
-def shrink(
-    job: Job, actual: NDArray[np.float32], run: Run, config: Config, *, most_runs: int = 400
-) -> Shrunk | None:
+def shrink(job: Job, actual: Output, run: Run, config: Config, *, most_runs: int = 400) -> Shrunk | None:
     """`actual` is the core's output for `job`. If that is right, there is nothing to give.
 
     Unless it takes `most_runs`, no row, column or block can be dropped from either end of the result.
@@ -53,6 +53,8 @@ def shrink(
 
     def fails(box: Box) -> bool:
         nonlocal best
+        if job.quantize:
+            box = box[0], range(box[1].start // BLOCK * BLOCK, -(-box[1].stop // BLOCK) * BLOCK), box[2]
         if box in tried or len(tried) > most_runs:
             return False
         tried.add(box)
@@ -67,6 +69,8 @@ def shrink(
         return True
 
     row, column = map(int, wrong[0])
+    if job.quantize:
+        column = column // _Q8_0.block_bytes * BLOCK
     any(map(fails, _around(row, column, best.box, config)))
     before = None
     while best.box != before:
@@ -91,16 +95,23 @@ def part(job: Job, box: Box) -> Job:
         return QTensor(matrix.spec, matrix.data[:, blocks.start * size : blocks.stop * size])
 
     job = job.part(slice(rows.start, rows.stop), slice(columns.start, columns.stop))
-    return replace(job, w=along_k(job.w), x=along_k(job.x))
+    w = along_k(job.dense_w())
+    return replace(job, w=compress(w) if "sparse" in job.features else w, x=along_k(job.x))
 
 
 def moved(placement: Mapping[str, Matrix], job: Job, box: Box) -> dict[str, Matrix]:
-    """The places that keep each byte of a part where it was, since a fault may depend on addresses."""
+    """The places that keep each byte of a part where it was, since a fault may depend on addresses.
+
+    Sparse weights are packed anew, and keep only their first address.
+    """
     row, column, block = (span.start for span in box)
+    floats = row, column * np.dtype(np.float32).itemsize
     skipped = {
-        "w": (column, block * job.w.spec.block_bytes),
+        "w": (0, 0) if "sparse" in job.features else (column, block * job.w.spec.block_bytes),
         "x": (row, block * job.x.spec.block_bytes),
-        "y": (row, column * np.dtype(np.float32).itemsize),
+        "y": (row, _Q8_0.row_bytes(column)) if job.quantize else floats,
+        "sums": floats,
+        "addend": floats,
     }
     return {
         name: replace(matrix, address=matrix.address + skipped[name][0] * matrix.stride + skipped[name][1])

@@ -57,7 +57,9 @@ def staged(sources: Sources, hdl: Mapping[str, bytes]) -> Iterator[Path]:
         yield folder
 
 
-def build(design: Design, config: Config, sources: Sources, *, waves: bool, coverage: bool) -> Path:
+def build(
+    design: Design, config: Config, sources: Sources, *, waves: bool, coverage: bool, gate_clocks: bool = True
+) -> Path:
     """The simulator's executable, with live assertions and random initial values."""
     verilator = find_verilator()
     hdl = read_hdl("public.vlt", *design.files)
@@ -66,6 +68,7 @@ def build(design: Design, config: Config, sources: Sources, *, waves: bool, cove
         *(*LOOP_FLAGS, *QUIET_FLAGS, "--output-split", "0"),
         *(("--coverage-line", "--coverage-toggle") if coverage else ()),
         *(f"-G{name}={value}" for name, value in design.parameters(config, sources).items()),
+        *(() if gate_clocks else ("-GGateClocks=0",)),
         *(word for flag in verilator.cflags for word in ("-CFLAGS", flag)),
         *(word for flag in verilator.ldflags for word in ("-LDFLAGS", flag)),
         *("../hdl/public.vlt", *sources.arguments(), *(f"../hdl/{name}" for name in design.files)),

@@ -45,6 +45,20 @@ def bus_stays_busy(bench: Bench) -> None:
     )
 
 
+@core_test(needs=["add", "relu", "quantize"])
+def stages_hide_behind_the_array(bench: Bench) -> None:
+    """And a bias is read once for each panel."""
+    bench.set_traffic(QUICK)
+    config = bench.config
+    job = bench.job(config.tile_m, 64, config.chunk_blocks * BLOCK)
+    bare, fused = bench.check(job), bench.check(bench.featured(job, ["bias", "relu", "quantize"]))
+    assert fused.cycles <= bare.cycles + _OVERHEAD_CYCLES + 8 * config.tile_m * (config.cols > 2), (
+        bare,
+        fused,
+    )
+    assert fused.read_beats <= bare.read_beats + 64 * 4 / config.bus_bytes, (bare, fused)
+
+
 @core_test()
 def stalls_have_their_causes(bench: Bench) -> None:
     config = bench.config
@@ -68,7 +82,8 @@ def cycle_counter_tells_the_time(bench: Bench) -> None:
 
 @core_test()
 def interconnect_may_buffer_and_merge(bench: Bench) -> None:
-    """Normal, bufferable, non-secure data, all on ID 0."""
+    """Normal, bufferable, non-secure data."""
     for channel in ("ar", "aw"):
-        found = [int(bench.port.dut[f"m_axi_{channel}{name}"].value) for name in ("cache", "prot", "id")]
-        assert found == [0b0011, 0b010, 0], channel
+        found = [int(bench.port.dut[f"m_axi_{channel}{name}"].value) for name in ("cache", "prot")]
+        assert found == [0b0011, 0b010], channel
+    assert bench.port.dut.m_axi_awid.value == 0

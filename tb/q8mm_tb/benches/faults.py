@@ -1,6 +1,6 @@
 """Jobs that end early: bad registers, bus errors, aborts and resets. A clean job follows each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -8,47 +8,37 @@ from typing import Any
 from cocotbext.axi import AxiResp
 
 from q8mm.device import regmap
-from q8mm.device.driver import Descriptor, JobError, Matrix
+from q8mm.device.driver import Descriptor, Matrix
 from q8mm.device.job import MAX_SIZE
 from q8mm.formats import BLOCK, FORMATS
-from q8mm_tb.env import functional
+from q8mm.simulator.config import FEATURES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick
 
-_TRIALS = 3
+_MODES = ((), ("sparse", "sums", "add", "relu", "quantize"), ("sparse", "bias"))
 _ADDRESS_LIMIT = 1 << 48
 _GOOD = Descriptor(2, 3, 64, FORMATS["q8_0"].ggml_type, Matrix(0, 68), Matrix(0, 68), Matrix(0, 12))
 _BUSY_TRAFFIC = Traffic(dict.fromkeys(MEMORY_CHANNELS, 0.3), read_latency=10, write_latency=10)
 
 
-def _ending(bench: Bench, descriptor: Descriptor) -> str:
-    bench.driver.wait(descriptor)
-    try:
-        bench.driver.finish()
-    except JobError as error:
-        functional.hit("ending", error.name)
-        return error.name
-    functional.hit("ending", "none")
-    return "none"
-
-
 def _refusal(bench: Bench, **changes: Any) -> str:
     """How a job ends whose descriptor has these fields changed. No memory is attached for it to touch."""
     bench.driver.start(replace(_GOOD, **changes))
-    return _ending(bench, _GOOD)
+    return bench.ending(_GOOD)
 
 
 @contextmanager
-def _doomed_job(bench: Bench) -> Iterator[Descriptor]:
+def _doomed_job(bench: Bench, features: Sequence[str]) -> Iterator[Descriptor]:
     """A job that is started and will not finish, and after it one that must."""
     bench.set_traffic(_BUSY_TRAFFIC)
-    job = bench.job(4 * bench.config.cols, 70, 64, pick(bench.rng, bench.config.formats))
-    with bench.placed(job, {"w": Place(2, 2), "y": Place(0xF04, 4)}) as (descriptor, _):
+    format = "q8_0" if "sparse" in features else pick(bench.rng, bench.config.formats)
+    job = bench.featured(bench.job(4 * bench.config.cols, 96, 64, format), features)
+    with bench.placed(job, {"w": Place(4, 2), "y": Place(0xF04, 4)}) as (descriptor, _):
         bench.driver.start(descriptor)
         yield descriptor
     bench.set_traffic(QUICK)
-    bench.check(bench.job(3, 5, 64))
+    bench.check(bench.featured(bench.job(3, 32 if features else 5, 64), features))
 
 
 def _run_until(bench: Bench, channel: str, transfers: int) -> None:
@@ -97,12 +87,42 @@ def bad_formats(bench: Bench) -> None:
     bench.check(bench.job(2, 3, 64))
 
 
+@core_test()
+def bad_modes(bench: Bench) -> None:
+    config = bench.config
+    for missing in sorted(set(FEATURES) - set(config.features)):
+        assert _refusal(bench, n=32, mode=(missing,)) == "bad_mode", missing
+    for n in (1, 16, 33):
+        assert _refusal(bench, n=n, mode=("quantize",)) == "bad_mode", n
+    for format in config.formats[1:]:
+        assert _refusal(bench, ggml_type=FORMATS[format].ggml_type, mode=("sparse",)) == "bad_mode", format
+    bench.check(bench.job(2, 3, 64))
+
+
+@core_test(needs=["sparse", "sums", "add", "quantize"])
+def bad_addresses_of_features(bench: Bench) -> None:
+    """A matrix is judged only if the job uses it."""
+    floats = (Matrix(2, 0), Matrix(0, 2), Matrix(1, 0), Matrix(_ADDRESS_LIMIT, 0))
+    cases = {
+        "sparse": ("w", floats[:1]),
+        "sums": ("sums", floats),
+        "add": ("addend", floats),
+        "quantize": ("y", floats[2:]),
+    }
+    for feature in sorted(cases.keys() & bench.config.features):
+        name, matrices = cases[feature]
+        for bad in matrices:
+            assert _refusal(bench, n=32, mode=(feature,), **{name: bad}) == "bad_address", (name, bad)
+    bench.check(bench.job(2, 3, 64))
+
+
 @core_test(channel=["r", "b"], response=["SLVERR", "DECERR"])
 def bus_errors(bench: Bench, channel: str, response: str) -> None:
-    with _doomed_job(bench) as descriptor:
-        count = bench.memory.transfers[channel] + int(bench.rng.integers(1, 5))
-        bench.memory.errors[channel, count] = AxiResp[response]
-        assert _ending(bench, descriptor) == {"r": "read_error", "b": "write_error"}[channel]
+    for features in _MODES[:2]:
+        with _doomed_job(bench, features) as descriptor:
+            count = bench.memory.transfers[channel] + int(bench.rng.integers(1, 40 if channel == "r" else 5))
+            bench.memory.errors[channel, count] = AxiResp[response]
+            assert bench.ending(descriptor) == {"r": "read_error", "b": "write_error"}[channel]
 
 
 @core_test(channel=["r", "b"])
@@ -114,17 +134,17 @@ def error_on_the_last_response(bench: Bench, channel: str) -> None:
     bench.memory.errors[channel, 2 * bench.memory.transfers[channel] - before] = AxiResp.SLVERR
     with bench.driver.placed(job) as (descriptor, _):
         bench.driver.start(descriptor)
-        assert _ending(bench, descriptor) == {"r": "read_error", "b": "write_error"}[channel]
+        assert bench.ending(descriptor) == {"r": "read_error", "b": "write_error"}[channel]
 
 
 @core_test(channel=["r", "w"])
 def abort(bench: Bench, channel: str) -> None:
     """Bursts under way are finished, and the rest of the job is not."""
-    for _ in range(_TRIALS):
-        with _doomed_job(bench) as descriptor:
+    for features in _MODES:
+        with _doomed_job(bench, features) as descriptor:
             _run_until(bench, channel, int(bench.rng.integers(1, 8)))
             bench.driver.abort()
-            assert _ending(bench, descriptor) == "aborted"
+            assert bench.ending(descriptor) == "aborted"
             assert bench.memory.store.first_unwritten() is not None
 
 
@@ -137,8 +157,8 @@ def abort_while_idle(bench: Bench) -> None:
 
 @core_test(channel=["r", "w"])
 def reset_in_mid_job(bench: Bench, channel: str) -> None:
-    for _ in range(_TRIALS):
-        with _doomed_job(bench):
+    for features in _MODES:
+        with _doomed_job(bench, features):
             _run_until(bench, channel, int(bench.rng.integers(1, 8)))
             bench.port.reset()
             assert bench.driver.read(regmap.STATUS) == {"busy": 0, "done": 0, "error": 0}

@@ -1,7 +1,9 @@
 """Constrained-random jobs: shapes, formats, scales, addresses, strides and stalls on every channel."""
 
+from q8mm.simulator.config import FEATURES
 from q8mm_tb.env.bench import Bench, core_test
-from q8mm_tb.env.stimulus import SCALES, pick, random_place, random_shape, random_traffic
+from q8mm_tb.env.features import FLOATS
+from q8mm_tb.env.stimulus import SCALES, pick, random_places, random_shape, random_traffic
 
 _CYCLES_A_JOB = 1200
 
@@ -14,4 +16,18 @@ def jobs(bench: Bench, case: int) -> None:
         bench.set_traffic(random_traffic(rng))
         shape = random_shape(rng, bench.config, pick(rng, (_CYCLES_A_JOB // 4, _CYCLES_A_JOB)))
         job = bench.job(*shape, formats[turn % len(formats)], SCALES[turn % len(SCALES)])
-        bench.check(job, w=random_place(rng, 2), x=random_place(rng, 2), y=random_place(rng, 4))
+        bench.check(job, None, **random_places(rng, job))
+
+
+@core_test(needs=FEATURES, case=range(2))
+def featured_jobs(bench: Bench, case: int) -> None:
+    rng = bench.rng
+    for _ in range(6):
+        bench.set_traffic(random_traffic(rng))
+        wanted = [name for name in FEATURES if rng.random() < 0.6] + ["bias"] * (rng.random() < 0.3)
+        m, n, k = random_shape(rng, bench.config, _CYCLES_A_JOB // 4)
+        if "quantize" in wanted:
+            m, n = min(m, 20), -(-n // 32) * 32
+        format = "q8_0" if "sparse" in wanted else pick(rng, bench.config.formats)
+        job = bench.featured(bench.job(m, n, k, format), wanted, pick(rng, ("ordinary", *FLOATS)))
+        bench.check(job, None, **random_places(rng, job))

@@ -14,6 +14,7 @@ from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Traffic
 
 _ONES = 0xFFFF_FFFF
+_SLEEP_CYCLES = 24  # Longer than the registers stay awake.
 
 
 def _mask(register: Register, access: str) -> int:
@@ -90,8 +91,11 @@ def byte_strobes(bench: Bench) -> None:
 @core_test()
 def unmapped_addresses(bench: Bench) -> None:
     port, before = bench.port, _snapshot(bench)
-    mapped = {register.offset for register in regmap.ALL}
-    for offset in sorted(set(range(0, 1 << len(port.dut.s_axil_araddr), 4)) - mapped):
+    mapped = {*(register.offset for register in regmap.ALL), *regmap.TABLE}
+    unmapped = set(range(0, 1 << len(port.dut.s_axil_araddr), 4)) - mapped
+    # Those that are one bit away from a register, or next to one, are what a decoder could get wrong.
+    near = {register.offset ^ 1 << bit for register in regmap.ALL[::4] for bit in range(2, 11)}
+    for offset in sorted(unmapped & (near | {at + step for at in mapped for step in (-4, 4)})):
         assert port.access(port.host.write(offset, b"\xff" * 4)).resp == AxiResp.SLVERR, hex(offset)
         assert port.access(port.host.read(offset, 4)).resp == AxiResp.SLVERR, hex(offset)
     assert _snapshot(bench) == before
@@ -133,6 +137,35 @@ def writes_while_busy(bench: Bench) -> None:
 
     bench.set_traffic(Traffic(read_latency=20 * len(regmap.ALL), write_latency=1))
     bench.check(bench.job(3, 35, 64), meddle)
+
+
+@core_test()
+def accesses_at_every_phase_of_sleep(bench: Bench) -> None:
+    """In mid-job the registers fall asleep some cycles after an access. The next may come at any moment."""
+
+    def meddle() -> None:
+        for pause in range(_SLEEP_CYCLES):
+            bench.port.wait(pause)
+            bench.port.write_register(regmap.W_SIZE.offset, pause)
+            bench.port.wait(pause)
+            assert bench.port.read_register(regmap.W_SIZE.offset) == pause
+        assert bench.driver.read(regmap.STATUS)["busy"]
+
+    bench.set_traffic(Traffic(read_latency=1500, write_latency=1))
+    bench.check(bench.job(1, 1, 32), meddle)
+
+
+@core_test()
+def abort_at_every_phase_of_sleep(bench: Bench) -> None:
+    bench.set_traffic(Traffic(read_latency=60, write_latency=1))
+    with bench.driver.placed(bench.job(1, 1, 32)) as (descriptor, _):
+        bench.driver.start(descriptor)
+        for pause in range(_SLEEP_CYCLES):
+            bench.port.wait(pause)
+            bench.driver.abort()
+            assert bench.ending(descriptor) == "aborted", pause
+            bench.driver.write(regmap.CONTROL, start=1)
+        assert bench.ending(descriptor) == "none"
 
 
 @core_test()

@@ -3,11 +3,8 @@
 import os
 from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from q8mm.debug import saved
-from q8mm.device.job import Job
+from q8mm.device.job import Job, Output
 from q8mm_tb import replay
 from q8mm_tb.env import scoreboard
 from q8mm_tb.env.bench import Bench, core_test
@@ -45,7 +42,7 @@ def _load() -> saved.SavedJob:
     return saved.load(os.environ[replay.JOB_VARIABLE])
 
 
-def _execute(bench: Bench, found: saved.SavedJob) -> NDArray[np.float32]:
+def _execute(bench: Bench, found: saved.SavedJob) -> Output:
     """From reset and with the same stalls each time, so that a part fails alone as it did among others."""
     bench.port.reset()
     bench.port.seed_stalls(int(os.environ["COCOTB_RANDOM_SEED"]))

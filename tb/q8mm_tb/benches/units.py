@@ -87,7 +87,9 @@ async def aligner(dut: Any, format: str, stall: float) -> None:
             is_x, blocks = int(rng.integers(2)), int(rng.integers(1, 5))
         size, rows, last = sizes[is_x], int(rng.integers(1, 4)), int(rng.integers(2))
         data = rng.bytes(-(-(start + rows * blocks * size) // bus) * bus)
-        runs.append({"start": start, "end_row": row + rows, "blocks": blocks, "is_x": is_x, "last": last})
+        runs.append(
+            {"start": start, "last_row": row + rows - 1, "blocks": blocks, "is_x": is_x, "last": last}
+        )
         beats += [{"data": int.from_bytes(data[at : at + bus], "little")} for at in range(0, len(data), bus)]
         for index in range(rows * blocks):
             wanted.append((row + index // blocks, index % blocks, data[start + index * size :][:size]))
@@ -126,7 +128,8 @@ async def read_bursts(dut: Any, stall: float) -> None:
     rng, bus = seeded_generator(f"bursts{stall}"), len(dut.w_strobe)
     sizes = [2 * int(rng.integers(1, pick(rng, (2, 40, 400, 2 * PAGE)))) for _ in range(150)]
     ranges = [
-        {"addr": _address_near_a_page(rng, pick(rng, (80, PAGE))), "bytes": n} for n in (*sizes, 1_200_000)
+        {"id": int(rng.integers(4)), "addr": _address_near_a_page(rng, pick(rng, (80, PAGE))), "bytes": n}
+        for n in (*sizes, 1_200_000)
     ]
     await _reset(dut)
     cocotb.start_soon(_send(dut, "range", ranges, rng, stall))
@@ -136,6 +139,7 @@ async def read_bursts(dut: Any, stall: float) -> None:
             dut.retire.value = 0
             burst = await _take_burst(dut, "ar", rng, stall)
             assert burst == wanted[: len(burst)]
+            assert dut.ar_id.value == each["id"]
             assert not dut.reader_quiet.value
             wanted = wanted[len(burst) :]
             dut.retire.value = 1

@@ -5,22 +5,23 @@ import logging
 import os
 import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any
 
 import cocotb
 import numpy as np
+import pytest
 from cocotb.task import bridge
-from numpy.typing import NDArray
 
-from q8mm.device.driver import Counters, Descriptor, Driver, Matrix
-from q8mm.device.job import Job
+from q8mm.device.driver import Counters, Descriptor, Driver, JobError, Matrix
+from q8mm.device.job import Job, Output
+from q8mm.formats.blocks import Floats
 from q8mm.simulator.config import get_config
-from q8mm_tb.env import functional, scoreboard
+from q8mm_tb.env import features, functional, scoreboard
 from q8mm_tb.env.port import BusPort
-from q8mm_tb.env.stimulus import Place, Traffic, make_job
+from q8mm_tb.env.stimulus import IN_PLACE, Place, Traffic, make_job
 from q8mm_tb.env.store import PAGE
 
 _ADDRESS_BITS = 48
@@ -33,6 +34,7 @@ class Bench:
     def __init__(self, port: BusPort, rng: np.random.Generator) -> None:
         self.port, self.memory, self.rng = port, port.memory, rng
         self.memory.on_burst = functools.partial(functional.sample_burst, bus_bytes=self.memory.bus_bytes)
+        self.memory.on_overtaking = functools.partial(functional.hit, "read_order")
         port.reset()
         self.driver = Driver(port, get_config())
         self.config = self.driver.config
@@ -42,39 +44,51 @@ class Bench:
     def job(self, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
         return make_job(self.rng, m, n, k, format, scales)
 
+    @functools.cached_property
+    def table(self) -> Floats:
+        """One for all of a test's jobs, since loading it is slow."""
+        return features.make_table(self.rng)
+
+    def featured(self, job: Job, wanted: Collection[str], floats: str = "ordinary") -> Job:
+        """The job with those of these features that the core has. `bias` is `add` with one row."""
+        have = [name for name in wanted if {"bias": "add"}.get(name, name) in self.config.features]
+        return features.with_features(self.rng, job, have, floats, self.table)
+
     def set_traffic(self, traffic: Traffic) -> None:
         """Only between jobs."""
         timing = {name: getattr(traffic, name) for name in ("read_latency", "write_latency", "outstanding")}
         self.memory.timing = replace(self.config, **{name: value for name, value in timing.items() if value})
         self.traffic = traffic
+        self.memory.id_delays, self.memory.interleave = traffic.id_delays, traffic.interleave
         self.port.shape_traffic(
             traffic.order, dict.fromkeys("rw", 1 - self.config.bandwidth) | dict(traffic.stalls)
         )
 
     @contextmanager
-    def placed(
-        self, job: Job, places: Mapping[str, Place | Matrix]
-    ) -> Iterator[tuple[Descriptor, NDArray[np.float32]]]:
+    def placed(self, job: Job, places: Mapping[str, Place | Matrix]) -> Iterator[tuple[Descriptor, Output]]:
         """As `Driver.placed`, but each matrix named in `places` moves: to a `Matrix`, or a random page."""
-        with self.driver.placed(job) as (descriptor, y):
+        in_y = [name for name in ("sums", "addend") if _lies_in_y(places, name)]
+        with self.driver.placed(job, getattr(job, in_y[0]).copy() if in_y else None) as (descriptor, y):
             zones = self.rng.permutation(1 << (_ADDRESS_BITS - _ZONE_BITS))
             moved: dict[str, Any] = {}
             for field, zone in zip(fields(descriptor), zones, strict=False):
                 matrix, place = getattr(descriptor, field.name), places.get(field.name)
-                if isinstance(place, Matrix):
-                    moved[field.name] = place
-                    self.port.move(matrix, place)
+                if field.name in in_y:
+                    moved[field.name] = moved.get("y", descriptor.y)
                 elif place and isinstance(matrix, Matrix):
-                    page = int(self.rng.integers(1 << 32, 5 << (_ZONE_BITS - 3))) // PAGE * PAGE
-                    address = (int(zone) << _ZONE_BITS) + page + place.offset
-                    moved[field.name] = Matrix(address, matrix.stride + place.gap)
-                    self.port.move(matrix, moved[field.name])
+                    one_row = not matrix.stride or (field.name == "w" and "sparse" in descriptor.mode)
+                    if isinstance(place, Place):
+                        page = int(self.rng.integers(1 << 32, 5 << (_ZONE_BITS - 3))) // PAGE * PAGE
+                        address = (int(zone) << _ZONE_BITS) + page + place.offset
+                        place = Matrix(address, matrix.stride + place.gap)
+                    moved[field.name] = replace(place, stride=matrix.stride) if one_row else place
+                    self.port.move(matrix, moved[field.name], one_row=one_row)
             self._placement = moved
             yield replace(descriptor, **moved), y
 
     def execute(
         self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place | Matrix
-    ) -> tuple[NDArray[np.float32], Counters]:
+    ) -> tuple[Output, Counters]:
         """Run a job and check the buses and counters, but not the values. `meanwhile` follows the start."""
         before = self.memory.transfers.copy()
         with self.placed(job, places) as (descriptor, y):
@@ -88,6 +102,18 @@ class Bench:
         functional.sample_job(job, descriptor, self.config, self.traffic, counters)
         return y, counters
 
+    def ending(self, descriptor: Descriptor) -> str:
+        """Wait for a job that has been started, and name its error status."""
+        self.driver.wait(descriptor)
+        try:
+            self.driver.finish()
+        except JobError as error:
+            name = error.name
+        else:
+            name = "none"
+        functional.hit("ending", name)
+        return name
+
     def check(self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place) -> Counters:
         """Run a job and compare every bit with the golden model. A job that fails is saved."""
         with scoreboard.saved_on_failure(job, self.memory.timing, self.traffic, lambda: self._placement):
@@ -96,13 +122,23 @@ class Bench:
         return counters
 
 
+def _lies_in_y(places: Mapping[str, Place | Matrix], name: str) -> bool:
+    place = places.get(name)
+    return place is IN_PLACE or (isinstance(place, Matrix) and place == places.get("y"))
+
+
 def seeded_generator(name: str) -> np.random.Generator:
     """cocotb seeds `random`, and not NumPy."""
     return np.random.default_rng([int(os.environ["COCOTB_RANDOM_SEED"]), zlib.crc32(name.encode())])
 
 
-def core_test(**parameters: Sequence[Any]) -> Callable[[Callable[..., None]], Any]:
-    """Makes a cocotb test of `body(bench, **values)`, a plain function, for each combination of values."""
+def core_test(
+    *, needs: Collection[str] = (), **parameters: Sequence[Any]
+) -> Callable[[Callable[..., None]], Any]:
+    """Makes a cocotb test of `body(bench, **values)`, a plain function, for each combination of values.
+
+    It is skipped on a core that has none of the features that it `needs`.
+    """
 
     def decorate(body: Callable[..., None]) -> Any:
         @functools.wraps(body)
@@ -114,7 +150,10 @@ def core_test(**parameters: Sequence[Any]) -> Callable[[Callable[..., None]], An
             port = BusPort(dut, get_config(), int(rng.integers(1 << 32)))
 
             def run() -> None:
-                body(Bench(port, rng), **values)
+                bench = Bench(port, rng)
+                if needs and not set(needs) & set(bench.config.features):
+                    pytest.skip(f"the core lacks {', '.join(needs)}")
+                body(bench, **values)
 
             await bridge(run)()
             if path := os.environ.get("Q8MM_TB_COVERAGE"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 from cocotb_coverage.coverage import CoverPoint, coverage_db
@@ -11,7 +11,7 @@ from q8mm.device import regmap
 from q8mm.device.driver import Counters, Descriptor, Matrix
 from q8mm.device.job import Job
 from q8mm.formats import BLOCK
-from q8mm.simulator.config import WEIGHT_FORMATS, Config
+from q8mm.simulator.config import FEATURES, WEIGHT_FORMATS, Config
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import Traffic
 from q8mm_tb.env.store import PAGE
@@ -27,9 +27,13 @@ BINS: Mapping[str, Sequence[Sequence[str]]] = {
     "format_by_scale": [WEIGHT_FORMATS, tuple(_LEAST_HALF)],
     "format_by_layout": [WEIGHT_FORMATS, ("dense", "strided")],
     "placement": [
-        ("w", "x", "y"),
+        ("w", "x", "y", "sums", "addend"),
         ("aligned", "unaligned", "dense", "strided", "crosses a page", "above 4 GiB"),
     ],
+    "feature": [FEATURES, ("alone", "stalled", "K of 0", "several tiles", "several chunks")],
+    "feature_pair": [[" and ".join(pair) for pair in combinations(FEATURES, 2)]],
+    "floats": [("bias", "residual", "sums in place", "addend in place")],
+    "read_order": [("reordered", "interleaved")],
     "stalled_channel": [CHANNELS],
     "write_order": [("any", "data_first", "address_first")],
     "array_stall": [("load_stalls", "store_stalls", "sum_stalls")],
@@ -50,15 +54,19 @@ def sample_job(
     hit("m_against_tile", _extent(m, config.tile_m))
     hit("n_against_tile", _extent(n, config.tile_n))
     hit("k_against_chunk", _extent(k // BLOCK, config.chunk_blocks))
+    _sample_features(job, descriptor, config, traffic)
     if not job.macs:
         return
     rows, columns = ("partial" if rest else "whole" for rest in (n % config.rows, m % config.cols))
     hit("partial_subtile", f"{rows} rows", f"{columns} columns")
-    for kind in np.unique(np.digitize(job.w.blocks["d"].view("<u2") & 0x7FFF, list(_LEAST_HALF.values()))):
+    w = job.dense_w()
+    for kind in np.unique(np.digitize(w.blocks["d"].view("<u2") & 0x7FFF, list(_LEAST_HALF.values()))):
         hit("format_by_scale", job.w.format, list(_LEAST_HALF)[kind - 1])
-    hit("format_by_layout", job.w.format, _layout(descriptor.w, job.w.data.shape[1]))
-    for name, row_bytes in (("w", job.w.data.shape[1]), ("x", job.x.data.shape[1]), ("y", 4 * n)):
-        matrix = getattr(descriptor, name)
+    hit("format_by_layout", job.w.format, _layout(descriptor.w, w.data.shape[1]))
+    sizes = {"w": w.data.shape[1], "x": job.x.data.shape[1], **dict.fromkeys(("y", "sums", "addend"), 4 * n)}
+    for name, row_bytes in sizes.items():
+        if not (matrix := getattr(descriptor, name)):
+            continue
         hit("placement", name, "unaligned" if matrix.address % config.bus_bytes else "aligned")
         hit("placement", name, _layout(matrix, row_bytes))
         if matrix.address % PAGE + row_bytes > PAGE:
@@ -71,6 +79,26 @@ def sample_job(
     for cause in BINS["array_stall"][0]:
         if getattr(counters, cause):
             hit("array_stall", cause)
+
+
+def _sample_features(job: Job, descriptor: Descriptor, config: Config, traffic: Traffic) -> None:
+    m, n, k = job.shape
+    cases = {
+        "alone": len(job.features) == 1,
+        "stalled": bool(traffic.stalls),
+        "K of 0": k == 0,
+        "several tiles": m > config.tile_m or n > config.tile_n,
+        "several chunks": k > config.chunk_blocks * BLOCK,
+    }
+    for feature, case in product(job.features, filter(cases.get, cases)):
+        hit("feature", feature, case)
+    for pair in combinations(job.features, 2):
+        hit("feature_pair", " and ".join(pair))
+    if descriptor.addend:
+        hit("floats", "residual" if descriptor.addend.stride else "bias")
+    for name in ("sums", "addend"):
+        if getattr(descriptor, name) == descriptor.y:
+            hit("floats", f"{name} in place")
 
 
 def sample_burst(channel: str, address: int, beats: int, bus_bytes: int) -> None:

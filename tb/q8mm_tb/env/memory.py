@@ -4,13 +4,15 @@ A write takes effect only with its response, so an early interrupt finds the out
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
 from typing import Any, Literal
 
 import cocotb
 from cocotb.queue import Queue
 from cocotb.task import Task
-from cocotb.triggers import Event
+from cocotb.triggers import Event, First
 from cocotbext.axi import AxiBus, AxiResp
 from cocotbext.axi import axi_channels as axi
 
@@ -23,8 +25,21 @@ WriteOrder = Literal["any", "data_first", "address_first"]
 """Which of a burst's address and data the slave waits for, before it takes the other."""
 
 
+READ_IDS = 4
+_LEAD = 2  # A source drives at the next edge, and the core samples at the one after.
+
+
+@dataclass(eq=False)
+class _Read:
+    due: int
+    id: int
+    beats: range
+    """The addresses of those still to send."""
+
+
 class Memory:
-    def __init__(self, dut: Any, timing: Config) -> None:
+    def __init__(self, dut: Any, timing: Config, random: Random) -> None:
+        self._random = random
         bus = AxiBus.from_prefix(dut, "m_axi")
         wiring = dut.clk_i, dut.rst_ni, False
         self.channels = {
@@ -41,6 +56,11 @@ class Memory:
         self.timing = timing
         self.order: WriteOrder = "any"
         """It takes effect with `restart`."""
+        self.id_delays: Sequence[int] = ()
+        """More read latency for each ID. With any given, bursts overtake those of other IDs."""
+        self.interleave = False
+        """Each beat is of any ID that has one due, also in mid-burst."""
+        self.on_overtaking: Callable[[str], None] = lambda kind: None
         self.transfers: Counter[str] = Counter()
         """So far, on each channel."""
         self.errors: dict[tuple[str, int], AxiResp] = {}
@@ -61,7 +81,8 @@ class Memory:
         self.faulted.clear()
         self._in_flight: Counter[str] = Counter()
         self._retired = {"r": Event(), "b": Event()}
-        reads: Queue[tuple[int, Any]] = Queue()
+        reads: list[_Read] = []
+        self._asked = Event()
         writes: Queue[tuple[int, Any, list[Any]]] = Queue()
         work = (
             self._take_reads(reads),
@@ -98,29 +119,52 @@ class Memory:
         self.faulted.set()
         return AxiResp.DECERR
 
-    async def _take_reads(self, reads: Queue[tuple[int, Any]]) -> None:
+    async def _take_reads(self, reads: list[_Read]) -> None:
         while True:
             await self._admit("r")
             request = await self.channels["ar"].recv()
             self._count("ar")
             self._in_flight["r"] += 1
-            self.on_burst("ar", int(request.araddr), int(request.arlen) + 1)
-            reads.put_nowait((now() + self.timing.read_latency, request))
+            address, beats, id = int(request.araddr), int(request.arlen) + 1, int(request.arid)
+            self.on_burst("ar", address, beats)
+            due = now() + self.timing.read_latency + (self.id_delays[id] if self.id_delays else 0)
+            first = address - address % self.bus_bytes
+            reads.append(_Read(due, id, range(first, first + beats * self.bus_bytes, self.bus_bytes)))
+            self._asked.set()
 
-    async def _answer_reads(self, reads: Queue[tuple[int, Any]]) -> None:
+    async def _next_read(self, reads: list[_Read]) -> _Read:
+        """Those of one ID stay in order."""
         while True:
-            due, request = await reads.get()
-            await _until(due)
-            first, last = int(request.araddr) // self.bus_bytes, int(request.arlen)
-            for index in range(last + 1):
-                data, response = 0, self._count("r")
-                try:
-                    data = self.store.read((first + index) * self.bus_bytes)
-                except RtlError as fault:
-                    response = self._report(fault)
-                beat = axi.AxiRTransaction(rid=request.arid, rdata=data, rresp=response, rlast=index == last)
-                await self.channels["r"].send(beat)
-            self._retire("r")
+            free = self.interleave or self.id_delays
+            heads = list({read.id: read for read in reversed(reads if free else reads[:1])}.values())
+            if due := [read for read in heads if read.due <= now() + _LEAD]:
+                return self._random.choice(due)
+            self._asked.clear()
+            if heads:
+                await First(self._asked.wait(), cycles(min(read.due for read in heads) - now() - _LEAD))
+            else:
+                await self._asked.wait()
+
+    async def _answer_reads(self, reads: list[_Read]) -> None:
+        read = None
+        while True:
+            if not read or not read.beats or self.interleave:
+                before, read = read, await self._next_read(reads)
+                if before and before.beats and before is not read:
+                    self.on_overtaking("interleaved")
+                elif read is not reads[0]:
+                    self.on_overtaking("reordered")
+            data, response = 0, self._count("r")
+            try:
+                data = self.store.read(read.beats[0])
+            except RtlError as fault:
+                response = self._report(fault)
+            read.beats = read.beats[1:]
+            beat = axi.AxiRTransaction(rid=read.id, rdata=data, rresp=response, rlast=not read.beats)
+            await self.channels["r"].send(beat)
+            if not read.beats:
+                reads.remove(read)
+                self._retire("r")
 
     async def _take_writes(self, writes: Queue[tuple[int, Any, list[Any]]]) -> None:
         addresses, data = self.channels["aw"], self.channels["w"]
@@ -159,6 +203,5 @@ class Memory:
 
 
 async def _until(due: int) -> None:
-    """A source drives at the next edge, and the core samples at the one after."""
-    if (left := due - now() - 2) > 0:
+    if (left := due - now() - _LEAD) > 0:
         await cycles(left)

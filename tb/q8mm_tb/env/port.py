@@ -28,8 +28,8 @@ MEMORY_CHANNELS = ("ar", "r", "aw", "w", "b")
 CHANNELS = (*MEMORY_CHANNELS, *(f"lite_{name}" for name in MEMORY_CHANNELS))
 
 _DRIVEN = {
-    "r": "rdata rresp rlast",
-    "b": "bresp",
+    "r": "rid rdata rresp rlast",
+    "b": "bid bresp",
     "lite_ar": "araddr",
     "lite_aw": "awaddr",
     "lite_w": "wdata wstrb",
@@ -41,15 +41,15 @@ _WATCH_CYCLES = 1000
 class BusPort:
     def __init__(self, dut: Any, config: Config, seed: int) -> None:
         self.dut = dut
+        self._random = random.Random(seed)
         start_in_reset(dut)
-        self.memory = Memory(dut, config)
+        self.memory = Memory(dut, config, self._random)
         self.host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk_i, dut.rst_ni, False)
         self.channels = dict(self.memory.channels)
         for name in MEMORY_CHANNELS:
             side = self.host.read_if if "r" in name else self.host.write_if
             self.channels[f"lite_{name}"] = getattr(side, f"{name}_channel")
         self.stalls: dict[str, float] = {}
-        self._random = random.Random(seed)
         self._staller: Task[None] | None = None
         self._regions: dict[int, Region] = {}
         self._next_address = 1 << 20
@@ -86,18 +86,18 @@ class BusPort:
         except SimTimeoutError:
             raise RtlError("hang: the register port does not answer") from None
 
-    def attach(self, data: NDArray[np.uint8], *, writable: bool) -> int:
+    def attach(self, data: NDArray[np.uint8], *, writable: bool, scratch: bool = False) -> int:
         address = self._next_address
         self._next_address += (data.size // PAGE + 2) * PAGE
         self._regions[address] = Region(data.reshape(1, -1), address, data.size, writable)
         self.memory.store.map(self._regions[address])
         return address
 
-    def move(self, attached: Matrix, to: Matrix) -> None:
+    def move(self, attached: Matrix, to: Matrix, *, one_row: bool) -> None:
         """Lay an attached matrix out elsewhere. It is still detached by its first address."""
         old = self._regions[attached.address]
         self.memory.store.unmap(old)
-        rows = old.rows.reshape(-1, attached.stride) if old.rows.size else old.rows
+        rows = old.rows if one_row or not old.rows.size else old.rows.reshape(-1, attached.stride)
         self._regions[attached.address] = Region(rows, to.address, to.stride, old.writable)
         self.memory.store.map(self._regions[attached.address])
 
@@ -135,7 +135,7 @@ class BusPort:
             )
             if memory.transfers.total() != transfers:
                 quiet_since, transfers = now(), memory.transfers.total()
-            elif now() - quiet_since > _patience(memory.timing):
+            elif now() - quiet_since > _patience(memory.timing) + max(memory.id_delays, default=0):
                 cause = memory.stuck_channel() or "the core waits for no channel"
                 raise RtlError(f"hang: the bus has been still for {now() - quiet_since} cycles, and {cause}")
         if memory.fault:

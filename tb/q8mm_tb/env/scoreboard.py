@@ -7,20 +7,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from q8mm.debug.mismatch import explain
 from q8mm.debug.saved import keep
 from q8mm.device.driver import Counters, Matrix
-from q8mm.device.job import Job
+from q8mm.device.job import Job, Output
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
 from q8mm_tb.env.stimulus import Traffic
 from q8mm_tb.env.store import Store
 
 
-def check_output(job: Job, y: NDArray[np.float32], config: Config) -> None:
+def check_output(job: Job, y: Output, config: Config) -> None:
     if difference := explain(job, y, config):
         raise RtlError(difference)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from q8mm.device.job import Job
 from q8mm.formats import BLOCK, FORMATS, Format, QTensor
 from q8mm.simulator.config import Config
-from q8mm_tb.env.memory import WriteOrder
+from q8mm_tb.env.memory import READ_IDS, WriteOrder
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.store import PAGE
 
@@ -31,7 +31,11 @@ class Place:
     offset: int = 0
     """From the start of a page. The bench picks the page, anywhere in the address space."""
     gap: int = 0
-    """Bytes between rows."""
+    """Bytes between rows. A bias and sparse weights have none."""
+
+
+IN_PLACE = Place(-1)
+"""For sums or a residual: they lie in y, and the results replace them."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,19 @@ class Traffic:
     write_latency: int | None = None
     outstanding: int | None = None
     order: WriteOrder = "any"
+    id_delays: tuple[int, ...] = ()
+    """More read latency for each ID, so that bursts overtake each other."""
+    interleave: bool = False
+    """Whether the beats of bursts with different IDs are mixed."""
 
     def settings(self) -> dict[str, str | float]:
         """For a saved job, whose configuration has the rest."""
-        return {"order": self.order, **{f"stall_{name}": float(share) for name, share in self.stalls.items()}}
+        return {
+            "order": self.order,
+            **{f"stall_{name}": float(share) for name, share in self.stalls.items()},
+            **{f"delay_{id}": float(delay) for id, delay in enumerate(self.id_delays)},
+            **({"interleave": 1.0} if self.interleave else {}),
+        }
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> "Traffic":
@@ -54,7 +67,8 @@ class Traffic:
         stalls = {name: settings[f"stall_{name}"] for name in CHANNELS if f"stall_{name}" in settings}
         if order not in get_args(WriteOrder) or not all(0 <= share <= 1 for share in stalls.values()):
             raise ValueError(f"no bench has the settings {dict(settings)}")
-        return cls(stalls, order=order)
+        delays = tuple(int(settings.get(f"delay_{id}", 0)) for id in range(READ_IDS) if "delay_0" in settings)
+        return cls(stalls, order=order, id_delays=delays, interleave=bool(settings.get("interleave")))
 
 
 QUICK = Traffic(read_latency=2, write_latency=2)
@@ -93,6 +107,12 @@ def random_place(rng: Generator, alignment: int) -> Place:
     return Place(offset // alignment * alignment, gap // alignment * alignment)
 
 
+def random_places(rng: Generator, job: Job) -> dict[str, Place]:
+    sparse = "sparse" in job.features
+    alignments = {"w": 4 if sparse else 2, "x": 2, "y": 2 if job.quantize else 4, "sums": 4, "addend": 4}
+    return {name: random_place(rng, alignment) for name, alignment in alignments.items()}
+
+
 def random_traffic(rng: Generator) -> Traffic:
     share = pick(rng, (0.0, 0.3, 0.6))
     orders: tuple[WriteOrder, ...] = ("any", "any", "data_first", "address_first")
@@ -102,6 +122,8 @@ def random_traffic(rng: Generator) -> Traffic:
         write_latency=pick(rng, (1, 7, 64, 150)),
         outstanding=pick(rng, (2, 32, 32, 256)),
         order=pick(rng, orders),
+        id_delays=pick(rng, ((), tuple(pick(rng, (0, 10, 100)) for _ in range(READ_IDS)))),
+        interleave=pick(rng, (False, True)),
     )
 
 

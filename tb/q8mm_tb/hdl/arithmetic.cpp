@@ -8,35 +8,36 @@ namespace {
 
 enum Unit { kAdd, kScale, kDot };
 constexpr int64_t kBubblePeriod = 61;
-constexpr int64_t kMostLatency = 64;
+constexpr int64_t kMostLatency = 128;
 
 template <class Port>
-void drive(Port& port, const char* values, int64_t step) {
-    std::memcpy(static_cast<void*>(&port), values + step * sizeof port, sizeof port);
+void drive(Port& port, const char* values, int64_t step, int64_t bytes = sizeof(Port)) {
+    std::memcpy(static_cast<void*>(&port), values + step * bytes, bytes);
 }
 
-void tick(Vunits& units) {
+void tick(Vunits& units, int unit) {
     units.clk_i = 0;
     units.eval();
-    units.clk_i = 1;
+    units.clk_i = 1 << unit;
     units.eval();
 }
 
 }  // namespace
 
-// Returns how many steps came out.
+// Returns how many results came out. `out` has room for `results`, of `out_bytes` each.
 extern "C" __attribute__((visibility("default"))) int64_t q8mm_stream(
-    const char* plusarg, int unit, int round_twice, int64_t steps, const char* a, const char* b,
-    const char* shared, char* out) {
+    const char* plusarg, int unit, int round_twice, int64_t steps, int64_t in_bytes, int64_t results,
+    int64_t out_bytes, const char* a, const char* b, const char* shared, char* out) {
     VerilatedContext context;
     context.threads(1);
     const char* argv[] = {"", plusarg};
     context.commandArgs(2, argv);
     Vunits units{&context};
-    const auto& result = unit == kAdd ? units.sum_o : unit == kScale ? units.term_o : units.dot_o;
+    const void* outputs[] = {&units.sum_o,     &units.term_o,     &units.dot_o,  &units.any_sum_o,
+                             &units.product_o, &units.quotient_o, &units.block_o};
     units.round_twice_i = round_twice;
     units.rst_ni = 0;
-    tick(units);
+    tick(units, unit);
     units.rst_ni = 1;
 
     int64_t sent = 0, received = 0;
@@ -47,15 +48,15 @@ extern "C" __attribute__((visibility("default"))) int64_t q8mm_stream(
                 drive(units.w_i, a, sent);
                 drive(units.x_i, b, sent);
             } else {
-                drive(units.a_i, a, sent);
-                drive(units.b_i, b, sent);
+                drive(units.a_i, a, sent, in_bytes);
+                if (b) drive(units.b_i, b, sent, in_bytes);
                 if (unit == kScale) drive(units.shared_i, shared, sent);
             }
             sent++;
         }
-        tick(units);
+        tick(units, unit);
         if (units.valid_o >> unit & 1) {
-            if (received < steps) std::memcpy(out + received * sizeof result, &result, sizeof result);
+            if (received < results) std::memcpy(out + received * out_bytes, outputs[unit], out_bytes);
             received++;
         }
     }

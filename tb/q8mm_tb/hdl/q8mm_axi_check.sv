@@ -16,16 +16,17 @@ module q8mm_axi_check #(
     input logic [7:0] m_axi_awlen, m_axi_arlen,
     input logic [2:0] m_axi_awsize, m_axi_arsize,
     input logic [1:0] m_axi_awburst, m_axi_arburst,
+    input logic [1:0] m_axi_awid, m_axi_bid, m_axi_arid, m_axi_rid,
     input logic [8*BusBytes-1:0] m_axi_wdata,
     input logic [BusBytes-1:0] m_axi_wstrb
 );
   localparam int unsigned PageBytes = 4096;
   localparam logic [1:0] Increment = 2'b01, ExclusiveOkay = 2'b01;
 
-  q8mm_handshake_check #(61) u_ar (
-      clk_i, rst_ni, m_axi_arvalid, m_axi_arready, {m_axi_araddr, m_axi_arlen, m_axi_arsize, m_axi_arburst});
-  q8mm_handshake_check #(61) u_aw (
-      clk_i, rst_ni, m_axi_awvalid, m_axi_awready, {m_axi_awaddr, m_axi_awlen, m_axi_awsize, m_axi_awburst});
+  q8mm_handshake_check #(63) u_ar (
+      clk_i, rst_ni, m_axi_arvalid, m_axi_arready, {m_axi_arid, m_axi_araddr, m_axi_arlen, m_axi_arsize, m_axi_arburst});
+  q8mm_handshake_check #(63) u_aw (
+      clk_i, rst_ni, m_axi_awvalid, m_axi_awready, {m_axi_awid, m_axi_awaddr, m_axi_awlen, m_axi_awsize, m_axi_awburst});
   q8mm_handshake_check #(9 * BusBytes + 1) u_w (
       clk_i, rst_ni, m_axi_wvalid, m_axi_wready, {m_axi_wdata, m_axi_wstrb, m_axi_wlast});
   q8mm_handshake_check #(2) u_lite_b (clk_i, rst_ni, s_axil_bvalid, s_axil_bready, s_axil_bresp);
@@ -82,6 +83,31 @@ module q8mm_axi_check #(
       lite_data += int'(s_axil_wvalid && s_axil_wready) - int'(s_axil_bvalid && s_axil_bready);
       lite_reads += int'(s_axil_arvalid && s_axil_arready) - int'(s_axil_rvalid && s_axil_rready);
     end
+
+  // Responses keep their order only within an ID. These rules also keep the bench's memory honest.
+  for (genvar id = 0; id < 4; id++) begin : g_id
+    int unsigned owed[$];  // beats of each open read
+    int open_writes;
+
+    always @(posedge clk_i)
+      if (!rst_ni) begin
+        owed.delete();
+        open_writes = 0;
+      end else begin
+        if (m_axi_rvalid && m_axi_rready && m_axi_rid == id) begin
+          assert (owed.size() != 0 && m_axi_rlast == (owed[0] == 1))
+          else $error("AXI: a read beat of ID %0d fits no burst of that ID", id);
+          if (m_axi_rlast) void'(owed.pop_front());
+          else owed[0] = owed[0] - 1;
+        end
+        if (m_axi_bvalid && m_axi_bready && m_axi_bid == id) begin
+          assert (open_writes > 0) else $error("AXI: a response of ID %0d answers no write", id);
+          open_writes--;
+        end
+        if (m_axi_arvalid && m_axi_arready && m_axi_arid == id) owed.push_back(m_axi_arlen + 1);
+        if (m_axi_awvalid && m_axi_awready && m_axi_awid == id) open_writes++;
+      end
+  end
 endmodule
 
 bind q8_0_matmul q8mm_axi_check #(.BusBytes($bits(m_axi_wstrb))) u_axi_check (.*);

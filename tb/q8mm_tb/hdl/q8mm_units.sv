@@ -13,7 +13,7 @@ module q8mm_units
     input  logic                          run_valid,
     output logic                          run_ready,
     input  logic         [           6:0] run_start,
-    input  rows_t                         run_end_row,
+    input  rows_t                         run_last_row,
     input  blocks_t                       run_blocks,
     input  logic                          run_is_x,
     input  logic                          run_last,
@@ -26,10 +26,12 @@ module q8mm_units
 
     input  logic             range_valid,
     output logic             range_ready,
+    input  logic       [1:0] range_id,
     input  addr_t            range_addr,
     input  run_bytes_t       range_bytes,
     output logic             ar_valid,
     input  logic             ar_ready,
+    output logic       [1:0] ar_id,
     output addr_t            ar_addr,
     output logic       [7:0] ar_len,
     input  logic             retire,
@@ -60,7 +62,7 @@ module q8mm_units
   place_t place[Width];
 
   assign run = '{
-          start: run_start, end_row: run_end_row, blocks: run_blocks, is_x: run_is_x, last: run_last, default: '0
+          start: run_start, last_row: run_last_row, blocks: run_blocks, is_x: run_is_x, last: run_last, default: '0
       };
   for (genvar i = 0; i < Width; i++) begin : g_blocks
     assign block_data[i]  = block[i];
@@ -75,8 +77,8 @@ module q8mm_units
 
   q8mm_bursts #(.BusBytes(BusBytes)) u_bursts (
       .clk_i, .rst_ni, .halt_i(1'b0),
-      .valid_i(range_valid), .ready_o(range_ready), .addr_i(range_addr), .bytes_i(range_bytes),
-      .valid_o(ar_valid), .ready_i(ar_ready), .addr_o(ar_addr), .len_o(ar_len),
+      .valid_i(range_valid), .ready_o(range_ready), .id_i(range_id), .addr_i(range_addr), .bytes_i(range_bytes),
+      .valid_o(ar_valid), .ready_i(ar_ready), .id_o(ar_id), .addr_o(ar_addr), .len_o(ar_len),
       .retire_i(retire), .quiet_o(reader_quiet));
 
   piece_t piece;
@@ -91,7 +93,7 @@ module q8mm_units
       .w_valid_o(w_valid), .w_ready_i(w_ready), .w_data_o(w_data), .w_strobe_o(w_strobe), .w_last_o(w_last),
       .b_valid_i(b_valid), .b_error_i(1'b0), .error_o(), .quiet_o(writer_quiet));
 
-  q8mm_handshake_check #(AddrWidth + 8) u_ar (clk_i, rst_ni, ar_valid, ar_ready, {ar_addr, ar_len});
+  q8mm_handshake_check #(AddrWidth + 10) u_ar (clk_i, rst_ni, ar_valid, ar_ready, {ar_id, ar_addr, ar_len});
   q8mm_handshake_check #(AddrWidth + 8) u_aw (clk_i, rst_ni, aw_valid, aw_ready, {aw_addr, aw_len});
   q8mm_handshake_check #(9 * BusBytes + 1) u_w (clk_i, rst_ni, w_valid, w_ready, {w_data, w_strobe, w_last});
 endmodule

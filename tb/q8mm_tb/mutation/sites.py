@@ -35,6 +35,7 @@ _LOGIC = re.compile(r"Always\w*Block|ContinuousAssign|NamedPortConnection|(Funct
 _FIXED = re.compile(
     r"\w+Type|VariableDimension|SimpleRangeSelect|Parameter\w+|FunctionPrototype|EventControl\w*|\w*Assert\w+"
 )
+_SINK = re.compile(r"\s*unused\w*\s*=")
 _CHILD_THAT_RUNS = {
     "AscendingRangeSelect": "left",
     "DescendingRangeSelect": "left",
@@ -70,7 +71,7 @@ class Mutant:
 
 def find_mutants(sources: Sources) -> list[Mutant]:
     texts = {file: sources.contents[file] for file in sources.files}
-    trees = {file: SyntaxTree.fromText(text.decode()) for file, text in texts.items()}
+    trees = {file: SyntaxTree.fromText(_without_macros(text).decode()) for file, text in texts.items()}
     walks = {file: list(_walk(tree.root, False, None)) for file, tree in trees.items()}
     constant = _constant_functions([step for walk in walks.values() for step in walk])
     mutants, seen = [], Counter[str]()
@@ -82,6 +83,12 @@ def find_mutants(sources: Sources) -> list[Mutant]:
     return mutants
 
 
+def _without_macros(text: bytes) -> bytes:
+    """Includes become blanks and assertions empty statements, with every offset kept."""
+    text = re.sub(rb"`include .*", lambda found: b" " * len(found[0]), text)
+    return re.sub(rb'(?s)`Q8MM_ASSERT\(.*?"\s*\)', lambda found: b";".ljust(len(found[0])), text)
+
+
 Step = tuple[Any, bool, str | None]
 """A node, whether it is evaluated in simulation, and the function that holds it."""
 
@@ -90,6 +97,8 @@ def _walk(node: Any, runs: bool, function: str | None) -> Iterator[Step]:
     kind = node.kind.name
     if kind == "FunctionDeclaration":
         function = str(node.prototype.name).strip()
+    if _is_inert(node):
+        return
     if _LOGIC.fullmatch(kind):
         runs = True
     elif _FIXED.fullmatch(kind) or _is_system_call(node) or _is_check(node):
@@ -107,6 +116,25 @@ def _is_system_call(node: Any) -> bool:
 
 def _is_check(node: Any) -> bool:
     return node.kind.name == "ConditionalStatement" and str(node.statement).lstrip().startswith("$error")
+
+
+def _is_inert(node: Any) -> bool:
+    """A sink that only keeps lint quiet, or the tie-offs of a feature that is left out, which no job selects."""
+    if node.kind.name == "GenerateBlock":
+        return "g_no_" in str(node.beginName)
+    return bool(node.kind.name == "ContinuousAssign" and _SINK.match(str(node.assignments[0])))
+
+
+def _is_clamp(node: Any) -> bool:
+    """In `a > b ? a : b`, both arms are the same at the boundary."""
+    choice = node.parent.parent.parent
+    if (
+        not node.kind.name.startswith(("LessThan", "GreaterThan"))
+        or choice.kind.name != "ConditionalExpression"
+    ):
+        return False
+    compared, arms = ({"".join(str(side).split()) for side in (n.left, n.right)} for n in (node, choice))
+    return compared == arms
 
 
 def _constant_functions(steps: list[Step]) -> set[str]:
@@ -131,7 +159,7 @@ def _mutate(file: str, source: bytes, node: Any) -> Mutant | None:
         return " ".join(re.sub(r"//.*", "", source[slice(*_span(part))].decode()).split())
 
     kind, replacement = node.kind.name, None
-    if operator := _OPERATORS.get(kind):
+    if (operator := _OPERATORS.get(kind)) and not _is_clamp(node):
         replacement = f"({text(node.left)}) {operator} ({text(node.right)})"
         change = f"{node.operatorToken.rawText} to {operator}"
     elif kind == "ConditionalPredicate":

@@ -1,5 +1,6 @@
-// The bursts hold the beats of each range once, in order, and no others. None crosses 4 KiB, an
-// offer stands until it is taken, and none starts during a halt. Any address, at its full width.
+// The bursts hold the beats of each range once, in order, under its ID, and no others.
+// None crosses 4 KiB, an offer stands until it is taken, and none starts during a halt.
+// Any address, at its full width.
 module q8mm_bursts_proof
   import q8mm_pkg::*;
 #(
@@ -9,6 +10,7 @@ module q8mm_bursts_proof
     input  logic             reset_i,
     input  logic             halt_i,
     input  logic             offer_i,
+    input  logic       [1:0] id_i,
     input  addr_t            addr_i,
     input  run_bytes_t       bytes_i,
     input  logic             ready_i,
@@ -21,6 +23,7 @@ module q8mm_bursts_proof
   typedef logic [AddrWidth-Shift-1:0] beat_t;
   typedef struct packed {
     logic       valid;
+    logic [1:0] id;
     beat_t      next;
     run_bytes_t more;  // beats after that one
   } range_t;
@@ -28,6 +31,7 @@ module q8mm_bursts_proof
   logic started_q = 1'b0, rst_ni, valid_i, ready_o, valid_o, retire_i, quiet_o, taken;
   logic waiting_q, halted_q, split_q;
   logic [7:0] len_o, len_q, flight_q;
+  logic [1:0] id_o;
   addr_t addr_o;
   range_t current_q, queued_q, offered, rest;
 
@@ -35,8 +39,9 @@ module q8mm_bursts_proof
   assign valid_i = offer_i && bytes_i != 0 && bytes_i <= MostBytes;
   assign retire_i = answer_i && flight_q != 0;
   assign taken = valid_o && ready_i;
-  assign offered = '{1'b1, beat_t'(addr_i >> Shift), run_bytes_t'((addr_i[Shift-1:0] + bytes_i - 1) >> Shift)};
-  assign rest = '{len_o != current_q.more, beat_t'(current_q.next + len_o + 1), run_bytes_t'(current_q.more - len_o - 1)};
+  assign offered = '{1'b1, id_i, beat_t'(addr_i >> Shift), run_bytes_t'((addr_i[Shift-1:0] + bytes_i - 1) >> Shift)};
+  assign rest = '{
+      len_o != current_q.more, current_q.id, beat_t'(current_q.next + len_o + 1), run_bytes_t'(current_q.more - len_o - 1)};
 
   q8mm_bursts #(.BusBytes(BusBytes)) dut (.*);
 
@@ -56,7 +61,7 @@ module q8mm_bursts_proof
   always_comb
     if (started_q) begin
       if (valid_o) begin
-        assert (current_q.valid && addr_o == {current_q.next, Shift'(0)});
+        assert (current_q.valid && id_o == current_q.id && addr_o == {current_q.next, Shift'(0)});
         assert (len_o <= current_q.more);
         assert (addr_o[$clog2(PageBytes)-1:0] + (len_o + 1 << Shift) <= PageBytes);
       end
@@ -75,7 +80,7 @@ module q8mm_bursts_proof
     if (started_q) begin
       assert (dut.busy_q == unsent.valid);
       if (queued_q.valid) assert (valid_o && !rest.valid);
-      if (unsent.valid) assert ({dut.span_q, dut.first_q} == unsent.next);
+      if (unsent.valid) assert ({dut.id_q, dut.span_q, dut.first_q} == {unsent.id, unsent.next});
       if (unsent.valid) assert (32'(dut.last_q) == 32'(dut.first_q) + unsent.more);
       assert (32'(dut.flight_q) == flight_q + valid_o && dut.flight_q <= 2 ** (dut.FlightWidth - 1));
     end

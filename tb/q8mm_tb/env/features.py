@@ -1,0 +1,74 @@
+"""Operands for the optional features: floats of every kind, tables and pruned weights."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from q8mm.device.job import Job
+from q8mm.formats import QTensor
+from q8mm.formats.blocks import Floats
+from q8mm.formats.sparse import compress
+from q8mm.golden.table import LINES
+
+FLOATS = ("ordinary", "bits", "tiny", "corners")
+"""Kinds of float32: over the table's range, any bit pattern, in and near the subnormals, and the range's ends."""
+
+CORNERS = np.array(
+    [
+        0,
+        1,
+        0x7F_FFFF,
+        0x80_0000,
+        0x3D80_0000,
+        0x3F80_0000,
+        0x4180_0000,
+        0x7F7F_FFFF,
+        0x7F80_0000,
+        0x7F80_0001,
+    ],
+    np.uint32,
+)
+
+
+def make_floats(rng: Generator, shape: tuple[int, ...], kind: str) -> Floats:
+    bits = rng.integers(1 << 32, size=shape, dtype=np.uint32)
+    if kind == "ordinary":
+        bits = bits & 0x807F_FFFF | rng.integers(121, 133, shape, np.uint32) << 23
+    elif kind == "tiny":
+        bits &= 0x81FF_FFFF
+    elif kind == "corners":  # A row has only the first few, so that some blocks stay finite.
+        chosen = rng.integers(rng.integers(1, len(CORNERS) + 1, (*shape[:-1], 1)), size=shape)
+        bits = bits & 0x8000_0000 | CORNERS[chosen]
+    return bits.view(np.float32)
+
+
+def make_table(rng: Generator) -> Floats:
+    """No two lines are alike, so a wrong choice of line shows."""
+    return make_floats(rng, (LINES, 2), "ordinary")
+
+
+def pruned(rng: Generator, w: QTensor, zeros: float | None = None) -> QTensor:
+    """With no share given, each row has its own, from none to all."""
+    blocks = w.blocks.copy()
+    share = rng.choice((0, 0.1, 0.5, 0.5, 0.9, 1), (len(w), 1, 1)) if zeros is None else zeros
+    quants = blocks["qs"]
+    quants[quants == 0] = 1
+    quants[rng.random(quants.shape) < share] = 0
+    return QTensor(w.spec, blocks.view(np.uint8))
+
+
+def with_features(rng: Generator, job: Job, names: Collection[str], floats: str, table: Floats) -> Job:
+    """A feature that the job's format or its N rules out is left out."""
+    m, n, _ = job.shape
+    addend_rows = 1 if "bias" in names else m if "add" in names else None
+    return replace(
+        job,
+        w=compress(pruned(rng, job.dense_w())) if "sparse" in names and job.w.format == "q8_0" else job.w,
+        sums=make_floats(rng, (m, n), floats) if "sums" in names else None,
+        addend=None if addend_rows is None else make_floats(rng, (addend_rows, n), floats),
+        relu="relu" in names,
+        table=table if "lookup" in names else None,
+        quantize="quantize" in names and n % 32 == 0,
+    )
