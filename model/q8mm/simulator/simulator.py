@@ -39,6 +39,7 @@ def _load(path: Path) -> ctypes.CDLL:
     library.q8mm_now.restype = c_uint64
     library.q8mm_attach.argtypes = (c_void_p, c_uint64, c_void_p, c_uint64, c_int)
     library.q8mm_detach.argtypes = (c_void_p, c_uint64)
+    library.q8mm_inject_error.argtypes = (c_void_p, c_int, c_uint64)
     library.q8mm_access.argtypes = (c_void_p, c_uint32, c_int, POINTER(c_uint32))
     library.q8mm_run.argtypes = (c_void_p, c_uint64, c_uint64, c_uint64)
     return library
@@ -105,6 +106,10 @@ class Simulator:
 
     def reset(self) -> None:
         self._call("reset")
+
+    def inject_error(self, *, write: bool, after: int = 0) -> None:
+        """Answer one read, or one write, with SLVERR, once `after` more beats have gone well."""
+        self._call("inject_error", write, after)
 
     def trace(self, path: Path | None) -> None:
         """Write waves from now on, or with None stop. The library must have been built with `trace`."""

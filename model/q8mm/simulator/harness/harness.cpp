@@ -54,6 +54,7 @@ public:
 
     // Returns the response code.
     int access(uint32_t offset, bool write, uint32_t& value) {
+        if (write) memory.rest();
         core_.s_axil_awaddr = core_.s_axil_araddr = offset;
         core_.s_axil_wdata = value;
         core_.s_axil_awvalid = core_.s_axil_wvalid = write;
@@ -170,6 +171,10 @@ int q8mm_attach(Simulator* s, uint64_t address, uint8_t* data, uint64_t size, in
 }
 
 int q8mm_detach(Simulator* s, uint64_t address) { return guarded(s, [&] { return s->memory.detach(address), 0; }); }
+
+int q8mm_inject_error(Simulator* s, int write, uint64_t beats) {
+    return guarded(s, [&] { return s->memory.inject_error(write, beats), 0; });
+}
 
 int q8mm_access(Simulator* s, uint32_t offset, int write, uint32_t* value) {
     return guarded(s, [&] { return s->access(offset, write, *value); });

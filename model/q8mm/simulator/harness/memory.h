@@ -42,7 +42,16 @@ public:
         reads_.clear(), addresses_.clear(), writes_.clear(), beats_.clear();
         reading_ = writing_ = claimed_ = whole_bursts_ = 0;
         core_.m_axi_rvalid = core_.m_axi_bvalid = 0;
+        good_reads_ = good_writes_ = kForever;
     }
+
+    // A job must not wait off the bandwidth that the one before it used.
+    void rest() {
+        if (!reading_ && !writing_ && beats_.empty()) next_read_ = next_write_ = 0;
+    }
+
+    // After this many more beats, the next is answered with SLVERR.
+    void inject_error(bool write, uint64_t beats) { (write ? good_writes_ : good_reads_) = beats; }
 
     // Sets the core's inputs for the coming edge.
     void drive(uint64_t now) {
@@ -115,7 +124,8 @@ public:
 private:
     static constexpr uint64_t kBeat = sizeof(Vcore::m_axi_rdata), kPage = 4096, kPrefetchBytes = 256;
     static constexpr uint64_t kTicks = 1 << 16;  // to a cycle, for fractions of a beat
-    static constexpr uint8_t kOkay = 0, kDecodeError = 3, kIncrement = 1;
+    static constexpr uint8_t kOkay = 0, kSlaveError = 2, kDecodeError = 3, kIncrement = 1;
+    static constexpr uint64_t kForever = UINT64_MAX;  // which is also what a count of 0 wraps to
     static constexpr uint8_t kPoison = 0xff;  // a NaN as a scale, so that it cannot go unnoticed
 
     struct Region {
@@ -173,7 +183,7 @@ private:
         }
         core_.m_axi_rvalid = 1;
         core_.m_axi_rid = burst.id;
-        core_.m_axi_rresp = region ? kOkay : kDecodeError;
+        core_.m_axi_rresp = good_reads_-- == 0 ? kSlaveError : region ? kOkay : kDecodeError;
         core_.m_axi_rlast = burst.beats == 1;
     }
 
@@ -207,7 +217,8 @@ private:
         claimed_ -= burst.beats;
         core_.m_axi_bvalid = 1;
         core_.m_axi_bid = burst.id;
-        core_.m_axi_bresp = okay ? kOkay : kDecodeError;
+        core_.m_axi_bresp = good_writes_ < burst.beats ? kSlaveError : okay ? kOkay : kDecodeError;
+        good_writes_ -= burst.beats;
     }
 
     Vcore& core_;
@@ -225,5 +236,6 @@ private:
     uint64_t reading_ = 0, writing_ = 0;  // bursts in flight
     uint64_t claimed_ = 0, whole_bursts_ = 0;
     uint64_t next_read_ = 0, next_write_ = 0, last_transfer_ = 0;
+    uint64_t good_reads_ = kForever, good_writes_ = kForever;  // beats before an injected error
     bool r_done_ = false, b_done_ = false;
 };
