@@ -40,4 +40,6 @@ class Result:
 
     def projected_seconds(self, clock_mhz: float) -> float:
         """What the hardware would take at this clock."""
+        if not clock_mhz > 0:
+            raise ValueError(f"clock_mhz must be above 0, not {clock_mhz}")
         return self.cycles / (clock_mhz * 1e6)

@@ -1,9 +1,10 @@
 """Choosing a backend from the shape alone. Both backends give the same bits, so no choice is wrong."""
 
-import operator
 import os
 from dataclasses import dataclass
 from typing import Protocol
+
+from q8mm.simulator.config import whole_number
 
 BACKENDS = ("auto", "rtl", "cpu")
 
@@ -14,6 +15,10 @@ class Route:
     reason: str
     cause: str
     """The kind of reason, without the numbers, for counting."""
+
+    def __post_init__(self) -> None:
+        if self.backend not in ("rtl", "cpu"):
+            raise ValueError(f"a route leads to rtl or cpu, not {self.backend!r}")
 
 
 class Policy(Protocol):
@@ -29,7 +34,7 @@ class Threshold:
     min_macs: int = 1 << 22
 
     def __post_init__(self) -> None:
-        if operator.index(self.min_macs) < 0:
+        if whole_number("min_macs", self.min_macs) < 0:
             raise ValueError(f"min_macs cannot be negative, as {self.min_macs} is")
 
     def decide(self, m: int, n: int, k: int, format: str) -> Route:
@@ -61,6 +66,8 @@ def choose_policy(policy: Policy | None, min_macs: int | None) -> Policy:
     if policy is not None:
         if min_macs is not None:
             raise ValueError("give policy or min_macs, not both")
+        if not hasattr(policy, "decide"):
+            raise TypeError(f"a policy has the method decide, which {type(policy).__name__} lacks")
         return policy
     if min_macs is not None:
         return Threshold(min_macs)

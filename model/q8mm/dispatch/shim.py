@@ -98,6 +98,8 @@ def route_shape(
     device: Device | None = None,
 ) -> Route:
     """Where an M×N×K matmul would go that has weights of this format and needs these features."""
+    if not isinstance(device, Device | None):
+        raise TypeError(f"device must be a q8mm.Device, not {type(device).__name__}")
     backend = choose_backend(backend)
     if backend == "auto":
         chosen = choose_policy(policy, min_macs).decide(*shape, format)

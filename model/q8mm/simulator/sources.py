@@ -37,6 +37,8 @@ class Sources:
         return digest(*self.files, *self.include_dirs, *self.defines, *contents)[:12]
 
     def copy_to(self, folder: Path) -> None:
+        for name in self.include_dirs:  # An include may lead through one that holds no file of ours.
+            (folder / name).mkdir(parents=True, exist_ok=True)
         for name, content in self.contents.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
@@ -71,6 +73,8 @@ def shipped_rtl() -> Path:
 def read_sources(file_list: RtlPath = None) -> Sources:
     """The core in `file_list`, or else in `Q8MM_RTL`, or else our own."""
     path = Path(file_list or os.environ.get("Q8MM_RTL") or shipped_rtl() / "q8mm.f").expanduser()
+    if path.suffix in (".sv", ".v"):
+        raise BuildError(f"{path} is RTL: name a file list, which holds its path and those of the others")
     try:
         entries = list(_entries(path.resolve(), ()))
         files = [Path(value) for kind, value in entries if kind == "file"]
@@ -80,7 +84,7 @@ def read_sources(file_list: RtlPath = None) -> Sources:
         contents: dict[Path, bytes] = {}
         for file in files:
             _read_with_includes(file, include_dirs, contents)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise BuildError(f"cannot read the RTL of {path}: {error}") from error
     root = Path(os.path.commonpath([*(file.parent for file in contents), *include_dirs]))
     return Sources(

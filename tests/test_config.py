@@ -1,0 +1,68 @@
+"""Configurations and their text."""
+
+import random
+
+import numpy as np
+import pytest
+
+from q8mm import Config
+from q8mm.simulator.config import CONFIGS, FEATURES, WEIGHT_FORMATS, get_config
+
+
+def test_the_named_ones():
+    assert {name: c.macs_per_cycle for name, c in CONFIGS.items()} == {
+        "tiny": 64,
+        "default": 2048,
+        "large": 8192,
+    }
+    assert [config.name for config in CONFIGS.values()] == list(CONFIGS)
+    assert (CONFIGS["default"].bus_bytes, CONFIGS["tiny"].formats) == (64, ("q8_0",))
+
+
+def test_any_configuration_comes_back_from_its_name():
+    rng = random.Random(0)
+    for _ in range(200):
+        config = Config(
+            rows=1 << rng.randrange(6),
+            cols=np.int64(1 << rng.randrange(6)),
+            tile_m=rng.choice((32, 128, 256)),
+            formats=["Q8_0", *rng.sample(WEIGHT_FORMATS, rng.randrange(5))],
+            features=iter(rng.sample(FEATURES, rng.randrange(7))),
+            read_latency=rng.choice((True, 64, 999)),
+            bandwidth=rng.choice((1, rng.uniform(0.001, 1))),
+        )
+        assert get_config(config.name) == config
+        assert hash(get_config(config.name)) == hash(config)
+
+
+def test_text_in_any_case_and_the_variable(monkeypatch):
+    assert get_config(" Rows = 4, formats=Q4_0+q8_0 ") == Config(rows=4, formats=("q8_0", "q4_0"))
+    monkeypatch.setenv("Q8MM_CONFIG", "TINY")
+    assert (get_config().name, get_config("large").name) == ("tiny", "large")
+    monkeypatch.setenv("Q8MM_CONFIG", "")
+    assert get_config() == Config()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("huge", "default, tiny, large"),
+        ("tiny,lanes=2", "unknown setting 'lanes'"),
+        ("rows=3", "power of two from 1 to 32, not 3"),
+        ("rows=many", "rows needs a number"),
+        ("read_latency=0", "read_latency must be from 1"),
+        ("bandwidth=nan", "bandwidth must be"),
+        ("formats=q4_0", "must have q8_0"),
+        ("formats=q8_0+q8_1", "be among"),
+        ("features=tanh", "unknown feature 'tanh'"),
+    ],
+)
+def test_bad_text_is_refused_with_the_cause(text, message):
+    with pytest.raises(ValueError, match=message):
+        get_config(text)
+
+
+@pytest.mark.parametrize("wrong", [{"rows": 4.0}, {"outstanding": "4"}, {"formats": "q8_0"}])
+def test_a_wrong_type_is_named(wrong):
+    with pytest.raises(TypeError, match=next(iter(wrong))):
+        Config(**wrong)
