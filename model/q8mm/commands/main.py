@@ -16,6 +16,7 @@ from q8mm.errors import Error
 COMMANDS = {
     "doctor": "tell what is installed, and how to mend what is not",
     "check": "run a model's matrices through the RTL and compare every bit",
+    "soak": "run random jobs with stalls, bus errors and aborts, and compare every bit",
     "timeline": "draw where a job's cycles go",
     "trace": "write the waves of a window of a job's cycles",
     "bench": "measure cycles, utilisation and simulation speed",
