@@ -60,7 +60,7 @@ def pruned(weight: NDArray[np.float32], share: float) -> NDArray[np.float32]:
     limit = np.partition(magnitudes, count - 1)[count - 1]
     kept = magnitudes > limit
     kept[np.flatnonzero(magnitudes == limit)[count - np.count_nonzero(magnitudes < limit) :]] = True
-    return weight * kept.reshape(weight.shape)
+    return np.where(kept.reshape(weight.shape), weight, np.float32(0))
 
 
 def fraction(text: str) -> float:

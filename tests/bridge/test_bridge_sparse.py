@@ -1,6 +1,7 @@
 """`q8mm run --sparse`."""
 
 import json
+import runpy
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ from q8mm.formats.sparse import zero_share
 from q8mm.tools import conda
 from support.bridge import bridged, program, stock
 from support.llama_shapes import write_llama
-from support.models import pruned_smollm2
+from support.models import SCRIPTS, pruned_smollm2
 from support.operands import assert_same_bits, pruned_weights
 
 
@@ -63,6 +64,15 @@ def test_llama_cpp_has_only_the_matrices_that_gain_compressed(tmp_path):
 def test_a_core_without_the_feature_is_refused(capsys):
     assert main(["run", "--sparse", "--config=tiny", "--", "true"]) == 1
     assert "lacks the feature sparse" in capsys.readouterr().err
+
+
+def test_pruning_zeroes_the_least_and_exactly_its_share(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    pruned = runpy.run_path(SCRIPTS / "convert_smollm2.py")["pruned"]
+    weight = np.float32([[-4, 2, -2], [1, 2, 3]])
+    assert pruned(weight, 0.5).tolist() == [[-4, 0, 0], [0, 2, 3]]
+    assert pruned(weight, 0).tolist() == weight.tolist()
+    assert not pruned(weight, 1).any()
 
 
 @pytest.mark.nightly

@@ -65,8 +65,9 @@ def conv2d(
 
 
 def _per_axis(name: str, value: PerAxis, axes: int, least: int) -> tuple[int, ...]:
+    given = np.ravel(value).tolist()
     try:
-        values = tuple(map(operator.index, np.ravel(value).tolist() if np.ndim(value) else [value] * axes))
+        values = tuple(map(operator.index, given if np.ndim(value) else given * axes))
     except TypeError:
         raise TypeError(f"{name} is made of whole numbers, unlike {value!r}") from None
     if len(values) != axes or min(values) < least:
