@@ -117,9 +117,10 @@ class _ClusterRun(Run):
             while tasks:
                 where, future = tasks[0]
                 part = job.part(*where)
-                while not future.done():
-                    if self.abandoned.wait(_POLL_SECONDS):
-                        raise CancelledError
+                while not (future.done() or self.abandoned.wait(_POLL_SECONDS)):
+                    pass
+                if self.abandoned.is_set():
+                    raise CancelledError
                 with self.saved_on_failure(part), _cluster_errors():
                     job.output_part(y, *where)[...], counters = future.result()
                 tasks.popleft()
