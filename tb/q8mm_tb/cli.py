@@ -85,6 +85,7 @@ def _run(args: argparse.Namespace) -> int:
     print(
         f"{len(report.cases)} passed on {report.config.name}, RTL {report.rtl_hash}, seed {run.seed}, "
         f"in {report.wall_seconds:.1f} s of wall time"
+        + (f"; {report.skipped} need features that this core lacks" if report.skipped else "")
     )
     if args.shapes:
         from q8mm_tb.shapes import run_shapes

@@ -18,20 +18,33 @@ SMALL = f"tiny,cols=2,bus_bytes=32,tile_n=64,formats={'+'.join(WEIGHT_FORMATS)},
 NARROW = "tiny,rows=4,bus_bytes=4,chunk_blocks=4"
 """Its array is wider than its bus, as no named configuration's is."""
 
+UNGATED = f"tiny,bus_bytes=4,features={'+'.join(FEATURES)}"
+"""The matrix builds it with `GateClocks = 0`. Its fused stages have one lane."""
+
 QUICK_MATRIX = {
-    "tiny": (*OUR_BENCHES, "units"),
-    "default": ("directed", "random"),
-    NARROW: ("random",),
+    "tiny": ("smoke", "registers", "random", "faults", "directed", "efficiency", "units"),
+    "default": ("directed", "random", "features"),
 }
 """For `make test`. The gate adds all benches on `SMALL`, through `make cov`."""
 
+_DATAPATH = ("random", "features", "faults.bad_modes")
+
 LONG_MATRIX = {
-    "default": ("registers", "faults", "efficiency", "units"),
+    "default": ("faults", "streams", "efficiency", "units"),
     "large": ("random",),
-    "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1": (*CORE_BENCHES, "units"),
-    "tiny,rows=32,bus_bytes=128,tile_m=64,chunk_blocks=64,formats=q8_0+q4_0": (*CORE_BENCHES, "units"),
+    NARROW: ("random",),
+    UNGATED: ("registers", "features", "streams.malformed", "faults.abort"),
+    "tiny,features=add+quantize": _DATAPATH,
+    "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1,features=sparse+sums": (
+        *_DATAPATH,
+        "units",
+    ),
+    "tiny,rows=32,bus_bytes=128,tile_m=64,chunk_blocks=64,formats=q8_0+q4_0,features=relu+lookup": (
+        *_DATAPATH,
+        "units",
+    ),
 }
-"""For `make nightly`: the rest of the named configurations, and the ends of each parameter's range."""
+"""For `make nightly`: the other named configurations, the ends of each range, and each feature left out."""
 
 
 @dataclass(frozen=True)

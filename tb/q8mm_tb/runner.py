@@ -64,6 +64,7 @@ class Run:
 class Case:
     name: str
     failure: str | None
+    skipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Report:
     folder: Path
     cases: tuple[Case, ...]
     wall_seconds: float
+    skipped: int = 0
+    """Tests of features that the core lacks. They are not among `cases`."""
 
     @property
     def failures(self) -> list[Case]:
@@ -159,7 +162,10 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         for name, pattern in patterns.items():
             if not any(re.match(pattern, case.name) for case in cases):
                 raise ValueError(f"no test is named {name!r}")
-    return Report(run, config, sources.hash, folder, tuple(cases), time.perf_counter() - started)
+    ran = tuple(case for case in cases if not case.skipped)
+    return Report(
+        run, config, sources.hash, folder, ran, time.perf_counter() - started, len(cases) - len(ran)
+    )
 
 
 def _design(chosen: list[str]) -> toolchain.Design:
@@ -237,8 +243,7 @@ def _read_cases(results: Path, log: str, accident: str | None, tests: str) -> li
         name = f"{element.get('classname', '').rpartition('.')[2]}.{element.get('name')}"
         problem = next((child for child in element if child.tag in ("failure", "error")), None)
         if problem is None:
-            if element.find("skipped") is None:
-                cases.append(Case(name, None))
+            cases.append(Case(name, None, skipped=element.find("skipped") is not None))
             continue
         message = problem.get("message") or problem.get("error_msg") or problem.text or "failed"
         if assertion and "SimFailure" in ElementTree.tostring(problem, "unicode"):

@@ -6,7 +6,7 @@ import pytest
 import q8mm
 from q8mm import golden
 from q8mm_tb.env.stimulus import make_job
-from q8mm_tb.regression import LONG_MATRIX, OUR_BENCHES, QUICK_MATRIX, SMALL
+from q8mm_tb.regression import LONG_MATRIX, QUICK_MATRIX, UNGATED
 from q8mm_tb.runner import Run, simulate
 
 
@@ -16,11 +16,11 @@ def cells(matrix, *marks):
     ]
 
 
-@pytest.mark.parametrize(
-    ("config", "bench"), cells(QUICK_MATRIX) + cells({SMALL: OUR_BENCHES, **LONG_MATRIX}, pytest.mark.nightly)
-)
+@pytest.mark.parametrize(("config", "bench"), cells(QUICK_MATRIX) + cells(LONG_MATRIX, pytest.mark.nightly))
 def test_bench(config, bench, seed):
-    simulate(Run(bench, config, seed=seed)).check()
+    report = simulate(Run(bench, config, seed=seed, gate_clocks=config != UNGATED))
+    report.check()
+    assert report.cases
 
 
 @pytest.mark.parametrize("shape", [(2, 65_537, 32), (65_537, 2, 32), (1, 1, 1 << 20)])

@@ -6,7 +6,7 @@ import pytest
 
 from q8mm.simulator.sources import read_sources
 from q8mm_tb.coverage.page import publish
-from q8mm_tb.coverage.points import Score, Waiver, read_points, read_waivers, waive
+from q8mm_tb.coverage.points import Point, Score, Waiver, read_points, read_waivers, waive
 from q8mm_tb.mutation.schemata import plant, sample
 from q8mm_tb.mutation.sites import find_mutants
 
@@ -55,7 +55,24 @@ def test_the_sample_reaches_every_module():
     modules = {
         file for file in sources.files if re.search(rb"^module ", sources.contents[file], re.MULTILINE)
     }
-    assert modules <= {mutant.file for mutant in drawn}
+    assert modules - {"fused/q8mm_plus.sv"} <= {mutant.file for mutant in drawn}  # That one is only wires.
+
+
+def test_no_mutant_is_made_that_could_change_nothing(tmp_path):
+    inert = """`include "none.svh"
+module m (input logic clk, input logic [3:0] a, b, output logic [3:0] q, r);
+  assign unused_bits = a & b;
+  if (1) begin : g_no_feature
+    assign r = '0;
+  end
+  always_ff @(posedge clk) begin
+    `Q8MM_ASSERT(a != (b + 1), "a (nested) message")
+    q <= a > b ? b : a;
+  end
+endmodule
+"""
+    changes = [mutant.change for mutant in find_mutants(sources_of(tmp_path, inert))]
+    assert changes == ["dropped", "negated"]
 
 
 def test_coverage_adds_up_over_runs_and_waives_only_what_is_named(tmp_path):
@@ -72,6 +89,14 @@ def test_coverage_adds_up_over_runs_and_waives_only_what_is_named(tmp_path):
     assert [(point.hits, point.waiver) for point in points] == [(4, None), (0, None), (0, "a check")]
     assert Score.of(points, "line").share == 0.5
     assert Score.of(points, "toggle").share == 0  # Nothing measured is not full marks.
+
+    scoped = Waiver(["line"], "m.sv", "", "at elaboration", ["width"])
+    inside, outside = waive(
+        [Point("line", "m.sv", line, 0, "block") for line in (1, 3)],
+        [scoped],
+        sources_of(tmp_path, "function int width(int n);\nendfunction\nmodule m; endmodule"),
+    )
+    assert (inside.waiver, outside.waiver) == ("at elaboration", None)
 
     publish("title", points, sources, tmp_path / "index.html")
     assert "&lt;too large&gt;" in (tmp_path / "index.html").read_text()

@@ -1,7 +1,9 @@
 """Faults that cost time and no bit: needless reads, idle cycles, and counters that blame the wrong cause."""
 
 from dataclasses import replace
+from functools import partial
 
+from q8mm.device import regmap
 from q8mm.device.driver import Counters
 from q8mm.device.job import Job
 from q8mm.formats import BLOCK
@@ -9,6 +11,7 @@ from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.clock import now
 from q8mm_tb.env.stimulus import QUICK, Traffic
 
+_GATED = {"fused": "relu", "sparse": "sparse"}  # Each clock, and a feature that needs it.
 _OVERHEAD_CYCLES = 150  # Start-up and the last write-back, with a quick memory.
 
 
@@ -78,6 +81,29 @@ def cycle_counter_tells_the_time(bench: Bench) -> None:
         bench.driver.wait(descriptor)
         elapsed = now() - started
         assert abs(bench.driver.finish().cycles - elapsed) <= 2
+
+
+@core_test()
+def idle_logic_sleeps(bench: Bench) -> None:
+    """Only the clocks run that a job needs. The registers stay awake for a while after an access."""
+    config, dut = bench.config, bench.port.dut
+    gates = {"host": dut.u_host.u_gate, "offsets": dut.u_offsets_gate}
+    gates |= {name: dut[f"g_{name}"].u_gate for name, feature in _GATED.items() if feature in config.features}
+
+    def running() -> set[str]:
+        return {name for name, gate in gates.items() if gate.running_o.value}
+
+    def look(needed: set[str]) -> None:
+        bench.port.wait(50)
+        assert running() == needed & gates.keys()
+        bench.driver.read(regmap.STATUS)
+        bench.port.wait(8)
+        assert "host" in running()
+
+    bench.set_traffic(Traffic(read_latency=100, write_latency=2))
+    bench.check(bench.job(1, 1, 32), partial(look, set()))
+    for name, feature in _GATED.items():
+        bench.check(bench.featured(bench.job(1, 1, 32), [feature]), partial(look, {name}))
 
 
 @core_test()

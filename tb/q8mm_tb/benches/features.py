@@ -1,4 +1,4 @@
-"""Continued sums, fused stages and sparse weights, alone and together. Features that the core lacks are left out."""
+"""Continued sums, fused stages and sparse weights, alone and together, as far as the core has them."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from q8mm.device import regmap
 from q8mm.formats import BLOCK
 from q8mm.simulator.config import FEATURES
 from q8mm_tb.env.bench import Bench, core_test
-from q8mm_tb.env.features import FLOATS
+from q8mm_tb.env.features import CORNERS, FLOATS
 from q8mm_tb.env.memory import READ_IDS
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import IN_PLACE, QUICK, Place, Traffic, random_places
@@ -57,6 +57,16 @@ def every_line_of_the_table(bench: Bench) -> None:
     bench.check(job, meddle)
     bench.set_traffic(QUICK)
     bench.check(job)
+
+
+@core_test(needs=["add"])
+def every_pair_of_corner_floats(bench: Bench) -> None:
+    """As sum and addend: among them overflow, Inf - Inf, and zeros of both signs."""
+    bench.set_traffic(QUICK)
+    corners = np.concatenate([CORNERS, CORNERS | 0x8000_0000]).view(np.float32)
+    job = bench.featured(bench.job(len(corners), len(corners), 0), ["sums", "add"])
+    sums, addend = np.meshgrid(corners, corners)
+    bench.check(replace(job, sums=None if job.sums is None else sums, addend=addend))
 
 
 @core_test(needs=["quantize"])

@@ -101,6 +101,16 @@ def unmapped_addresses(bench: Bench) -> None:
     assert _snapshot(bench) == before
 
 
+@core_test()
+def table_reads_as_zero(bench: Bench) -> None:
+    """It is write-only, and a read neither hangs nor gives away what the bus last held."""
+    port, before = bench.port, _snapshot(bench)
+    for offset in (regmap.TABLE[0], regmap.TABLE[-1]):
+        port.write_register(offset, _ONES)
+        assert port.access(port.host.read(offset, 4)).data == bytes(4)
+    assert _snapshot(bench) == before
+
+
 @core_test(late=["lite_aw", "lite_w"])
 def address_and_data_in_either_order(bench: Bench, late: str) -> None:
     bench.set_traffic(replace(QUICK, stalls={late: 0.8}))

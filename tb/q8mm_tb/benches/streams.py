@@ -1,4 +1,4 @@
-"""Sparse weights at their extremes, and malformed: those end in an error, with no hang and no stray access."""
+"""Sparse weights at their extremes, and malformed: an error, and no hang or stray access."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -94,7 +94,7 @@ def index_beyond_the_tensor(bench: Bench) -> None:
 
 @core_test(needs=["sparse"])
 def random_damage(bench: Bench) -> None:
-    """Noise in a later pass, with others in flight. If it falls on quants or scales alone, the job ends well."""
+    """Noise in a later pass, with others in flight. On quants or scales alone it is no error."""
     job = _sparse_job(bench, 66, 5, 0.9)
     endings = []
     for _ in range(4):

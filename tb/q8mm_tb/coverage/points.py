@@ -32,12 +32,16 @@ class Point:
 
 @dataclass(frozen=True)
 class Waiver:
-    """`file` and `text` are regular expressions. `text` is sought in the source line, or a point's name."""
+    """`file` and `text` are regular expressions. `text` is sought in the source line, or a point's name.
+
+    With `functions` given, the point must also lie in one of those.
+    """
 
     kinds: Sequence[str]
     file: str
     text: str
     reason: str
+    functions: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -87,9 +91,18 @@ def waive(points: Iterable[Point], waivers: Sequence[Waiver], sources: Sources) 
     def reason(point: Point) -> str | None:
         text = lines[point.file][point.line - 1] if point.kind in ("line", "branch") else point.name
         fitting = (w for w in waivers if point.kind in w.kinds and re.search(w.file, point.file))
+        fitting = (
+            w for w in fitting if not w.functions or _function(lines[point.file], point.line) in w.functions
+        )
         return next((waiver.reason for waiver in fitting if re.search(waiver.text, text)), None)
 
     return [point if point.hits else replace(point, waiver=reason(point)) for point in points]
+
+
+def _function(lines: Sequence[str], line: int) -> str | None:
+    """The name of the function that holds this line."""
+    names = re.findall(r"\bendfunction\b|\bfunction\b[^(]*?(\w+)\s*\(", "\n".join(lines[:line]))
+    return names[-1] or None if names else None
 
 
 def _code_points(folder: Path) -> Iterator[tuple[Point, int]]:

@@ -13,7 +13,7 @@ from q8mm.formats.sparse import compress
 from q8mm.golden.table import LINES
 
 FLOATS = ("ordinary", "bits", "tiny", "corners")
-"""Kinds of float32: over the table's range, any bit pattern, in and near the subnormals, and the range's ends."""
+"""Kinds of float32: over the table's range, any bits, in and near the subnormals, and corners."""
 
 CORNERS = np.array(
     [

@@ -26,6 +26,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="of the draw")
     parser.add_argument("--only", default="", metavar="TEXT", help="run those drawn whose name holds this")
     parser.add_argument("--again", action="store_true", help="run only those that the last run did not kill")
+    parser.add_argument("--doubt", action="store_true", help="also run those listed as equivalent")
     parser.add_argument("--shard", type=Shard.parse, default=Shard(), metavar="I/N", help="run one part of N")
     parser.add_argument("--workers", type=int, default=usable_cores())
     args = parser.parse_args()
@@ -44,9 +45,14 @@ def _run(args: argparse.Namespace) -> int:
     earlier = json.loads(_RESULTS.read_text()) if args.again else {}
     dead = {key: each["why"] for key, each in earlier.items() if each["verdict"] == "killed"}
     killers = {number: dead[mutant.key] for number, mutant in chosen.items() if mutant.key in dead}
-    alive = {number: mutant for number, mutant in chosen.items() if number not in killers}
+    alive = {
+        number: mutant
+        for number, mutant in chosen.items()
+        if number not in killers and (args.doubt or mutant.key not in equivalents)
+    }
     killers |= hunt(plant(sources, drawn), alive, _RESULTS.parent, args.workers)
     verdicts = {m.key: _verdict(m, killers.get(n), equivalents.get(m.key)) for n, m in chosen.items()}
+    _RESULTS.parent.mkdir(parents=True, exist_ok=True)
     _RESULTS.write_text(json.dumps(verdicts, indent=2, sort_keys=True))
 
     rows = [(each["verdict"], key, each["why"]) for key, each in verdicts.items()]
@@ -57,6 +63,8 @@ def _run(args: argparse.Namespace) -> int:
         f"{len(rows)} of {len(possible)} possible mutants of RTL {sources.hash}: "
         f"{', '.join(f'{count} {verdict}' for verdict, count in tally.most_common())}. See {_RESULTS}"
     )
+    killed = len(rows) - tally["equivalent"] - tally["survived"]
+    print(f"Killed: {killed} of all {len(rows)}, and of {len(rows) - tally['equivalent']} non-equivalent")
     for key in sorted(equivalents.keys() - {mutant.key for mutant in possible}):
         print(f"{args.equivalents} lists a mutant that no longer exists: {key}", file=sys.stderr)
     return int(not tally.keys() <= {"killed", "equivalent"})

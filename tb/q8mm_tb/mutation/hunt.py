@@ -16,15 +16,25 @@ from q8mm_tb.runner import Report, Run, simulate
 
 _RUNS = (
     Run(",".join(OUR_BENCHES), SMALL),
-    Run("smoke", SMALL, initial="zeros"),
-    Run("smoke", SMALL, initial="ones"),
+    Run("smoke,features.in_place,features.one_id_is_late", SMALL, initial="zeros"),
+    Run("smoke,features.in_place,features.one_id_is_late", SMALL, initial="ones"),
     Run("random", NARROW),
 )
+_ARITHMETIC_FILES = ("arith/", "fused/q8mm_quantize")
+# The benches that are likeliest to catch a fault in these files, which therefore run first.
+_FIRST = {
+    "fused/": ("features",),
+    "sparse/": ("streams", "features"),
+    "cells/q8mm_delay": ("features",),
+    "cells/q8mm_credits": ("features",),
+    "control/q8mm_job": ("smoke", "faults"),
+    "": ("smoke", "random"),
+}
 # A mutant counts as hung after this many times the unchanged core's time, and a minute more.
-_PATIENCE, _GRACE_SECONDS = 8, 60
+_PATIENCE, _GRACE_SECONDS = 3, 60
 
-Stage = Callable[[int], str | None]
-"""Tells the first failure with the mutant of this number awake."""
+Stage = Callable[[int, Mutant], str | None]
+"""Tells the first failure with this mutant awake."""
 
 
 def hunt(planted: Sources, mutants: Mapping[int, Mutant], folder: Path, workers: int) -> dict[int, str]:
@@ -36,32 +46,44 @@ def hunt(planted: Sources, mutants: Mapping[int, Mutant], folder: Path, workers:
             continue
         stage = prepare()
         with progress(label, len(alive)) as advance, ThreadPoolExecutor(workers) as pool:
-            for number, failure in zip(alive, pool.map(stage, alive), strict=True):
+            for number, failure in zip(
+                alive, pool.map(stage, alive, map(mutants.__getitem__, alive)), strict=True
+            ):
                 if failure:
                     killers[number] = failure.splitlines()[0]
                 advance(1)
     return killers
 
 
-def _stages(planted: Sources, folder: Path) -> Iterator[tuple[str, str, Callable[[], Stage]]]:
+def _stages(planted: Sources, folder: Path) -> Iterator[tuple[str, tuple[str, ...], Callable[[], Stage]]]:
     """A label, the files whose mutants it can catch, and how to set it up."""
+    yield "arithmetic", _ARITHMETIC_FILES, partial(_arithmetic, planted)
     for index, run in enumerate(_RUNS, 1):
-        yield f"stage {index}", "", partial(_benches, replace(run, rtl=planted, fail_fast=True), folder)
-    yield "arithmetic", "arith/", partial(_arithmetic, planted)
+        yield f"stage {index}", ("",), partial(_benches, replace(run, rtl=planted, fail_fast=True), folder)
 
 
 def _benches(run: Run, folder: Path) -> Stage:
-    def attempt(number: int, timeout: float) -> Report:
+    def attempt(number: int, timeout: float, tests: str) -> Report:
         own = folder / str(number)
         settings = {"Q8MM_FAILURES": str(own)}
         return simulate(
-            replace(run, plusargs=(f"+mutant={number}",), folder=own, env=settings, timeout=timeout)
+            replace(
+                run, tests=tests, plusargs=(f"+mutant={number}",), folder=own, env=settings, timeout=timeout
+            )
         )
 
-    unchanged = attempt(0, run.timeout)
+    unchanged = attempt(0, run.timeout, run.tests)
     unchanged.check()
     timeout = _PATIENCE * unchanged.wall_seconds + _GRACE_SECONDS
-    return lambda number: next((f"{c.name}: {c.failure}" for c in attempt(number, timeout).failures), None)
+
+    def stage(number: int, mutant: Mutant) -> str | None:
+        first = next(names for prefix, names in _FIRST.items() if mutant.file.startswith(prefix))
+        tests = sorted(run.tests.split(","), key=lambda name: (*first, name).index(name))
+        return next(
+            (f"{c.name}: {c.failure}" for c in attempt(number, timeout, ",".join(tests)).failures), None
+        )
+
+    return stage
 
 
 def _arithmetic(planted: Sources) -> Stage:
@@ -75,4 +97,4 @@ def _arithmetic(planted: Sources) -> Stage:
 
     if failure := attempt(0):
         raise RtlError(failure)
-    return attempt
+    return lambda number, _: attempt(number)

@@ -119,7 +119,7 @@ def _is_check(node: Any) -> bool:
 
 
 def _is_inert(node: Any) -> bool:
-    """A sink that only keeps lint quiet, or the tie-offs of a feature that is left out, which no job selects."""
+    """A sink that only keeps lint quiet, or the tie-offs of a feature that is left out."""
     if node.kind.name == "GenerateBlock":
         return "g_no_" in str(node.beginName)
     return bool(node.kind.name == "ContinuousAssign" and _SINK.match(str(node.assignments[0])))
@@ -173,7 +173,11 @@ def _mutate(file: str, source: bytes, node: Any) -> Mutant | None:
         change = "dropped"
     else:
         return None
-    shown = node.parent if text(node) in _LITERALS else node
+    shown = node
+    while text(shown) in _LITERALS or text(shown).startswith(
+        ("default", "'{default")
+    ):  # Such a name says too little.
+        shown = shown.parent
     start, end = _span(node)
     return Mutant(file, start, end, source.count(b"\n", 0, start) + 1, text(shown), replacement, change)
 
