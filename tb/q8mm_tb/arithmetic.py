@@ -69,6 +69,8 @@ def check_unit(name: str, batches: int, sources: Sources, *, seed: int = 1, plus
         sizes = len(first), first[0].nbytes, len(found), found[0].nbytes
         pointers = [*(operand.ctypes.data for operand in batch.operands), None, None][:3]
         given = stream(plusarg.encode(), batch.unit, batch.round_twice, *sizes, *pointers, found.ctypes.data)
+        if given < 0:
+            raise RtlError(f"{name}: an assertion in the RTL failed")
         if given != len(found):
             raise RtlError(f"{name}: {given} results came out, and not {len(found)}")
         _compare(name, batch, found)
@@ -172,7 +174,8 @@ def _any_pairs(rng: Generator, kind: int, cases: int) -> tuple[Words, Words]:
 def _ieee(unit: int, operation: np.ufunc, lanes: int, cases: int, rng: Generator, kind: int) -> Batch:
     a, b = (each.reshape(-1, lanes) for each in _any_pairs(rng, kind, cases))
     if unit == _PLUS and kind == 1:  # Exponents that are close, at any size.
-        b = b & 0x81FF_FFFF | a & 0x7E00_0000
+        b &= 0x81FF_FFFF
+        b |= a & 0x7E00_0000
     return Batch(unit, (a, b), operation(a.view(np.float32), b.view(np.float32)))
 
 

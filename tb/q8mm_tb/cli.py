@@ -79,6 +79,8 @@ def _run(args: argparse.Namespace) -> int:
     if report.waves:
         print(f"Waves: {report.waves}")
     report.check()
+    if not report.cases:
+        raise ValueError(f"no test ran: {report.config.name} lacks the features that {run.tests} needs")
     if args.cov:
         title = f"Coverage of {run.tests} on {report.config.name}, RTL {report.rtl_hash}"
         publish(title, read_points([report.folder]), read_sources(args.rtl), report.folder / "coverage.html")

@@ -24,7 +24,8 @@ def run_shapes(config: Config, rtl: RtlPath, seed: int) -> None:
     rows, differences = [], []
     with Device(config, usable_cores(), rtl=rtl) as device:
         for m, n, k in SHAPES:
-            job = Job(*(quantize(rng.standard_normal((count, k), np.float32)) for count in (n, m)))
+            w, x = (quantize(rng.standard_normal((count, k), np.float32)) for count in (n, m))
+            job = Job(w, x)
             attempts: tuple[Options, ...] = ({"device": device}, {"device": device, "backend": "rtl"})
             for options in attempts:
                 started = time.perf_counter()

@@ -29,6 +29,7 @@ FAULTS = """
   logic [BusBytes-1:0] wstrb;
   logic wlast, wvalid;
   logic [7:0] arlen;
+  logic [1:0] arid;
   addr_t araddr;
   logic odd_q = 1'b0;
   always_ff @(posedge clk_i) odd_q <= !odd_q;
@@ -37,6 +38,7 @@ FAULTS = """
       : $test$plusargs("fault=narrow") ? wstrb & ~1 : wstrb;
   assign m_axi_wlast = wlast && !$test$plusargs("fault=endless");
   assign m_axi_wvalid = wvalid && !($test$plusargs("fault=fickle") && odd_q && !m_axi_wready);
+  assign m_axi_arid = arid ^ ($test$plusargs("fault=restless") && odd_q && !m_axi_arready);
   assign m_axi_arlen = $test$plusargs("fault=long") ? '1 : arlen;
   assign m_axi_araddr = araddr ^ ($test$plusargs("fault=wild") ? 1 << 30 : 0);
 """
@@ -51,7 +53,7 @@ endmodule
 
 @pytest.fixture
 def faulty(changed_core):
-    for port in ("wdata", "wstrb", "wlast", "wvalid", "arlen", "araddr"):
+    for port in ("wdata", "wstrb", "wlast", "wvalid", "arid", "arlen", "araddr"):
         changed_core("q8_0_matmul.sv", f"(m_axi_{port})", f"({port})")
     return changed_core("q8_0_matmul.sv", "\n);\n", f"\n);{FAULTS}")
 
@@ -83,6 +85,7 @@ def test_a_flipped_bit_fails_make_with_a_command_that_replays_it(faulty):
         ("wild", "smoke", "outside the job's matrices"),
         ("endless", "smoke", "WLAST is missing"),
         ("fickle", "directed.store_backpressure", "VALID fell before READY"),
+        ("restless", "directed.new_scales_under_stalls", "payload changed before READY"),
         ("long", "directed.page_boundaries", "crosses 4 KiB"),
     ],
 )
@@ -113,6 +116,12 @@ def test_make_fails_on_a_name_that_is_no_bench():
 def test_a_filter_that_matches_nothing_fails(tests):
     with pytest.raises(ValueError, match=r"no test is named 'smoke\."):
         simulate(replace(SMOKE, tests=tests))
+
+
+def test_features_that_the_core_lacks_are_skipped_and_not_passed():
+    report = simulate(replace(SMOKE, tests="streams.malformed"))
+    assert (report.cases, report.skipped) == ((), 1)
+    assert cli.main(["--config", "tiny", "--test", "streams.malformed"]) == 1
 
 
 def test_a_bench_that_cannot_start_fails(scratch, monkeypatch):

@@ -25,7 +25,7 @@ def each_alone(bench: Bench) -> None:
         job = bench.job(bench.config.cols + 1, 64 if feature == "quantize" else 37, 5 * BLOCK)
         y = Place(0xFF2, 2) if feature == "quantize" else Place(0xFF4, 4)
         floats = dict.fromkeys(("sums", "addend"), Place(0xFEC, 8))
-        bench.check(bench.featured(job, [feature]), w=Place(0xFF4, 2), y=y, **floats)
+        bench.check(bench.featured(job, [feature]), None, w=Place(0xFF4, 2), y=y, **floats)
 
 
 @core_test(needs=FEATURES)

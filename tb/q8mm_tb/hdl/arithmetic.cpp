@@ -24,12 +24,14 @@ void tick(Vunits& units, int unit) {
 
 }  // namespace
 
-// Returns how many results came out. `out` has room for `results`, of `out_bytes` each.
+// Returns how many results came out, or -1 if an assertion failed.
+// `out` has room for `results`, of `out_bytes` each.
 extern "C" __attribute__((visibility("default"))) int64_t q8mm_stream(
     const char* plusarg, int unit, int round_twice, int64_t steps, int64_t in_bytes, int64_t results,
     int64_t out_bytes, const char* a, const char* b, const char* shared, char* out) {
     VerilatedContext context;
     context.threads(1);
+    context.fatalOnError(false);
     const char* argv[] = {"", plusarg};
     context.commandArgs(2, argv);
     Vunits units{&context};
@@ -55,6 +57,7 @@ extern "C" __attribute__((visibility("default"))) int64_t q8mm_stream(
             sent++;
         }
         tick(units, unit);
+        if (context.gotError()) return -1;
         if (units.valid_o >> unit & 1) {
             if (received < results) std::memcpy(out + received * out_bytes, outputs[unit], out_bytes);
             received++;
