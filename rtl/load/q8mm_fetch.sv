@@ -39,6 +39,7 @@ module q8mm_fetch
   blocks_t blocks_q;
   word_t stride_q;
   row_bytes_t row_bytes_q;
+  run_bytes_t all_bytes_q;
 
   // The pass stays on offer until its last operand has been started.
   logic x_next_q, start_w;
@@ -76,15 +77,15 @@ module q8mm_fetch
           stride_q    <= x_next_q ? job_i.x.stride : job_i.w.stride;
         end
         Measure: begin
-          state_q    <= Merge;
-          adjacent_q <= stride_q == word_t'(row_bytes_q);
-          bytes_o    <= run_bytes_t'(rows_q) * run_bytes_t'(row_bytes_q);
+          state_q     <= Merge;
+          adjacent_q  <= stride_q == word_t'(row_bytes_q);
+          all_bytes_q <= run_bytes_t'(rows_q) * run_bytes_t'(row_bytes_q);
         end
         Merge: begin
           state_q <= Request;
           row_q   <= adjacent_q ? rows_q - 1'b1 : '0;
           last_q  <= adjacent_q || rows_q == 1;
-          if (!adjacent_q) bytes_o <= run_bytes_t'(row_bytes_q);
+          bytes_o <= adjacent_q ? all_bytes_q : run_bytes_t'(row_bytes_q);
         end
         default:
         if (ready_i) begin
