@@ -30,7 +30,8 @@ module q8mm_floats
     output segment_t                addend_o
 );
   localparam int unsigned BeatWords = BusBytes / FloatBytes;
-  localparam int unsigned Segments = 16;
+  localparam int unsigned SumsSegments = 8;
+  localparam int unsigned AddendSegments = 16;
 
   typedef struct packed {
     logic       is_sums;
@@ -110,7 +111,7 @@ module q8mm_floats
   end
 
   q8mm_credits #(
-      .Most(Segments)
+      .Most(SumsSegments)
   ) u_sums_room (
       .clk_i,
       .rst_ni,
@@ -120,7 +121,7 @@ module q8mm_floats
   );
 
   q8mm_credits #(
-      .Most(Segments)
+      .Most(AddendSegments)
   ) u_addend_room (
       .clk_i,
       .rst_ni,
@@ -142,7 +143,7 @@ module q8mm_floats
 
   q8mm_delay #(
       .data_t(asked_t),
-      .Depth (4 * Segments)
+      .Depth (2 * AddendSegments)
   ) u_asked (
       .clk_i,
       .rst_ni,
@@ -173,7 +174,7 @@ module q8mm_floats
 
   q8mm_fifo #(
       .data_t(logic [$bits(segment_t):0]),
-      .Depth (Segments)
+      .Depth (SumsSegments)
   ) u_sums_segments (
       .clk_i,
       .rst_ni,
@@ -187,7 +188,7 @@ module q8mm_floats
 
   q8mm_fifo #(
       .data_t(segment_t),
-      .Depth (Segments)
+      .Depth (AddendSegments)
   ) u_addend_segments (
       .clk_i,
       .rst_ni,

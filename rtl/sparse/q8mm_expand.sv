@@ -20,6 +20,15 @@ module q8mm_expand
 );
   typedef logic [BlockValues-1:0][7:0] quants_t;
 
+  function automatic word_t spaced(word_t kept, logic [3:0] present);
+    spaced = '0;
+    for (int unsigned j = 0; j < 4; j++) begin
+      /*verilator unroll_full*/
+      spaced[8*j+:8] = kept[7:0] & {8{present[j]}};
+      kept >>= {present[j], 3'b0};
+    end
+  endfunction
+
   logic [1:0][RecordBlocks-1:0] valid_q;
   place_t [1:0] place_q;
   arrival_t [1:0] arrival_q;
@@ -61,9 +70,13 @@ module q8mm_expand
     if (valid_q[1][0])
       for (int unsigned b = 0; b < RecordBlocks; b++) begin : spread
         automatic word_t bitmap = bitmaps_q[b];
-        automatic quants_t kept = kept_q[b], quants = '0;
-        for (int unsigned j = 0; j < BlockValues; j++)
-          if (bitmap[j]) quants[j] = kept[5'($countones(bitmap & ~(32'hffff_ffff << j)))];
+        automatic quants_t kept = kept_q[b];
+        automatic word_t [BlockValues/4-1:0] quants;
+        // Four quants at a time: take the next four that were kept, and open gaps for the zeros.
+        for (int unsigned k = 0; k < BlockValues / 4; k++) begin
+          automatic logic [4:0] earlier = 5'($countones(bitmap & ~(32'hffff_ffff << 4 * k)));
+          quants[k] = spaced(kept[earlier+:4], bitmap[4*k+:4]);
+        end
         block_o[b] <= '{quants: quants, offset: '0, scale: scales_q[b]};
       end
 endmodule

@@ -19,7 +19,7 @@ class Target:
 
 ECP5 = Target(
     name="ecp5",
-    command="synth_ecp5 -latches warn",  # We report latches ourselves, by name.
+    command="synth_ecp5 -cmp2softlogic -latches warn",  # We report latches ourselves, by name.
     block_ram=r"DP16KD|PDPW16KD",
     luts={"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
     flip_flops={"TRELLIS_FF": 1},
