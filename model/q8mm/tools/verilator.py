@@ -40,6 +40,26 @@ class Verilator:
     ldflags: tuple[str, ...]
     identity: str  # For cache keys.
     env: dict[str, str] = field(repr=False, compare=False)
+    pinned: bool = False
+
+    def known(self, *options: str) -> list[str]:
+        """Those of these options that it takes, as words. They tune speed, and older releases lack some."""
+        return [word for option in options if self._takes(self.executable, option) for word in option.split()]
+
+    def known_to_compiler(self, *options: str) -> list[str]:
+        return [
+            option for option in options if self._takes(self.cxx, f"{option} -Werror -E -x c++ {os.devnull}")
+        ]
+
+    def _takes(self, program: Path | str, words: str) -> bool:
+        if self.pinned:
+            return True
+        try:
+            ending = ["--version"] if program == self.executable else []
+            run([program, *words.split(), *ending], env=self.env, what="trying an option")
+        except BuildError:
+            return False
+        return True
 
 
 def is_pinned() -> bool:
@@ -79,6 +99,7 @@ def _pinned() -> Verilator:
         ldflags=(f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"),
         identity=digest(lock.identity, str(prefix)),  # What it builds loads libraries from the prefix.
         env=env,
+        pinned=True,
     )
 
 
