@@ -220,10 +220,13 @@ def _build(sources: Sources) -> Path:
     verilator, library = find_verilator(), "libunits.so"
     hdl = read_hdl("q8mm_arithmetic.sv", "arithmetic.cpp")
     arguments = [
-        *("--cc", "--exe", "--build", "-j", "0", "--no-timing", *QUIET_FLAGS, *FAST_FLAGS),
+        *("--cc", "--exe", "--build", "-j", "0", "--no-timing", *QUIET_FLAGS, *verilator.known(*FAST_FLAGS)),
         *("--top-module", "q8mm_arithmetic", f"-GLanes={_LANES}", "--prefix", "Vunits"),
         *("--Mdir", "../obj", "-o", library, "-MAKEFLAGS", "OPT_FAST=-O3", "-MAKEFLAGS", "OPT_GLOBAL=-O0"),
-        *("-CFLAGS", " ".join((*VECTOR_CFLAGS, "-fPIC", "-fvisibility=hidden"))),
+        *(
+            "-CFLAGS",
+            " ".join((*verilator.known_to_compiler(*VECTOR_CFLAGS), "-fPIC", "-fvisibility=hidden")),
+        ),
         *("-LDFLAGS", "-shared -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL"),
         *(*sources.arguments(), *(f"../hdl/{name}" for name in hdl)),
     ]

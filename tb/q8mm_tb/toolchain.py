@@ -65,7 +65,7 @@ def build(
     hdl = read_hdl("public.vlt", *design.files)
     arguments = [
         *("--no-public-flat-rw", "--assert", "--no-timing", "--x-assign", "unique", "--x-initial", "unique"),
-        *(*LOOP_FLAGS, *QUIET_FLAGS, "--output-split", "0"),
+        *(*verilator.known(*LOOP_FLAGS), *QUIET_FLAGS),
         *(("--coverage-line", "--coverage-toggle") if coverage else ()),
         *(f"-G{name}={value}" for name, value in design.parameters(config, sources).items()),
         *(() if gate_clocks else ("-GGateClocks=0",)),
