@@ -83,7 +83,7 @@ def test_bad_arguments_are_named(capsys, option):
 @pytest.mark.parametrize(
     ("checks", "runtime"), [("address,undefined", "libasan.so"), ("thread", "libtsan.so")]
 )
-def test_the_harness_is_clean_under_the_sanitizers(checks, runtime):
+def test_the_harness_is_clean_under_the_sanitizers(checks, runtime, tmp_path):
     tools = find_verilator()
     cflags = ["-g1", f"-fsanitize={checks}", "-fno-sanitize-recover=all"]
     library = build_library(get_config("tiny"), read_sources(), cflags=cflags)
@@ -93,6 +93,9 @@ def test_the_harness_is_clean_under_the_sanitizers(checks, runtime):
     ).strip()
     # Python is not instrumented, and frees little at exit. The soak itself looks for leaks.
     env = os.environ | {"LD_PRELOAD": preload, "ASAN_OPTIONS": "detect_leaks=0", "OPENBLAS_NUM_THREADS": "1"}
+    # Verilator writes this global with no lock. Only a thread with no context reads it, and ours set theirs.
+    (tmp_path / "known").write_text("race:Verilated::s_lastContextp\n")
+    env["TSAN_OPTIONS"] = f"suppressions='{tmp_path / 'known'}'"
     done = subprocess.run([sys.executable, "-c", SANITIZED, library], env=env, capture_output=True, text=True)
     if "ThreadSanitizer: unexpected memory mapping" in done.stderr:
         pytest.skip("ThreadSanitizer cannot run under this kernel's address randomisation")
