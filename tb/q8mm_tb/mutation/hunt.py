@@ -28,10 +28,12 @@ _FIRST = {
     "cells/q8mm_delay": ("features",),
     "cells/q8mm_credits": ("features",),
     "control/q8mm_job": ("smoke", "faults"),
+    "control/q8mm_host": ("smoke", "efficiency"),
+    "q8_0_matmul": ("smoke", "efficiency"),
     "": ("smoke", "random"),
 }
 # A mutant counts as hung after this many times the unchanged core's time, and a minute more.
-_PATIENCE, _GRACE_SECONDS = 3, 60
+_PATIENCE, _GRACE_SECONDS = 8, 60
 
 Stage = Callable[[int, Mutant], str | None]
 """Tells the first failure with this mutant awake."""
@@ -87,14 +89,14 @@ def _benches(run: Run, folder: Path) -> Stage:
 
 
 def _arithmetic(planted: Sources) -> Stage:
-    def attempt(number: int) -> str | None:
+    def attempt(number: int, file: str) -> str | None:
         try:
-            for unit in arithmetic.UNITS:
+            for unit in sorted(arithmetic.UNITS, key=lambda unit: unit.partition("_")[0] not in file):
                 arithmetic.check_unit(unit, arithmetic.KINDS, planted, plusarg=f"+mutant={number}")
         except RtlError as error:
             return str(error)
         return None
 
-    if failure := attempt(0):
+    if failure := attempt(0, ""):
         raise RtlError(failure)
-    return lambda number, _: attempt(number)
+    return lambda number, mutant: attempt(number, mutant.file)
