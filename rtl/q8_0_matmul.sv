@@ -110,7 +110,8 @@ module q8_0_matmul
   localparam formats_t FormatSet = formats_t'(Formats);
   localparam features_t FeatureSet = features_t'(Features);
   // Blocks that reach a buffer in one cycle.
-  localparam int unsigned Width = max(blocks_per_beat(FormatSet, BusBytes), FeatureSet[ModeSparse] ? RecordBlocks : 1);
+  localparam int unsigned Width = max(blocks_per_beat(FormatSet, BusBytes),
+      FeatureSet[ModeSparse] ? RecordBlocks : 1);
 
   localparam logic [1:0] BurstIncrement = 2'b01;
   localparam logic [3:0] CacheNormalBufferable = 4'b0011;
@@ -144,10 +145,10 @@ module q8_0_matmul
       .GateClocks (GateClocks != 0)
   ) u_host (
       .*,
-      .job_o  (job),
-      .table_o(table_write),
-      .run_o  (run),
-      .halt_o (halt),
+      .job_o   (job),
+      .table_o (table_write),
+      .run_o   (run),
+      .halt_o  (halt),
       .report_i(report_t'{
           activity: activity,
           read_beat: beat_valid != 0,

@@ -52,9 +52,11 @@ module q8mm_add
             automatic word_t a = a_i[c][r], b = b_i[c][r];
             automatic word_t swap = magnitude(a) > magnitude(b) ? 0 : a ^ b;
             automatic word_t lead = scale_of(a) - scale_of(b), distance = lead >= SignBit ? -lead : lead;
-            automatic word_t special = ((a & Infinity) == Infinity ? MaxGap : 0) | ((b & Infinity) == Infinity ? MaxGap : 0);
-            ordered_q.gap[c][r]    <= (((distance & 32'hff & ~MaxGap) != 0 ? MaxGap : distance) | special) & MaxGap;
-            ordered_q.big[c][r]    <= a ^ swap;
+            automatic word_t special = ((a & Infinity) == Infinity ? MaxGap : 0)
+                | ((b & Infinity) == Infinity ? MaxGap : 0);
+            ordered_q.gap[c][r] <= (((distance & 32'hff & ~MaxGap) != 0 ? MaxGap : distance)
+                | special) & MaxGap;
+            ordered_q.big[c][r] <= a ^ swap;
             ordered_q.little[c][r] <= b ^ swap;
           end
 
@@ -70,9 +72,10 @@ module q8mm_add
             automatic word_t lost = smaller & ~(32'hffff_ffff << gap);
             automatic word_t subtract = (big ^ little) >= SignBit ? HeadSubtract : 0;
             automatic word_t invalid = (little & Infinity) == Infinity ? subtract : 0;
-            aligned_q.big[c][r]    <= significand(big, AnyFloat ? Infinity : ~SignBit) | (invalid != 0 ? QuietBit << GuardBits : 0);
+            aligned_q.big[c][r] <= significand(big, AnyFloat ? Infinity : ~SignBit)
+                | (invalid != 0 ? QuietBit << GuardBits : 0);
             aligned_q.little[c][r] <= smaller >> gap | (lost != 0 ? 1 : 0);
-            aligned_q.head[c][r]   <= big & SignBit | scale_of(big) << FractionBits | subtract;
+            aligned_q.head[c][r] <= big & SignBit | scale_of(big) << FractionBits | subtract;
           end
 
   lanes_t total_q, total_head_q;

@@ -42,7 +42,8 @@ module q8mm_divide
       work_q.at[0] <= '{
           kind: '{
               sign: a.kind.sign ^ b.kind.sign,
-              nan: a.kind.nan || b.kind.nan || a.kind.zero && b.kind.zero || a.kind.infinite && b.kind.infinite,
+              nan: a.kind.nan || b.kind.nan || a.kind.zero && b.kind.zero
+                  || a.kind.infinite && b.kind.infinite,
               infinite: a.kind.infinite || b.kind.zero,
               zero: a.kind.zero || b.kind.infinite,
               power: a.kind.power - b.kind.power
@@ -52,7 +53,8 @@ module q8mm_divide
           quotient: '0
       };
     end
-    for (int unsigned s = 0; s < Stages; s++) if (valid_q[s]) work_q.at[s+1] <= next_bit(next_bit(work_q.at[s]));
+    for (int unsigned s = 0; s < Stages; s++)
+      if (valid_q[s]) work_q.at[s+1] <= next_bit(next_bit(work_q.at[s]));
     if (valid_q[Stages]) begin
       automatic logic [QuotientBits-1:0] quotient = work_q.at[Stages].quotient;
       automatic logic [QuotientBits-1:0] normal = quotient[QuotientBits-1] ? quotient : quotient << 1;

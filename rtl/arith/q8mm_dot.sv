@@ -47,7 +47,8 @@ module q8mm_dot
           for (int unsigned r = 0; r < Rows; r++)
             for (int unsigned k = 0; k < Parts; k++) begin
               automatic logic [15:0] left = product_q.value[c][r][k] + product_q.value[c][r][k+Parts];
-              automatic logic [15:0] right = product_q.value[c][r][k+2*Parts] + product_q.value[c][r][k+3*Parts];
+              automatic logic [15:0] right = product_q.value[c][r][k+2*Parts]
+                  + product_q.value[c][r][k+3*Parts];
               part_q.value[c][r][k] <= biased(left) + biased(right);
             end
     end

@@ -33,7 +33,8 @@ package q8mm_ieee_pkg;
     logic subnormal = exponent(float) == 0;
     significand_t significand = {!subnormal, float[FractionBits-1:0]};
     logic [4:0] zeros = 0;
-    if (subnormal) for (int unsigned b = 0; b < FractionBits; b++) if (significand[b]) zeros = 5'(FractionBits - b);
+    if (subnormal)
+      for (int unsigned b = 0; b < FractionBits; b++) if (significand[b]) zeros = 5'(FractionBits - b);
     return '{
         kind: '{
             sign: float[31],
@@ -61,7 +62,8 @@ package q8mm_ieee_pkg;
 
   // Rounds what `fit` gave, ties to even. The sign is left out.
   function automatic word_t encode(exact_t fitted, int unsigned fraction_bits, word_t infinity);
-    word_t size = (word_t'(fitted.kind.power) << fraction_bits) + round_off(32'(fitted.significand), ExtraBits);
+    word_t size = (word_t'(fitted.kind.power) << fraction_bits)
+        + round_off(32'(fitted.significand), ExtraBits);
     if (fitted.kind.nan) return infinity | 1 << (fraction_bits - 1);
     if (fitted.kind.zero) return 0;
     return fitted.kind.infinite || size > infinity ? infinity : size;

@@ -29,7 +29,8 @@ module q8mm_multiply
       b_q <= decode(b_i);
     end
     if (valid_q[0]) begin
-      automatic logic infinite = a_q.kind.infinite || b_q.kind.infinite, zero = a_q.kind.zero || b_q.kind.zero;
+      automatic logic infinite = a_q.kind.infinite || b_q.kind.infinite,
+          zero = a_q.kind.zero || b_q.kind.zero;
       high_q <= part_t'(a_q.significand) * part_t'(b_q.significand[Half+:Half]);
       low_q  <= part_t'(a_q.significand) * part_t'(b_q.significand[0+:Half]);
       kind_q <= '{

@@ -184,7 +184,8 @@ module q8mm_scale
           for (int unsigned r = 0; r < Rows; r++) begin : round
             automatic word_t head = product_q.head[c][r], product = product_q.value[c][r];
             // A product of 2 or more counts its hidden bit twice.
-            automatic word_t value = (product & ProductTopBit) != 0 ? product ^ 3 * ProductTopBit : product << 1;
+            automatic word_t value = (product & ProductTopBit) != 0
+                ? product ^ 3 * ProductTopBit : product << 1;
             automatic word_t finite = (head & HeadZero) != 0 ? 0 : (head & Infinity) + round_off(value, 4);
             automatic word_t special = (head & (HeadZero | HeadNan)) != 0 ? Infinity | QuietBit : Infinity;
             term_o[c][r] <= head & SignBit | magnitude((head & HeadSpecial) != 0 ? special : finite);

@@ -44,7 +44,7 @@ module q8mm_bursts
     automatic logic issue = busy_q && !halt_i && !flight_q[FlightWidth-1] && (!valid_o || ready_i);
     if (valid_i && ready_o) begin
       busy_q <= 1'b1;
-      id_q <= id_i;
+      id_q   <= id_i;
       {span_q, first_q} <= addr_i[AddrWidth-1:BeatShift];
       last_q <= (run_bytes_t'(addr_i[BeatShift+SpanShift-1:0]) + bytes_i - 1'b1) >> BeatShift;
     end

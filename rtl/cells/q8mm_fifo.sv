@@ -28,7 +28,7 @@ module q8mm_fifo #(
     automatic logic push = valid_i && ready_o, pop = valid_o && ready_i;
     if (push) begin
       entries[tail_q] <= data_i;
-      tail_q <= tail_q + 1'b1;
+      tail_q          <= tail_q + 1'b1;
     end
     if (pop) head_q <= head_q + 1'b1;
     if (push != pop) count_q <= push ? count_q + 1'b1 : count_q - 1'b1;

@@ -31,7 +31,8 @@ module q8mm_array
   logic [Cols-1:0] reading_q, selecting_q, valid_q, term_soon, sum_valid;
   word_t term[Cols][Rows];
 
-  always_ff @(posedge clk_i) {valid_q, selecting_q, reading_q} <= rst_ni ? {selecting_q, reading_q, valid_i} : '0;
+  always_ff @(posedge clk_i)
+    {valid_q, selecting_q, reading_q} <= rst_ni ? {selecting_q, reading_q, valid_i} : '0;
 
   // Steps wait in queues and leave with column 0's data, so nothing here counts latencies.
   step_t entering;
@@ -77,8 +78,8 @@ module q8mm_array
       .w_halves_i,
       .x_quants_i,
       .x_halves_i,
-      .soon_o (term_soon),
-      .term_o (term)
+      .soon_o(term_soon),
+      .term_o(term)
   );
 
   q8mm_accumulate #(
@@ -94,8 +95,8 @@ module q8mm_array
       .seeded_i,
       .seeds_i,
       .seeds_free_o,
-      .valid_o   (sum_valid),
-      .leaving_i (step_o),
+      .valid_o  (sum_valid),
+      .leaving_i(step_o),
       .sum_o
   );
 endmodule

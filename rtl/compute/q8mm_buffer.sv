@@ -96,7 +96,8 @@ module q8mm_buffer
     // A slot is never read where it is being written.
     (* ram_style = "block", no_rw_check *) block_t ram[Depth];
 
-    always_ff @(posedge clk_i) if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= block_i[route_q.source[b]];
+    always_ff @(posedge clk_i)
+      if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= block_i[route_q.source[b]];
 
     always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot, lookup_i.place)];
   end
@@ -115,7 +116,8 @@ module q8mm_buffer
 
   always_ff @(posedge clk_i)
     if (valid_q[0])
-      for (int unsigned i = 0; i < Lanes; i++) selected_q.of[i] <= read_q.of[bank_t'((32'(first_bank_q) + i * 32'(pitch_q)) % Banks)];
+      for (int unsigned i = 0; i < Lanes; i++)
+        selected_q.of[i] <= read_q.of[bank_t'((32'(first_bank_q) + i * 32'(pitch_q)) % Banks)];
 
   function automatic quant_t sign_extend(logic [7:0] quant);
     return (quant_t'(quant) ^ 16'h80) - 16'h80;
@@ -131,7 +133,7 @@ module q8mm_buffer
         halves_o[i] <= {selected_q.of[i].offset, selected_q.of[i].scale};
         for (int unsigned k = 0; k < Words; k++) begin
           automatic word_t four = selected_q.of[i].quants[k];
-          quants_o[i][k]         <= sign_extend(four[7:0]);
+          quants_o[i][k] <= sign_extend(four[7:0]);
           quants_o[i][k+Words]   <= sign_extend(four[15:8]);
           quants_o[i][k+2*Words] <= sign_extend(four[23:16]);
           quants_o[i][k+3*Words] <= sign_extend(four[31:24]);

@@ -97,8 +97,8 @@ module q8mm_compute
       .seeds_claim_o,
       .y_vacant_i,
       .y_reserve_o,
-      .valid_o    (step_valid),
-      .step_o     (step),
+      .valid_o(step_valid),
+      .step_o (step),
       .activity_o
   );
 

@@ -79,10 +79,10 @@ module q8mm_sequencer
 
   task automatic start_round(subtile_t left);
     automatic logic last = 32'(left) < 2 * SumLatency;
-    left_q       <= left;
-    last_round_q <= last;
-    last_step_q  <= last ? turn_t'(left - 1'b1) : turn_t'(SumLatency - 1);
-    block_q      <= '0;
+    left_q        <= left;
+    last_round_q  <= last;
+    last_step_q   <= last ? turn_t'(left - 1'b1) : turn_t'(SumLatency - 1);
+    block_q       <= '0;
     first_block_q <= 1'b1;
   endtask
 
@@ -104,7 +104,7 @@ module q8mm_sequencer
       x_lookup_o <= '{place: '{row: at_q.col, block: block_q}, blocks: blocks_q};
       w_free_o   <= ends_pass && !no_blocks_i;
       x_free_o   <= ends_pass && !no_blocks_i && pass_q.free_x;
-      step_o <= '{
+      step_o     <= '{
           sum: at_q.sum,
           row: at_q.row,
           last_col: 32'(cols_left) >= Cols ? 5'(Cols - 1) : 5'(cols_left - 1'b1),
@@ -123,16 +123,16 @@ module q8mm_sequencer
       };
       automatic logic steps_done = padding_q || turn_q == last_step_q;
       automatic logic block_done = steps_done && 32'(turn_q) >= SumLatency - 1;
-      at_q      <= next;
+      at_q        <= next;
       first_row_q <= at_q.row == last_row_q;
-      turn_q    <= block_done ? '0 : turn_q + 1'b1;
-      padding_q <= steps_done && !block_done;
+      turn_q      <= block_done ? '0 : turn_q + 1'b1;
+      padding_q   <= steps_done && !block_done;
       if (block_done && !last_block_q) begin
-        at_q         <= round_start_q;
-        first_row_q  <= round_start_q.row == 0;
+        at_q          <= round_start_q;
+        first_row_q   <= round_start_q.row == 0;
         first_block_q <= 1'b0;
-        block_q      <= block_q + 1'b1;
-        last_block_q <= block_q == blocks_q - blocks_t'(2);
+        block_q       <= block_q + 1'b1;
+        last_block_q  <= block_q == blocks_q - blocks_t'(2);
       end else if (block_done) begin
         start_round(left_q - subtile_t'(SumLatency));
         round_start_q <= next;

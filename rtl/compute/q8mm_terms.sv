@@ -102,7 +102,7 @@ module q8mm_terms
         .Rows(Rows),
         .Cols(Cols)
     ) u_offset (
-        .clk_i        (offsets_clk_i),
+        .clk_i(offsets_clk_i),
         .rst_ni,
         .round_twice_i(1'b0),
         .valid_i      (has_offsets ? dot_valid : '0),
@@ -117,7 +117,7 @@ module q8mm_terms
         .Rows(Rows),
         .Cols(Cols)
     ) u_add (
-        .clk_i  (offsets_clk_i),
+        .clk_i(offsets_clk_i),
         .rst_ni,
         .valid_i(offset_valid),
         .a_i    (scaled),

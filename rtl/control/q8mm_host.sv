@@ -50,7 +50,8 @@ module q8mm_host
   logic clk, wanted, ending, awake, aw_ready, w_ready, ar_ready;
 
   assign wanted = s_axil_awvalid || s_axil_wvalid || s_axil_arvalid || s_axil_bvalid || s_axil_rvalid;
-  assign ending = halt_o || report_i.stored || report_i.read_error || report_i.write_error || report_i.bad_stream;
+  assign ending = halt_o || report_i.stored || report_i.read_error || report_i.write_error
+      || report_i.bad_stream;
   assign {s_axil_awready, s_axil_wready, s_axil_arready} = awake ? {aw_ready, w_ready, ar_ready} : '0;
 
   always_ff @(posedge clk_i) lately_q <= rst_ni ? {lately_q[14:0], wanted} : '0;
@@ -88,7 +89,7 @@ module q8mm_host
   q8mm_regs__error_e_e error;
 
   q8mm_words u_words (
-      .clk_i     (clk),
+      .clk_i(clk),
       .rst_ni,
       .busy_i    (busy),
       .job_i     (from_regs.job),
@@ -106,15 +107,15 @@ module q8mm_host
       .Formats (Formats),
       .Features(Features)
   ) u_job (
-      .clk_i    (clk),
-      .idle_i   (!busy),
-      .words_i  (words),
+      .clk_i  (clk),
+      .idle_i (!busy),
+      .words_i(words),
       .job_o,
       .verdict_o(verdict)
   );
 
   q8mm_control u_control (
-      .clk_i    (clk),
+      .clk_i(clk),
       .rst_ni,
       .start_i  (from_regs.control.start.value),
       .abort_i  (from_regs.control.abort.value),

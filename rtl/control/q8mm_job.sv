@@ -28,7 +28,8 @@ module q8mm_job
 
   always_ff @(posedge clk_i)
     if (idle_i) begin
-      automatic word_t m = words_i[JobM], n = words_i[JobN], k = words_i[JobK], ggml_type = words_i[JobFormat];
+      automatic word_t m = words_i[JobM], n = words_i[JobN], k = words_i[JobK],
+          ggml_type = words_i[JobFormat];
       // Written so that synthesis sees which formats and features cannot occur.
       automatic format_e format = Formats == 1 << Q8_0 ? Q8_0 : format_e'(ggml_type[3:0]);
       automatic features_t mode = features_t'(words_i[JobMode]) & Features;

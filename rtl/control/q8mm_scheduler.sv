@@ -92,31 +92,32 @@ module q8mm_scheduler
           state_q <= Size;
         end
         Size: begin
-          cols_q        <= extent(m_cut_q, rows_t'(m_left_q), TileM);
-          tile_rows_q   <= extent(n_cut_q, rows_t'(n_left_q), TileN);
-          rows_left_q   <= extent(n_cut_q, rows_t'(n_left_q), TileN);
-          blocks_q      <= blocks_t'(extent(k_cut_q, rows_t'(k_left_q), opening_q ? OpeningBlocks : ChunkBlocks));
-          w_panel_q     <= w_tile_q;
-          panel_q       <= tile_panel_q;
-          first_sum_q   <= '0;
+          cols_q <= extent(m_cut_q, rows_t'(m_left_q), TileM);
+          tile_rows_q <= extent(n_cut_q, rows_t'(n_left_q), TileN);
+          rows_left_q <= extent(n_cut_q, rows_t'(n_left_q), TileN);
+          blocks_q <= blocks_t'(extent(k_cut_q, rows_t'(k_left_q), opening_q ? OpeningBlocks : ChunkBlocks));
+          w_panel_q <= w_tile_q;
+          panel_q <= tile_panel_q;
+          first_sum_q <= '0;
           first_panel_q <= 1'b1;
-          state_q       <= Measure;
+          state_q <= Measure;
         end
         Measure: begin
-          w_bytes_q    <= row_bytes_t'(times(32'(blocks_q), w_block_bytes_i));
-          x_bytes_q    <= row_bytes_t'(times(32'(blocks_q), block_bytes(job_i.x_format)));
-          rows_q       <= 32'(rows_left_q) > PanelRows ? rows_t'(PanelRows) : rows_left_q;
+          w_bytes_q <= row_bytes_t'(times(32'(blocks_q), w_block_bytes_i));
+          x_bytes_q <= row_bytes_t'(times(32'(blocks_q), block_bytes(job_i.x_format)));
+          rows_q <= 32'(rows_left_q) > PanelRows ? rows_t'(PanelRows) : rows_left_q;
           last_panel_q <= 32'(rows_left_q) <= PanelRows;
-          row_groups_q <= 32'(rows_left_q) > PanelRows ? rows_t'(PanelRows / Rows) : groups(rows_left_q, Rows);
+          row_groups_q <= 32'(rows_left_q) > PanelRows
+              ? rows_t'(PanelRows / Rows) : groups(rows_left_q, Rows);
           col_groups_q <= groups(cols_q, Cols);
-          state_q      <= Offer;
+          state_q <= Offer;
         end
         Offer:
         if (!valid_o) begin
           // Activations that fit one chunk serve every tile along N.
           automatic logic keep_x = first_chunk_q && k_cut_q == Rest && n_cut_q != Rest;
           valid_o <= 1'b1;
-          pass_o <= '{
+          pass_o  <= '{
               rows: rows_q,
               cols: cols_q,
               blocks: blocks_q,

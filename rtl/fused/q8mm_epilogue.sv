@@ -89,7 +89,7 @@ module q8mm_epilogue
   ) u_stages (
       .clk_i,
       .rst_ni,
-      .mode_i   (job_i.mode),
+      .mode_i(job_i.mode),
       .table_i,
       .valid_i  (valid_q),
       .sum_i    (sum_q),
@@ -122,5 +122,6 @@ module q8mm_epilogue
       .data_o (segment)
   );
 
-  always_ff @(posedge clk_i) if (drain_i.read) beat_o <= segment[32'(drain_i.word)/BeatWords*BeatWords+:BeatWords];
+  always_ff @(posedge clk_i)
+    if (drain_i.read) beat_o <= segment[32'(drain_i.word)/BeatWords*BeatWords+:BeatWords];
 endmodule

@@ -24,7 +24,7 @@ module q8mm_floats
     output logic                    sums_valid_o,
     input  logic                    sums_ready_i,
     output segment_t                sums_o,
-    output logic                    ends_cols_o,  // they are the last of the array's columns, or of their pass
+    output logic                    ends_cols_o,  // the last of the array's columns, or of a pass
     output logic                    addend_valid_o,
     input  logic                    addend_ready_i,
     output segment_t                addend_o
@@ -85,7 +85,7 @@ module q8mm_floats
     if (range_ready_i) range_valid_o <= 1'b0;
     if (ask_sums || ask_addend) begin
       range_valid_o <= 1'b1;
-      range_o <= '{
+      range_o       <= '{
           id: FloatsId,
           addr: ask_sums ? sums_addr : addend_addr,
           bytes: run_bytes_t'((32'(last_row_q) + 1) * FloatBytes)

@@ -27,8 +27,8 @@ module q8mm_plus
       .clk_i,
       .rst_ni,
       .valid_i,
-      .a_i  (a),
-      .b_i  (b),
+      .a_i(a),
+      .b_i(b),
       .valid_o,
       .sum_o(sum)
   );

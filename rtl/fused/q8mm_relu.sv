@@ -17,6 +17,7 @@ module q8mm_relu
   always_ff @(posedge clk_i) begin
     valid_o <= rst_ni && valid_i;
     if (valid_i)
-      for (int unsigned i = 0; i < Lanes; i++) y_o[i] <= x_i[i] >= SignBit && magnitude(x_i[i]) <= Infinity ? 0 : x_i[i];
+      for (int unsigned i = 0; i < Lanes; i++)
+        y_o[i] <= x_i[i] >= SignBit && magnitude(x_i[i]) <= Infinity ? 0 : x_i[i];
   end
 endmodule

@@ -83,6 +83,6 @@ module q8mm_table
       .a_i    (product),
       .b_i    (intercept),
       .valid_o,
-      .sum_o  (y_o)
+      .sum_o(y_o)
   );
 endmodule

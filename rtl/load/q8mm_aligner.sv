@@ -83,23 +83,24 @@ module q8mm_aligner
           is_x: run_q.is_x,
           last: run_ends && run_q.last
       };
-      kept_q <= window[8*BusBytes+:KeptBits];
+      kept_q             <= window[8*BusBytes+:KeptBits];
       cursor_q.block_end <= cursor[Width].block_end - position_t'(BeatHalves);
-      cursor_q.place <= run_ends && run_q.last ? '0 : cursor[Width].place;
+      cursor_q.place     <= run_ends && run_q.last ? '0 : cursor[Width].place;
     end
     if (run_ready_o) busy_q <= run_valid_i;
     if (run_ready_o && run_valid_i) begin
-      automatic position_t stride = (run_i.is_x ? position_t'(x_block_bytes_i) : position_t'(w_block_bytes_i)) >> 1;
-      run_q <= run_i;
-      last_block_q <= run_i.blocks - 1'b1;
-      stride_q <= stride;
+      automatic position_t stride = (run_i.is_x
+          ? position_t'(x_block_bytes_i) : position_t'(w_block_bytes_i)) >> 1;
+      run_q              <= run_i;
+      last_block_q       <= run_i.blocks - 1'b1;
+      stride_q           <= stride;
       cursor_q.block_end <= position_t'(run_i.start >> 1) + stride;
     end
     if (!rst_ni) begin
-      busy_q <= 1'b0;
-      valid_o <= '0;
-      block_o <= '{default: '0};
-      place_o <= '{default: '0};
+      busy_q         <= 1'b0;
+      valid_o        <= '0;
+      block_o        <= '{default: '0};
+      place_o        <= '{default: '0};
       cursor_q.place <= '0;
     end else if (valid_i) `Q8MM_ASSERT(busy_q, "a beat came for no run")
   end

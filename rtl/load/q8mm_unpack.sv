@@ -70,12 +70,14 @@ module q8mm_unpack
 
   always_ff @(posedge clk_i)
     if (!rst_ni) block_o <= '{default: '0};
-    else if (expanded) for (int unsigned i = 0; i < Width && i < RecordBlocks; i++) block_o[i] <= expanded_i.blocks[i];
+    else if (expanded)
+      for (int unsigned i = 0; i < Width && i < RecordBlocks; i++) block_o[i] <= expanded_i.blocks[i];
     else
       for (int unsigned i = 0; i < Width; i++) begin
         if (!valid_i[i]) break;
         if (Formats[Q8_1] && format_i == Q8_1) block_o[i] <= block_i[i];
-        else if ((Formats & NibbleFormats) != 0 && format_i != Q8_0) block_o[i] <= unpack_nibbles(block_i[i], format_i);
+        else if ((Formats & NibbleFormats) != 0 && format_i != Q8_0)
+          block_o[i] <= unpack_nibbles(block_i[i], format_i);
         else block_o[i] <= {block_i[i][Top-1:BelowBytes], 16'b0, block_i[i][BelowBytes-16+:16]};
       end
 endmodule

@@ -45,7 +45,8 @@ module q8mm_expand
   always_ff @(posedge clk_i)
     if (valid_i[0]) begin : count
       record_q <= record_i;
-      for (int unsigned b = 0; b < RecordBlocks; b++) counts_q[b] <= 6'($countones(record_i.header.bitmaps[b]));
+      for (int unsigned b = 0; b < RecordBlocks; b++)
+        counts_q[b] <= 6'($countones(record_i.header.bitmaps[b]));
     end
 
   word_t [RecordBlocks-1:0] bitmaps_q;

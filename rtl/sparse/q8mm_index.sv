@@ -34,7 +34,8 @@ module q8mm_index
   } shape_t;
 
   // Each pass has two entries: where its records begin, and where they end.
-  logic second_q, looks, asks, shape_room, unused_shape_valid, unused_bounds_room, bounds_valid, reserved, free;
+  logic second_q, looks, asks, shape_room, unused_shape_valid, unused_bounds_room, bounds_valid, reserved,
+      free;
   addr_t entry;
   shape_t shape;
   word_t records, from, to;
@@ -59,12 +60,13 @@ module q8mm_index
     if (asks) begin
       automatic word_t bytes = to - from;
       automatic addr_t addr = job_i.w.addr + addr_t'(from);
-      automatic logic bad = to <= from || to > job_i.w_size || from[0] || bytes >> $bits(run_bytes_t) - 1 != 0;
+      automatic logic bad = to <= from || to > job_i.w_size || from[0]
+          || bytes >> $bits(run_bytes_t) - 1 != 0;
       error_o       <= bad;
       range_valid_o <= !bad;
       valid_o       <= !bad;
       range_o       <= '{id: RecordsId, addr: addr, bytes: run_bytes_t'(bytes)};
-      stretch_o <= '{
+      stretch_o     <= '{
           start: 7'(addr % addr_t'(BusBytes)),
           bytes: run_bytes_t'(bytes),
           rows: shape.rows,

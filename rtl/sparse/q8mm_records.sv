@@ -62,12 +62,13 @@ module q8mm_records
       else if (held >= position_t'(bytes)) begin
         automatic logic [8*BusBytes*WindowBeats-1:0] window;
         automatic position_t after = at_q + position_t'(bytes);
-        for (int unsigned i = 0; i < WindowBeats; i++) window[8*BusBytes*i+:8*BusBytes] = ring[beat_of(at_q, i)];
+        for (int unsigned i = 0; i < WindowBeats; i++)
+          window[8*BusBytes*i+:8*BusBytes] = ring[beat_of(at_q, i)];
         record_o  <= window[16*lane+:$bits(record_t)];
         valid_o   <= 32'(blocks_left) >= RecordBlocks ? '1 : ~('1 << blocks_left);
         place_o   <= place_q;
         arrival_o <= '{whole_rows: '0, blocks: stretch_q.blocks, is_x: 1'b0, last: last};
-        place_q <= '{
+        place_q   <= '{
             row: last_row ? '0 : place_q.row + 1'b1,
             block: last_row ? place_q.block + blocks_t'(RecordBlocks) : place_q.block
         };

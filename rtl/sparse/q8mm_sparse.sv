@@ -64,9 +64,9 @@ module q8mm_sparse
       .range_o,
       .beat_valid_i(index_valid_i),
       .beat_i,
-      .valid_o     (asked),
-      .stretch_o   (asked_stretch),
-      .error_o     (bad_index)
+      .valid_o  (asked),
+      .stretch_o(asked_stretch),
+      .error_o  (bad_index)
   );
 
   q8mm_fifo #(
@@ -99,11 +99,11 @@ module q8mm_sparse
       .beat_valid_i   (records_valid_i),
       .beat_i,
       .room_o,
-      .valid_o        (record_valid),
-      .record_o       (record),
-      .place_o        (place),
-      .arrival_o      (arrival),
-      .error_o        (bad_length)
+      .valid_o  (record_valid),
+      .record_o (record),
+      .place_o  (place),
+      .arrival_o(arrival),
+      .error_o  (bad_length)
   );
 
   q8mm_expand u_expand (

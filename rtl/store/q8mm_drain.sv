@@ -52,11 +52,11 @@ module q8mm_drain
       .rst_ni,
       .matrix_i(y_i),
       .quantized_i,
-      .start_i (valid_i && ready_o),
-      .pass_i  (pass_i.store),
-      .next_i  (ends_segment),
-      .last_i  (last_col_q),
-      .addr_o  (segment)
+      .start_i(valid_i && ready_o),
+      .pass_i (pass_i.store),
+      .next_i (ends_segment),
+      .last_i (last_col_q),
+      .addr_o (segment)
   );
 
   task automatic set_bytes_left(logic [7:0] bytes);

@@ -96,16 +96,16 @@ module q8mm_store
       .quantized_i(job_i.mode[ModeQuantize]),
       .staged_i   (staged),
       .halt_i,
-      .valid_i    (queued),
-      .ready_o    (drain_ready),
-      .pass_i     (pass),
-      .full_i     (staged ? staged_full_i : full),
-      .read_o     (read),
-      .valid_o    (piece_valid),
-      .ready_i    (piece_ready),
-      .piece_o    (piece),
-      .quiet_o    (drain_quiet),
-      .drained_o  (stored_o)
+      .valid_i  (queued),
+      .ready_o  (drain_ready),
+      .pass_i   (pass),
+      .full_i   (staged ? staged_full_i : full),
+      .read_o   (read),
+      .valid_o  (piece_valid),
+      .ready_i  (piece_ready),
+      .piece_o  (piece),
+      .quiet_o  (drain_quiet),
+      .drained_o(stored_o)
   );
 
   q8mm_writer #(
