@@ -66,6 +66,8 @@ def place(synthesis: Synthesis, *, goal_mhz: float = GOAL_MHZ, seed: int = 1) ->
     """`synthesis` is a whole run for ECP5."""
     netlist = synthesis.folder / NETLIST
     options = [*_PART_OPTIONS, "--out-of-context", "--freq", f"{goal_mhz:g}", "--seed", str(seed)]
+    # The default placer leaves the logic in a corner, far from half of its DSPs.
+    options += ["--placer", "static"]
     options += ["--timing-allow-fail", "--quiet", "--report", "report.json", "--log", "nextpnr.log"]
 
     def fill(entry: Path) -> None:

@@ -51,9 +51,10 @@ def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick
     options = " ".join(f"-G {name}={value}" for name, value in parameters.items())
     flow = f"{target.command} -top {TOP}"
     netlist = f"-json out/{NETLIST}" if target is ECP5 else ""
+    early = (f"{flow} -run :coarse", *target.coarse, f"{flow} -run map_memory:map_ffram")
     script = [
         f"read_slang --ignore-assertions --unroll-limit 100000 --top {TOP} {options} -F rtl/{sources.hash}.f",
-        f"{flow} -run :map_ffram",
+        *(early if target.coarse else (f"{flow} -run :map_ffram",)),
         f"select -write out/latches.txt {_LATCHED_WIRES}",
         *(() if quick else (f"{flow} -run map_ffram: {netlist}",)),
         "tee -q -o out/cells.json stat -json",

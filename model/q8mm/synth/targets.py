@@ -15,6 +15,7 @@ class Target:
     flip_flops: Mapping[str, int]
     dsps: Mapping[str, int]
     block_rams: Mapping[str, int]  # Of 18 Kibit.
+    coarse: tuple[str, ...] = ()  # If given, these stand for the step of that name in `command`.
 
 
 ECP5 = Target(
@@ -40,6 +41,8 @@ XILINX = Target(
     flip_flops={f"FD{kind}E{edge}": 1 for kind in "RSCP" for edge in ("", "_1")},
     dsps={"DSP48E1": 1},
     block_rams={"RAMB18E1": 1, "RAMB36E1": 2},
+    # Without the search for operators to share, which is very slow on an array.
+    coarse=("alumacc", "opt", "memory -nomap", "opt_clean"),
 )
 
 TARGETS: Mapping[str, Target] = MappingProxyType({target.name: target for target in (ECP5, XILINX)})
