@@ -75,7 +75,7 @@ def test_the_page_finds_its_planted_bugs(tmp_path, smollm2):
 
 
 def test_a_bench_saves_its_failure_which_shrinks_where_it_lay(sim):
-    status, text = sim("--config", "tiny", "--test", "random.jobs/case=0,random.jobs/case=1", "--seed", 3)
+    status, text = sim("--config", "tiny", "--test", "directed.several_tiles_and_chunks", "--seed", 3)
     assert status == 1
     path = Path(re.search(r"q8mm-sim --replay (\S+) --rtl \S+bug/q8mm.f", text)[1])
     first = load(path)

@@ -18,6 +18,9 @@ SMALL = f"tiny,cols=2,bus_bytes=32,tile_n=64,formats={'+'.join(WEIGHT_FORMATS)},
 NARROW = "tiny,rows=4,bus_bytes=4,chunk_blocks=4"
 """Its array is wider than its bus, as no named configuration's is."""
 
+WIDE = "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1,features=sparse+sums"
+"""It has more than two columns, so that counting them up and down differ."""
+
 UNGATED = f"tiny,bus_bytes=4,features={'+'.join(FEATURES)}"
 """The matrix builds it with `GateClocks = 0`. Its fused stages have one lane."""
 
@@ -35,10 +38,7 @@ LONG_MATRIX = {
     NARROW: ("random",),
     UNGATED: ("registers", "features", "streams.malformed", "faults.abort"),
     "tiny,features=add+quantize": _DATAPATH,
-    "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1,features=sparse+sums": (
-        *_DATAPATH,
-        "units",
-    ),
+    WIDE: (*_DATAPATH, "units"),
     "tiny,rows=32,bus_bytes=128,tile_m=64,chunk_blocks=64,formats=q8_0+q4_0,features=relu+lookup": (
         *_DATAPATH,
         "units",

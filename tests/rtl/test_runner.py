@@ -85,7 +85,7 @@ def test_a_flipped_bit_fails_make_with_a_command_that_replays_it(faulty):
         ("wild", "smoke", "outside the job's matrices"),
         ("endless", "smoke", "WLAST is missing"),
         ("fickle", "directed.store_backpressure", "VALID fell before READY"),
-        ("restless", "directed.new_scales_under_stalls", "payload changed before READY"),
+        ("restless", "hangs.dead_channel/channel=ar", "payload changed before READY"),
         ("long", "directed.page_boundaries", "crosses 4 KiB"),
     ],
 )

@@ -36,7 +36,7 @@ def make_floats(rng: Generator, shape: tuple[int, ...], kind: str) -> Floats:
     bits = rng.integers(1 << 32, size=shape, dtype=np.uint32)
     if kind == "ordinary":
         bits &= 0x807F_FFFF
-        bits |= rng.integers(121, 133, shape, np.uint32) << 23
+        bits |= (rng.integers(121, 133, shape, np.uint32) << 23).astype(np.uint32)
     elif kind == "tiny":
         bits &= 0x81FF_FFFF
     elif kind == "corners":  # A row has only the first few, so that some blocks stay finite.

@@ -11,7 +11,7 @@ from q8mm.errors import RtlError
 from q8mm.simulator.sources import Sources
 from q8mm_tb import arithmetic
 from q8mm_tb.mutation.sites import Mutant
-from q8mm_tb.regression import NARROW, OUR_BENCHES, SMALL
+from q8mm_tb.regression import NARROW, OUR_BENCHES, SMALL, WIDE
 from q8mm_tb.runner import Report, Run, simulate
 
 _RUNS = (
@@ -19,6 +19,7 @@ _RUNS = (
     Run("smoke,features.in_place,features.one_id_is_late", SMALL, initial="zeros"),
     Run("smoke,features.in_place,features.one_id_is_late", SMALL, initial="ones"),
     Run("random", NARROW),
+    Run("features.each_alone", WIDE),
 )
 _ARITHMETIC_FILES = ("arith/", "fused/q8mm_quantize")
 # The benches that are likeliest to catch a fault in these files, which therefore run first.
