@@ -36,12 +36,13 @@ def make_floats(rng: Generator, shape: tuple[int, ...], kind: str) -> Floats:
     bits = rng.integers(1 << 32, size=shape, dtype=np.uint32)
     if kind == "ordinary":
         bits &= 0x807F_FFFF
-        bits |= (rng.integers(121, 133, shape, np.uint32) << 23).astype(np.uint32)
+        bits |= rng.integers(121, 133, shape, np.uint32) << 23
     elif kind == "tiny":
         bits &= 0x81FF_FFFF
     elif kind == "corners":  # A row has only the first few, so that some blocks stay finite.
         chosen = rng.integers(rng.integers(1, len(CORNERS) + 1, (*shape[:-1], 1)), size=shape)
-        bits = bits & 0x8000_0000 | CORNERS[chosen]
+        bits &= 0x8000_0000
+        bits |= CORNERS[chosen]
     return bits.view(np.float32)
 
 
