@@ -177,7 +177,7 @@ def _random_shape(rng: Generator, config: Config) -> tuple[int, int, int]:
     """Mostly small, with sizes around the array's, the tile's and the chunk's, and now and then 0."""
 
     def size(edges: Sequence[int]) -> int:
-        edge = edges[rng.integers(len(edges))]
+        edge = edges[int(rng.integers(len(edges)))]
         near = edge + rng.integers(-1, 2) if rng.random() < 0.5 else rng.integers(1, 2 * edge + 2)
         return 0 if rng.random() < 0.002 else max(int(near), 1)
 
