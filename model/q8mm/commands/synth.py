@@ -9,7 +9,16 @@ from q8mm.commands.output import add_json_option, print_json, print_table, progr
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources, read_sources, shipped_rtl
 from q8mm.synth.netlist import write_netlist
-from q8mm.synth.place import GOAL_MHZ, PART, PART_DSPS, Placement, nextpnr_version, place
+from q8mm.synth.place import (
+    GOAL_MHZ,
+    PART,
+    PART_DSPS,
+    SPEED_GRADE,
+    SPEED_GRADES,
+    Placement,
+    nextpnr_version,
+    place,
+)
 from q8mm.synth.synthesis import Synthesis, synthesize
 from q8mm.synth.targets import ECP5, TARGETS
 from q8mm.synth.yosys import LOG
@@ -24,6 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--place", action="store_true", help=f"place and route on an {PART}, to measure the clock")
     add(
         "--clock-mhz", type=float, default=GOAL_MHZ, metavar="MHZ", help="--place must reach it (%(default)g)"
+    )
+    add(
+        "--speed-grade",
+        type=int,
+        choices=SPEED_GRADES,
+        default=SPEED_GRADE,
+        help="of the part (default: %(default)s)",
     )
     add("--seed", type=int, default=1, help="of the placer (default: %(default)s)")
     add(
@@ -43,7 +59,9 @@ def run(args: argparse.Namespace) -> int:
             netlist = write_netlist(synthesis, args.netlist)
     if args.place and not failures:
         with progress(f"placing and routing {config.name}", None):
-            placement = place(synthesis, goal_mhz=args.clock_mhz, seed=args.seed)
+            placement = place(
+                synthesis, goal_mhz=args.clock_mhz, seed=args.seed, speed_grade=args.speed_grade
+            )
         if placement.timing.clock_mhz < args.clock_mhz:
             failures.append(f"the clock is {placement.timing.clock_mhz:.2f} MHz, below {args.clock_mhz:g}")
     if args.json:
