@@ -1,6 +1,7 @@
 """Fixtures that several test files share. What is slow to make is cached across runs, under a lock."""
 
 import os
+import signal
 
 import pytest
 
@@ -34,3 +35,11 @@ def _failures_folder(tmp_path_factory):
         if not os.environ.get("Q8MM_FAILURES"):
             patch.setenv("Q8MM_FAILURES", str(tmp_path_factory.mktemp("failures")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible():
+    """A shell starts its background jobs with SIGINT ignored, and the tests' children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -148,7 +148,11 @@ def test_bad_input_is_named(sim):
 
 def test_make_waves_needs_a_run(tmp_path):
     made = subprocess.run(
-        ["make", "-n", "waves"], cwd=PAGE.parents[1], capture_output=True, text=True, check=True
+        ["make", "--no-print-directory", "-n", "waves"],
+        cwd=PAGE.parents[1],
+        capture_output=True,
+        text=True,
+        check=True,
     )
     viewed = shell(made.stdout.splitlines()[-1].removeprefix(".venv/bin/"), tmp_path)
     assert viewed.returncode == 1

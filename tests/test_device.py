@@ -263,15 +263,6 @@ def test_a_long_matmul_shows_a_bar_on_a_terminal(tiny, monkeypatch, capfd):
     assert (out, "simulating 8×64×128" in err) == ("", True)
 
 
-@pytest.fixture
-def _ctrl_c():
-    """A shell starts its background jobs with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-@pytest.mark.usefixtures("_ctrl_c")
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("submitted", [False, True])
 def test_ctrl_c_ends_a_long_matmul_at_once(workers, submitted):

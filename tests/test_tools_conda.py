@@ -144,7 +144,6 @@ def test_interrupted_download_ends_and_the_next_try_works(channel, stop):
     channel.fault = "stalled"
     with subprocess.Popen(
         [sys.executable, "-c", INSTALL, conda.LOCKS],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
     ) as user:
         assert channel.stalled.wait(60)
         user.send_signal(stop)
