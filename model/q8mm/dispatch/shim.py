@@ -13,6 +13,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from q8mm import golden
 from q8mm.device import chain, saved
 from q8mm.device.device import Device, usable_cores
 from q8mm.device.expression import Expression
@@ -21,7 +22,7 @@ from q8mm.device.result import Result
 from q8mm.dispatch.policy import Policy, Route, choose_backend, choose_policy
 from q8mm.errors import ToolError
 from q8mm.formats import QTensor
-from q8mm.formats.operands import Weights, check_operands
+from q8mm.formats.operands import Weights, check_operands, prepare
 from q8mm.formats.quantizer import as_floats
 from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.config import FEATURES, get_config
@@ -150,7 +151,18 @@ def dispatch(
     **options: Unpack[Options],
 ) -> Outcome:
     """`matmul`, with the route that it took and what the RTL reported."""
-    return describe(w, x, sums=sums, save=save, **options).run()
+    x = x if isinstance(x, QTensor) else as_floats(x)
+    chosen = route(w, x, **options)
+    if chosen.backend == "rtl" or sums is not None or save is not None or isinstance(w, SparseTensor):
+        return describe(w, x, sums=sums, save=save, **options).run()
+    # An expression would cost a small matmul as much again as the matmul itself.
+    xq, shape = prepare(w, x)
+    _log((len(xq), *w.shape), w.format, chosen)
+    return Outcome(golden.matmul(w, xq).reshape(shape), chosen, None)
+
+
+def _log(sizes: tuple[int, ...], format: str, chosen: Route) -> None:
+    logger.info("%d×%d×%d %s goes to %s: %s", *sizes, format, chosen.backend, chosen.reason)
 
 
 def _route_all(nodes: list[Expression[Any]], options: Options) -> Route:
@@ -176,9 +188,7 @@ def _run(expression: Expression[Any], save: saved.JobPath | None, options: Optio
             shared.open(required=choose_backend(options.get("backend")) == "rtl")
             chosen = _route_all(nodes, options)  # Now by the core's own registers.
         device = shared.device
-    logger.info(
-        "%d×%d×%d %s goes to %s: %s", *expression.sizes, expression.w.format, chosen.backend, chosen.reason
-    )
+    _log(expression.sizes, expression.w.format, chosen)
     if chosen.backend == "rtl" and device is not None:
         result = device.evaluate(expression, save=save)
         return Outcome(result.output, chosen, result)
