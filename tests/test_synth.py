@@ -157,8 +157,9 @@ def test_tiny_reaches_100_mhz_on_an_ecp5(synth):
 @pytest.mark.nightly
 @pytest.mark.timeout(3600)
 def test_default_maps_to_xilinx_with_no_latch_and_its_buffers_in_block_ram(synth):
-    """Mapping its logic to LUTs as well would take many times as long, and could change neither."""
-    assert_sound(synth("--config", "default", "--target", "xilinx", "--quick"))
+    report = synth("--config", "default", "--target", "xilinx")
+    assert_sound(report)
+    assert report["area"]["dsps"] >= 2048
 
 
 @pytest.mark.nightly
