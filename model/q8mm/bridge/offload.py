@@ -17,7 +17,7 @@ from q8mm.device.device import Device
 from q8mm.device.job import Job
 from q8mm.device.result import Result
 from q8mm.device.saved import SUFFIX
-from q8mm.dispatch.policy import Route, choose_backend, choose_policy
+from q8mm.dispatch.policy import Always, choose_backend, choose_policy
 from q8mm.dispatch.shim import route_shape
 from q8mm.errors import RtlError
 from q8mm.formats import BLOCK, FORMATS, QTensor
@@ -42,13 +42,6 @@ class Options:
     """Compress each matrix that gains by it."""
 
 
-class _Everything:
-    """`rtl` as a policy. What the core lacks is then declined, where the backend `rtl` would raise."""
-
-    def decide(self, m: int, n: int, k: int, format: str) -> Route:
-        return Route("rtl", "the backend is set to rtl", "backend=rtl")
-
-
 class Offloader:
     """Any thread may use it. Only the backend `cpu` does without a device."""
 
@@ -57,7 +50,7 @@ class Offloader:
         self.options = options
         self.backend = choose_backend(options.backend) if device else "cpu"
         self.tally = Tally(device.config.macs_per_cycle if device else 0)
-        self._policy = _Everything() if self.backend == "rtl" else choose_policy(None, options.min_macs)
+        self._policy = Always() if self.backend == "rtl" else choose_policy(None, options.min_macs)
         self._declines = functools.lru_cache(_REMEMBERED_OPS)(self._cause_to_decline)
         self._cancelled = threading.Event()
         self._numbers = itertools.count()

@@ -50,6 +50,14 @@ class Threshold:
         )
 
 
+@dataclass(frozen=True)
+class Always:
+    """The RTL for all that the core takes, and the CPU where the backend `rtl` would raise."""
+
+    def decide(self, m: int, n: int, k: int, format: str) -> Route:
+        return Route("rtl", "the core can take it", "backend=rtl")
+
+
 def choose_backend(backend: str | None) -> str:
     """The argument, or else `Q8MM_BACKEND`, or else `auto`."""
     source = "backend" if backend is not None else "Q8MM_BACKEND"

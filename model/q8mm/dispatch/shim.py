@@ -19,7 +19,7 @@ from q8mm.device.device import Device, usable_cores
 from q8mm.device.expression import Expression
 from q8mm.device.job import refusal
 from q8mm.device.result import Result
-from q8mm.dispatch.policy import Policy, Route, choose_backend, choose_policy
+from q8mm.dispatch.policy import Always, Policy, Route, choose_backend, choose_policy
 from q8mm.errors import ToolError
 from q8mm.formats import QTensor
 from q8mm.formats.operands import Weights, check_operands, prepare
@@ -51,11 +51,6 @@ class Outcome:
     route: Route
     result: Result | None
     """Cycles and more, if the RTL ran."""
-
-
-class _Anyway:
-    def decide(self, m: int, n: int, k: int, format: str) -> Route:
-        return Route("rtl", "a larger matmul of its expression goes there", "part of an expression")
 
 
 class _SharedDevice:
@@ -171,7 +166,7 @@ def _route_all(nodes: list[Expression[Any]], options: Options) -> Route:
     chosen = route_shape(largest.sizes, largest.w.format, chain.needed_features(largest), **options)
     if chosen.backend == "rtl":
         for node in others:
-            anyway: Options = {**options, "policy": _Anyway(), "min_macs": None}
+            anyway: Options = {**options, "policy": Always(), "min_macs": None}
             other = route_shape(node.sizes, node.w.format, chain.needed_features(node), **anyway)
             if other.backend == "cpu":
                 return other
