@@ -93,7 +93,7 @@ def _refuse_early(args: argparse.Namespace, config: Config, sources: Sources) ->
 
 def _area_rows(synthesis: Synthesis) -> list[tuple[str, object]]:
     area = synthesis.area
-    each_lane = "" if area.dsps_per_lane is None else f" ({area.dsps_per_lane:g} a lane)"
+    each_lane = "" if area.dsps_per_lane is None else f" ({area.dsps_per_lane:.3g} a lane)"
     logic = {"LUTs": area.luts, "flip-flops": area.flip_flops}
     return [
         *((name, "not mapped" if count is None else f"{count:,}") for name, count in logic.items()),
