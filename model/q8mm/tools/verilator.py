@@ -15,7 +15,7 @@ from q8mm.tools.process import run
 
 __all__ = ["Verilator", "build_folder", "cpu_identity", "find_verilator", "plain_path"]
 
-OLDEST_VERSION = "5.036"
+OLDEST_VERSION = "5.050"  # 5.046 cannot assign '{default: ...} to our arrays of arrays.
 _PINNED_CXX = "x86_64-conda-linux-gnu-c++"
 
 # Make, the compiler and Perl read these. They would change a build without changing its cache key.
