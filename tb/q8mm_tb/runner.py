@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 from q8mm.debug.saved import failures_folder
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config, get_config
-from q8mm.simulator.sources import RtlPath, Sources, read_sources
+from q8mm.simulator.sources import RtlPath, Sources, read_sources, rtl_option, users_list
 from q8mm.tools.cache import digest
 from q8mm.tools.process import excerpt
 from q8mm_tb import benches, toolchain
@@ -91,11 +91,10 @@ class Report:
         return self.folder / "sim.log"
 
     def replay_command(self, case: Case) -> str:
-        rtl = None if isinstance(self.run.rtl, Sources) else self.run.rtl or os.environ.get("Q8MM_RTL")
         beside_python = Path(sys.executable).with_name("q8mm-sim")
         program = os.path.relpath(beside_python) if beside_python.exists() else "q8mm-sim"
         words = [program, "--config", self.config.name, "--test", case.name, "--seed", str(self.run.seed)]
-        words += ["--rtl", str(Path(rtl).expanduser().absolute())] if rtl else []
+        words += [] if isinstance(self.run.rtl, Sources) else rtl_option(self.run.rtl)
         words += ["--initial", self.run.initial] if self.run.initial != Run.initial else []
         words += [] if self.run.gate_clocks else ["--no-clock-gates"]
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.run.env.items()]
@@ -129,7 +128,6 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
     folder = (run.folder or _default_folder(run, config, sources)).absolute()
     shutil.rmtree(folder, ignore_errors=True)
     patterns = {name: rf"{re.escape(name)}($|[./])" for name in names}
-    rtl = None if isinstance(run.rtl, Sources) else run.rtl or os.environ.get("Q8MM_RTL")
     settings = {
         "COCOTB_TEST_FILTER": rf"^{benches.__name__}\.({'|'.join(patterns.values())})",
         "COCOTB_RANDOM_SEED": str(run.seed),
@@ -143,7 +141,7 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         "Q8MM_TB_COVERAGE": FUNCTIONAL_FILE if run.coverage else "",
         # For the jobs that a bench saves. Paths are absolute, since it runs in a folder that is emptied.
         "Q8MM_FAILURES": str(failures_folder()),
-        "Q8MM_RTL": str(Path(rtl).expanduser().absolute()) if rtl else "",
+        "Q8MM_RTL": "" if isinstance(run.rtl, Sources) else users_list(run.rtl),
         "Q8MM_TB_RTL_HASH": sources.hash,
         **run.env,
     }

@@ -13,6 +13,7 @@ from q8mm.bridge.launch import launch
 from q8mm.bridge.offload import Offloader, Options
 from q8mm.bridge.timing import time_llama
 from q8mm.errors import RtlError
+from q8mm.simulator.sources import rtl_option
 from q8mm.tools.process import run
 
 CYCLE_NS = 10
@@ -28,7 +29,7 @@ def cocotb(bench: Bench) -> Iterator[Table]:
         yield Table("cocotb", [], "Not measured: it needs q8mm[tb], which `q8mm doctor` helps to install.")
         return
     command = [str(program), "--config", bench.device.config.name, "--test", "smoke,random"]
-    command += ["--rtl", str(Path(bench.rtl).expanduser().absolute())] if bench.rtl else []
+    command += rtl_option(bench.rtl)
     with tempfile.TemporaryDirectory(prefix="q8mm-") as folder:
         run(command, cwd=Path(folder), what="running q8mm-sim")
         results = ElementTree.parse(Path(folder, "build/sim/last/results.xml"))

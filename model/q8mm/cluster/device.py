@@ -1,14 +1,12 @@
 """`ClusterDevice`: a `Device` whose jobs are Dask tasks."""
 
 import logging
-import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,7 +19,7 @@ from q8mm.device.run import Run
 from q8mm.errors import Error
 from q8mm.formats.operands import Weights
 from q8mm.simulator.config import Config, get_config
-from q8mm.simulator.sources import RtlPath
+from q8mm.simulator.sources import RtlPath, users_list
 
 logger = logging.getLogger(__name__)
 
@@ -62,9 +60,7 @@ class ClusterDevice(Device):
             super().__init__(
                 wanted, max(2 * threads, usable_cores()) if workers is None else workers, rtl=rtl
             )
-            file_list = rtl or os.environ.get("Q8MM_RTL")
-            path = str(Path(file_list).expanduser().absolute()) if file_list else None
-            self._core = worker.Core(wanted, path, worker.identity(self.rtl_hash))
+            self._core = worker.Core(wanted, users_list(rtl) or None, worker.identity(self.rtl_hash))
             self._client.run(worker.admit, self._core)  # One that joins later is checked at its first job.
             self._owned = owned.pop_all()
         self._resident: WeakKeyDictionary[Weights, Any] = WeakKeyDictionary()

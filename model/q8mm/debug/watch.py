@@ -59,7 +59,7 @@ class WatchedSimulator(Simulator):
 
     def run(self, job: Job, on_progress: OnProgress | None = None) -> Ending:
         driver = Driver(self, self._config)
-        if reason := refusal(driver.config, job.w.format, job.shape):
+        if reason := refusal(driver.config, job.w.format, job.shape, job.features):
             raise ValueError(reason)
         try:
             output, counters = driver.execute(job, on_progress)

@@ -13,7 +13,7 @@ import platformdirs
 from q8mm.device.job import Job
 from q8mm.device.saved import SUFFIX, Details, JobPath, save
 from q8mm.simulator.config import Config
-from q8mm.simulator.sources import RtlPath
+from q8mm.simulator.sources import RtlPath, rtl_option
 
 logger = logging.getLogger(__name__)
 
@@ -41,8 +41,7 @@ def save_failure(job: Job, config: Config, **details: Unpack[Details]) -> Path |
 
 def replay_command(path: JobPath, rtl: RtlPath = None, *, shrink: bool = False) -> str:
     """The file holds the configuration and the seed, but never names RTL to run: the command does."""
-    rtl = rtl or os.environ.get("Q8MM_RTL")
-    core = ("--rtl", str(Path(rtl).expanduser().absolute())) if rtl else ()
+    core = rtl_option(rtl)
     return shlex.join(("q8mm-sim", "--replay", os.fspath(path), *core, *["--shrink"] * shrink, "--waves"))
 
 

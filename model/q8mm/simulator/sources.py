@@ -70,9 +70,20 @@ def shipped_rtl() -> Path:
     return package / "rtl" if (package / "rtl").is_dir() else package.parents[1] / "rtl"
 
 
+def users_list(file_list: RtlPath = None) -> str:
+    """`file_list`, or else `Q8MM_RTL`, as a path that holds in any folder. Empty for our own core."""
+    chosen = file_list or os.environ.get("Q8MM_RTL")
+    return str(Path(chosen).expanduser().absolute()) if chosen else ""
+
+
+def rtl_option(file_list: RtlPath = None) -> list[str]:
+    """The words that give the same core to another command."""
+    return ["--rtl", path] if (path := users_list(file_list)) else []
+
+
 def read_sources(file_list: RtlPath = None) -> Sources:
     """The core in `file_list`, or else in `Q8MM_RTL`, or else our own."""
-    path = Path(file_list or os.environ.get("Q8MM_RTL") or shipped_rtl() / "q8mm.f").expanduser()
+    path = Path(users_list(file_list) or shipped_rtl() / "q8mm.f")
     if path.suffix in (".sv", ".v"):
         raise BuildError(f"{path} is RTL: name a file list, which holds its path and those of the others")
     try:
