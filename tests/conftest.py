@@ -38,6 +38,14 @@ def _failures_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _buffered():
+    """Containers often turn buffering off, which would hide the order that a user's log has."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONUNBUFFERED", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _interruptible():
     """A shell starts its background jobs with SIGINT ignored, and the tests' children would inherit that."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -6,6 +6,7 @@ that was chosen is imported.
 
 import argparse
 import importlib
+import io
 import os
 import signal
 import sys
@@ -33,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def exit_status(program: str, command: Callable[[], int]) -> int:
     """Run a command. What a user can mend ends as a message on stderr, with no traceback."""
     try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)  # Or, in a log, errors overtake what led to them.
         status = command()
         sys.stdout.flush()
     except KeyboardInterrupt:
