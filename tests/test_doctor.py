@@ -13,6 +13,7 @@ from q8mm.commands import doctor, output
 from q8mm.commands.main import COMMANDS, main
 from q8mm.errors import RtlError
 from q8mm.tools import conda
+from q8mm.tools.progress import progress
 
 
 @pytest.fixture(autouse=True)
@@ -138,7 +139,7 @@ def test_json_takes_dataclasses_paths_and_numpy_values(capsys, tmp_path):
 def test_progress_shows_only_on_a_terminal_and_never_on_stdout(monkeypatch, capsys, terminal):
     monkeypatch.setenv("TTY_COMPATIBLE", str(int(terminal)))
     monkeypatch.setenv("TERM", "xterm")
-    with output.progress("[/x] model", 2) as advance:
+    with progress("[/x] model", 2) as advance:
         advance(2)
         print("result")
     out, err = capsys.readouterr()

@@ -31,9 +31,9 @@ def replay(
     if seed is None:
         seed = 1 if found.seed is None else found.seed
     run = replace(run, config=core, rtl=sources, seed=seed)
-    print(f"Replaying {_named(found)} on {core.name}, RTL {sources.hash}, seed {seed}", flush=True)
+    print(f"Replaying {_named(found)} on {core.name}, RTL {sources.hash}, seed {seed}")
     if found.rtl_hash not in (None, sources.hash):
-        print(f"It was saved from other RTL, {found.rtl_hash!r}", flush=True)
+        print(f"It was saved from other RTL, {found.rtl_hash!r}")
 
     small = None
     if shrinking:

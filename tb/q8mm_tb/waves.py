@@ -66,7 +66,7 @@ def view(path: Path, viewer: str | None = None) -> int:
     wanted = [viewer] if viewer else list(arguments)
     for name in wanted:
         if program := shutil.which(name):
-            print(f"Opening {path} in {name}", flush=True)
+            print(f"Opening {path} in {name}")
             return subprocess.call([program, *map(str, arguments[name])])
     raise ToolError(
         f"{' or '.join(wanted)} must be on the PATH to show {path}. Debian has the package gtkwave."

@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         bench = Bench(device, hardware, args.rtl, args.max_size, args.model)
         title = f"q8mm bench on {device.config.name}, RTL {device.rtl_hash}"
         if not args.json:
-            print(f"{title}. Every RTL result is compared with the golden model.", flush=True)
+            print(f"{title}. Every RTL result is compared with the golden model.")
         for name, table in run_suites(bench, dict.fromkeys(names)):
             suites[name].append(table)
             if not args.json:
@@ -109,4 +109,4 @@ def _print(table: Table) -> None:
             right=[column.heading for column in columns.values() if column.spec],
         )
     if table.note:
-        print(table.note if table.rows else f"{table.title}: {table.note}", flush=True)
+        print(table.note if table.rows else f"{table.title}: {table.note}")

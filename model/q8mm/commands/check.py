@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from math import prod
 
 from q8mm.cluster import open_device
-from q8mm.commands.output import add_cluster_option, add_json_option, print_json, print_table, progress
+from q8mm.commands.output import add_cluster_option, add_json_option, print_json, print_table
 from q8mm.debug.check import LeftOut, check, choose
 from q8mm.debug.mismatch import runs
 from q8mm.device.job import MAX_SIZE
 from q8mm.formats import load_gguf
+from q8mm.tools.progress import progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

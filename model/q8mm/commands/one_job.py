@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from q8mm.commands.output import add_json_option, progress
+from q8mm.commands.output import add_json_option
 from q8mm.debug.mismatch import explain
 from q8mm.debug.watch import Ending, OnProgress
 from q8mm.device import saved
@@ -17,6 +17,7 @@ from q8mm.device.job import Job, refusal
 from q8mm.formats import get_format, quantize
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources, read_sources
+from q8mm.tools.progress import progress
 
 _MOST_RANDOM_VALUES = 1 << 30
 

@@ -1,4 +1,4 @@
-"""What the subcommands share for printing: `--json`, tables and progress bars."""
+"""What the subcommands share for printing: `--json` and tables."""
 
 import argparse
 import dataclasses
@@ -6,10 +6,6 @@ import json
 import os
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-
-from q8mm.tools.progress import progress
-
-__all__ = ["add_cluster_option", "add_json_option", "output_file", "print_json", "print_table", "progress"]
 
 _UNLIMITED_WIDTH = 1 << 20
 

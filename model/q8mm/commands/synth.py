@@ -5,7 +5,7 @@ import os
 from dataclasses import asdict
 from pathlib import Path
 
-from q8mm.commands.output import add_json_option, print_json, print_table, progress
+from q8mm.commands.output import add_json_option, print_json, print_table
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources, read_sources, shipped_rtl
 from q8mm.synth.netlist import write_netlist
@@ -22,6 +22,7 @@ from q8mm.synth.place import (
 from q8mm.synth.synthesis import Synthesis, synthesize
 from q8mm.synth.targets import ECP5, TARGETS
 from q8mm.synth.yosys import LOG
+from q8mm.tools.progress import progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.debug.watch import Ending, OnProgress, WatchedSimulator
-from q8mm.device import regmap
-from q8mm.device.driver import Counters
+from q8mm.device.driver import REGISTERS, Counters
 from q8mm.device.job import Job
 from q8mm.errors import RtlError
 from q8mm.simulator.build import build_library
@@ -39,12 +38,11 @@ class _Sampler(WatchedSimulator):
 
     def __init__(self, library: Path, config: Config) -> None:
         super().__init__(library, config)
-        self._offsets = {register.name: register.offset for register in regmap.ALL}
         self.samples = {field.name: [(0, 0)] for field in fields(Counters) if field.name != "cycles"}
 
     def watch(self) -> int:
         for name, samples in self.samples.items():
-            low, before = self.read_register(self._offsets[f"{name}_lo"]), samples[-1][1]
+            low, before = self.read_register(REGISTERS[f"{name}_lo"].offset), samples[-1][1]
             samples.append((self.elapsed, before + (low - before) % _WORD))
         return self.elapsed // _BINS  # The length is not known yet, but no bin will be shorter than this.
 

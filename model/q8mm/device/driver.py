@@ -19,9 +19,9 @@ from q8mm.formats.blocks import Floats
 from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.config import WEIGHT_FORMATS, Config
 
-__all__ = ["Counters", "Descriptor", "Driver", "JobError", "Matrix"]
+__all__ = ["REGISTERS", "Counters", "Descriptor", "Driver", "JobError", "Matrix"]
 
-_REGISTERS = {register.name: register for register in regmap.ALL}
+REGISTERS = {register.name: register for register in regmap.ALL}
 _WORD = 1 << 32
 # The wait comes up for air this often, in steps of one lane: some tens of milliseconds of simulation.
 _LANE_STEPS_PER_WAIT = 1 << 21
@@ -151,16 +151,16 @@ class Driver:
 
     def start(self, descriptor: Descriptor) -> None:
         for name in "mnk":
-            self.write(_REGISTERS[name], value=getattr(descriptor, name))
+            self.write(REGISTERS[name], value=getattr(descriptor, name))
         self.write(regmap.FORMAT, value=descriptor.ggml_type)
         self.write(regmap.MODE, **dict.fromkeys(descriptor.mode, 1))
         if "sparse" in descriptor.mode:
             self.write(regmap.W_SIZE, value=descriptor.w_size)
         for name in ("w", "x", "y", "sums", "addend"):
             if matrix := getattr(descriptor, name):
-                self.write(_REGISTERS[f"{name}_matrix_addr_lo"], value=matrix.address % _WORD)
-                self.write(_REGISTERS[f"{name}_matrix_addr_hi"], value=matrix.address // _WORD)
-                self.write(_REGISTERS[f"{name}_matrix_stride"], value=matrix.stride)
+                self.write(REGISTERS[f"{name}_matrix_addr_lo"], value=matrix.address % _WORD)
+                self.write(REGISTERS[f"{name}_matrix_addr_hi"], value=matrix.address // _WORD)
+                self.write(REGISTERS[f"{name}_matrix_stride"], value=matrix.stride)
         self.write(regmap.STATUS, done=1)
         self.write(regmap.IRQ_ENABLE, done=1)
         self.write(regmap.CONTROL, start=1)
@@ -198,5 +198,5 @@ class Driver:
         return Counters(*(self._counter(field.name) for field in fields(Counters)))
 
     def _counter(self, name: str) -> int:
-        low, high = (self.port.read_register(_REGISTERS[f"{name}_{half}"].offset) for half in ("lo", "hi"))
+        low, high = (self.port.read_register(REGISTERS[f"{name}_{half}"].offset) for half in ("lo", "hi"))
         return high * _WORD + low

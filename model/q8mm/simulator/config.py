@@ -86,6 +86,11 @@ class Config:
         return self.rows * self.cols * BLOCK
 
     @property
+    def chunk_steps(self) -> int:
+        """The cycles that the array computes for on one chunk of a whole tile."""
+        return self.tile_m * self.tile_n * self.chunk_blocks // (self.rows * self.cols)
+
+    @property
     def parameters(self) -> dict[str, int]:
         """The parameters of `q8_0_matmul`."""
         geometry = {parameter: getattr(self, name) for name, (parameter, _, _) in _GEOMETRY.items()}

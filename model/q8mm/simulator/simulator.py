@@ -47,8 +47,7 @@ def _load(path: Path) -> ctypes.CDLL:
 
 def longest_silence(config: Config) -> int:
     """The most cycles for which a working core leaves the bus idle, with room to spare."""
-    steps_per_chunk = config.tile_m * config.tile_n * config.chunk_blocks // (config.rows * config.cols)
-    return 4 * (steps_per_chunk + config.read_latency + config.write_latency) + 10_000
+    return 4 * (config.chunk_steps + config.read_latency + config.write_latency) + 10_000
 
 
 class Simulator:

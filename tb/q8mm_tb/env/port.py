@@ -177,5 +177,6 @@ class BusPort:
 
 def _patience(config: Config) -> float:
     """Longer than a core can work without the bus: two chunks of a whole tile, and a round trip."""
-    steps = config.tile_m * config.tile_n * config.chunk_blocks // (config.rows * config.cols)
-    return 2 * steps + config.read_latency + config.write_latency + _WATCH_CYCLES / config.bandwidth
+    return (
+        2 * config.chunk_steps + config.read_latency + config.write_latency + _WATCH_CYCLES / config.bandwidth
+    )

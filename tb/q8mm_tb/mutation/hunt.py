@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from q8mm.commands.output import progress
 from q8mm.errors import RtlError
 from q8mm.simulator.sources import Sources
+from q8mm.tools.progress import progress
 from q8mm_tb import arithmetic
 from q8mm_tb.mutation.sites import Mutant
 from q8mm_tb.regression import NARROW, OUR_BENCHES, SMALL, WIDE
