@@ -1,4 +1,4 @@
-"""The golden model against ggml's library, its recorded answers and a naive version."""
+"""The golden model and the CPU path, against ggml's library, its recorded answers and a naive version."""
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from q8mm import golden
+from q8mm import cpu, golden
 from q8mm.formats import from_bytes, load_gguf, quantize
 from q8mm.formats.operands import check_operands, prepare
 from support import naive
@@ -29,6 +29,8 @@ SHAPES = [
     (1, 1, 8192),
     (1, 1, 32 * 20001),
     (1, 2, 32 * 9000),
+    (2, 3, 32 * 33000),
+    (11, 13, 32 * 2000),
     (1, 2100, 4128),
     (1, 65537, 32),
     (7, 1001, 1056),
@@ -42,40 +44,48 @@ SHAPES = [
 ]
 
 
+@pytest.fixture(params=["golden", "compiled"])
+def matmul(request):
+    if request.param == "golden":
+        return golden.matmul
+    cpu.compile_loops()
+    return cpu.matmul
+
+
 @pytest.mark.parametrize("vector", VECTORS["dot"], ids=lambda vector: vector["name"])
-def test_recorded_answers(ggml, vector):
+def test_recorded_answers(matmul, ggml, vector):
     w, xq, expected = vector_operands(vector)
     assert_same_bits(naive.matmul(w, xq), expected)
     assert_same_bits(np.array([[ggml.dot(w[0], xq[0])]]), expected)
     for m, n in [(1, 1), (2, 9000), (128, 128)]:  # one shape for each way of tiling
-        assert_same_bits(golden.matmul(w[[0] * n], xq[[0] * m]), np.tile(expected, (m, n)))
+        assert_same_bits(matmul(w[[0] * n], xq[[0] * m]), np.tile(expected, (m, n)))
 
 
 @every_format
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: "x".join(map(str, shape)))
-def test_equals_ggml(ggml, format, shape):
+def test_equals_ggml(matmul, ggml, format, shape):
     w, xq = random_operands(np.random.default_rng(shape), format, *shape)
     expected = ggml.matmul(w, xq)
     assert np.isfinite(expected).all()
-    assert_same_bits(golden.matmul(w, xq), expected)
+    assert_same_bits(matmul(w, xq), expected)
 
 
 @every_format
-def test_random_shapes_with_any_bits_as_scales(ggml, format):
+def test_random_shapes_with_any_bits_as_scales(matmul, ggml, format):
     rng = np.random.default_rng(1)
     for _ in range(25):
         m, n, blocks = (int(2 ** rng.uniform(0, most)) for most in (9, 10, 4))
         w, xq = random_operands(rng, format, m, n, blocks * 32, any_scale=True)
-        assert_same_bits(golden.matmul(w, xq), ggml.matmul(w, xq))
+        assert_same_bits(matmul(w, xq), ggml.matmul(w, xq))
 
 
 @every_format
-def test_every_fp16_scale(ggml, format):
+def test_every_fp16_scale(matmul, ggml, format):
     w, xq = random_operands(np.random.default_rng(2), format, 2, 65536, 32)
     blocks = w.blocks.copy()
     blocks["d"][:, 0] = np.arange(65536, dtype=np.uint16).view(np.float16)
     w = from_bytes(blocks.tobytes(), format, shape=w.shape)
-    assert_same_bits(golden.matmul(w, xq), ggml.matmul(w, xq))
+    assert_same_bits(matmul(w, xq), ggml.matmul(w, xq))
 
 
 @every_format
@@ -88,39 +98,54 @@ def test_the_oracles_agree_with_each_other(ggml, format):
 
 
 @every_format
-def test_real_weights(ggml, smollm2, format):
+def test_real_weights(matmul, ggml, smollm2, format):
     w = load_gguf(smollm2(format))["blk.7.ffn_down.weight"]
     assert w.format == format
     xq, _ = prepare(w, np.random.default_rng(4).standard_normal((50, w.shape[1])))
-    assert_same_bits(golden.matmul(w, xq), ggml.matmul(w, xq))
+    assert_same_bits(matmul(w, xq), ggml.matmul(w, xq))
 
 
 @every_format
 @pytest.mark.parametrize("rows", [6, 40, 300])
-def test_strided_and_unaligned_operands(ggml, format, rows):
+def test_strided_and_unaligned_operands(matmul, ggml, format, rows):
     w, xq = random_operands(np.random.default_rng(5), format, rows, 1000, 128)
     w = from_bytes(memoryview(b"\0" + w.tobytes())[1:], format, shape=w.shape)[::-2]
-    assert_same_bits(golden.matmul(w, xq[::2]), ggml.matmul(w, xq[::2]))
+    assert_same_bits(matmul(w, xq[::2]), ggml.matmul(w, xq[::2]))
 
 
 @every_format
 @pytest.mark.parametrize(("m", "n", "k"), [(0, 3, 32), (2, 0, 32), (2, 3, 0), (0, 0, 0)])
-def test_zero_sizes_are_as_in_numpy(format, m, n, k):
+def test_zero_sizes_are_as_in_numpy(matmul, format, m, n, k):
     w, xq = random_operands(np.random.default_rng(6), format, m, n, k)
-    assert_same_bits(golden.matmul(w, xq), xq.dequantize() @ w.dequantize().T)
+    assert_same_bits(matmul(w, xq), xq.dequantize() @ w.dequantize().T)
 
 
 @every_format
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf, 1e8, -1e300])
-def test_bad_activations_spoil_their_row_and_no_other(format, poison):
+def test_bad_activations_spoil_their_row_and_no_other(matmul, format, poison):
     rng = np.random.default_rng(7)
     weights, x = rng.standard_normal((4, 96)), rng.standard_normal((3, 96))
     weights[0] = 0
     x[1, 40] = poison
     w = quantize(weights, format)
-    y = golden.matmul(w, prepare(w, x)[0])
+    y = matmul(w, prepare(w, x)[0])
     assert not np.isfinite(y[1]).any()
     assert np.isfinite(y[[0, 2]]).all()
+
+
+@every_format
+@pytest.mark.parametrize("shape", [(1, 1, 64), (2, 9, 64), (3, 2500, 64), (90, 100, 64)])
+def test_a_sum_that_starts_at_negative_zero_keeps_its_sign_only_through_negative_zeros(matmul, format, shape):
+    rng = np.random.default_rng(12)
+    w, xq = random_operands(rng, format, *shape)
+    blocks = xq.blocks.copy()
+    blocks["qs"][::2] = 0
+    for field in xq.spec.halves.names:
+        blocks[field][1::2] = rng.choice([0.0, -0.0], blocks[1::2].shape)
+    xq = from_bytes(blocks.tobytes(), xq.format, shape=xq.shape)
+    y = matmul(w, xq, np.full(shape[:2], -0.0, np.float32))
+    for row, col in rng.integers(shape[:2], size=(60, 2)):
+        assert_same_bits(y[row, col, None], naive.running_sums(w[col], xq[row], start=-0.0)[-1:])
 
 
 @every_format
@@ -151,29 +176,29 @@ def test_mismatches_tell_bits_apart_but_not_nans():
 
 
 @pytest.mark.parametrize("shape", [(2048, 2048, 64), (1, 8192, 8192), (8192, 2, 8192), (2, 2, 1 << 23)])
-def test_temporaries_are_bounded(shape):
+def test_temporaries_are_bounded(matmul, shape):
     w, xq = random_operands(np.random.default_rng(9), "q4_1", *shape)
     tracemalloc.start()
-    y = golden.matmul(w, xq)
+    y = matmul(w, xq)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak - y.nbytes < 12e6
 
 
-def test_threads_agree_and_numpy_is_left_as_it_was():
+def test_threads_agree_and_numpy_is_left_as_it_was(matmul):
     w, xq = random_operands(np.random.default_rng(10), "q8_0", 200, 200, 256)
     with threadpool_limits(2):
         before = threadpool_info(), np.getbufsize(), np.geterr()
-        expected = golden.matmul(w, xq)
+        expected = matmul(w, xq)
         with ThreadPoolExecutor(4) as pool:
-            for y in pool.map(golden.matmul, [w] * 16, [xq] * 16):
+            for y in pool.map(matmul, [w] * 16, [xq] * 16):
                 assert_same_bits(y, expected)
         assert (threadpool_info(), np.getbufsize(), np.geterr()) == before
 
 
-def test_the_golden_model_wants_quantised_activations():
+def test_activations_must_be_quantised(matmul):
     with pytest.raises(TypeError, match="quantised activations"):
-        golden.matmul(quantize(np.ones((2, 32))), np.ones((2, 32)))
+        matmul(quantize(np.ones((2, 32))), np.ones((2, 32)))
 
 
 @pytest.mark.parametrize(("shape", "m"), [((64,), 1), ((5, 64), 5), ((2, 3, 4, 64), 24), ((2, 0, 64), 0)])

@@ -25,8 +25,8 @@ def read_blocks(row):
 
 
 @np.errstate(all="ignore")
-def running_sums(w_row, x_row):
-    total, totals = np.float32(0), []
+def running_sums(w_row, x_row, start=0.0):
+    total, totals = np.float32(start), []
     for (dw, mw, qw), (dx, sx, qx) in zip(read_blocks(w_row), read_blocks(x_row), strict=True):
         sumi = np.float32(sum(a * b for a, b in zip(qw, qx, strict=True)))
         if w_row.format == "q4_0":

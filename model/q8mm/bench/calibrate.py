@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
+from q8mm import cpu
 from q8mm.bench.measure import checked, cpu_seconds, random_floats, random_job
 from q8mm.device.device import Device
 from q8mm.dispatch.adaptive import Adaptive, Costs, Grid, Hardware
@@ -23,13 +24,14 @@ def calibrate(device: Device, hardware: Hardware, axes: Sequence[Sequence[int]] 
     shapes = list(product(ms, ns, ks))
     formats = device.config.formats
     costs = {}
+    cpu.compile_loops()
     with progress("calibrating", len(formats) * len(shapes)) as advance, blas.single_threaded():
         for format in formats:
             seconds, cycles = [], []
             for shape in shapes:
                 job = random_job(shape, format)
                 cycles.append(checked(job, device.run(job.w, job.x)).cycles)
-                seconds.append(cpu_seconds(job.expected, _LEAST_SECONDS))
+                seconds.append(cpu_seconds(job.run_on_cpu, _LEAST_SECONDS))
                 advance(1)
             activation = get_format(format).activation
             quantizing = [

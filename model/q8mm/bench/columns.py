@@ -16,6 +16,7 @@ class Column:
 COLUMNS = {
     "shape": Column("M×N×K"),
     "format": Column("format"),
+    "backend": Column("backend"),
     "what": Column("what"),
     "cycles": Column("simulated\ncycles", ","),
     "utilization": Column("array\nutilisation", ".1%"),

@@ -6,8 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
-from q8mm import golden
+from q8mm import cpu
+from q8mm.bench.core import CUBE, VECTOR
 from q8mm.bench.measure import checked, cpu_seconds, random_floats, random_job, spell
 from q8mm.bench.speed import open_ggml
 from q8mm.bench.suite import Bench, Row, Table
@@ -23,9 +25,7 @@ def overheads(bench: Bench) -> Iterator[Table]:
     """the quantisers, the shim on a tiny matmul, and a warm start"""
     yield _quantizers(bench)
     yield _tiny_matmul(bench)
-    starts = [_probe(bench, "run", *_TINY) for _ in range(_STARTS)]
-    note = "From starting Python to the first RTL result, with the simulator already built."
-    yield Table("Warm start", [_times(min(starts, key=lambda start: start["wall_seconds"]))], note)
+    yield _starts(bench)
 
 
 def build(bench: Bench) -> Iterator[Table]:
@@ -37,11 +37,22 @@ def build(bench: Bench) -> Iterator[Table]:
 def memory(bench: Bench) -> Iterator[Table]:
     """the peak memory of a process that runs one matmul, up to 4096×4096×4096"""
     rows: list[Row] = []
-    for shape in bench.shapes([_TINY, (1, 4096, 4096), (1024, 1024, 1024), (4096, 4096, 4096)]):
-        found = _probe(bench, "run", *shape)
-        rows.append({"shape": spell(shape), "data_mb": found["data_mb"], "peak_mb": found["peak_mb"]})
-    note = "Resident memory, with float32 activations and a worker for each CPU core."
+    for shape, backend in product(bench.shapes([_TINY, VECTOR, CUBE, (4096, 4096, 4096)]), ("rtl", "cpu")):
+        found = _probe(bench, backend, *shape)
+        sizes = {key: found[key] for key in ("data_mb", "peak_mb")}
+        rows.append({"shape": spell(shape), "backend": backend, **sizes})
+    note = "Resident memory, with float32 activations. The RTL has a worker for each CPU core."
     yield Table("Memory", rows, note, ("data_mb", "peak_mb"))
+
+
+def _starts(bench: Bench) -> Table:
+    rows: list[Row] = []
+    for backend, shape in (("rtl", _TINY), ("cpu", _TINY), ("cpu", bench.fit(VECTOR))):
+        starts = [_probe(bench, backend, *shape) for _ in range(_STARTS)]
+        quickest = min(starts, key=lambda start: start["wall_seconds"])
+        rows.append({"shape": spell(shape), "backend": backend, **_times(quickest)})
+    note = "From starting Python to the first result, with all that is compiled in its cache."
+    return Table("Warm start", rows, note)
 
 
 def _quantizers(bench: Bench) -> Table:
@@ -63,7 +74,7 @@ def _tiny_matmul(bench: Bench) -> Table:
     job, x = random_job(_TINY, "q8_0"), random_floats(1, BLOCK)
     checked(job, bench.device.run(job.w, job.x))
     calls: dict[str, Callable[[], object]] = {
-        "quantise and multiply, without the shim": lambda: golden.matmul(job.dense_w(), quantize(x)),
+        "quantise and multiply, without the shim": lambda: cpu.matmul(job.dense_w(), quantize(x)),
         "q8mm.matmul, routed to the CPU": lambda: matmul(job.w, x, backend="auto", min_macs=job.macs + 1),
         "q8mm.route alone": lambda: route(job.w, x, backend="auto", min_macs=job.macs + 1),
         "Device.run, on quantised activations": lambda: bench.device.run(job.w, job.x),

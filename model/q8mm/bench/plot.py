@@ -38,7 +38,7 @@ def _panel(axes: Axes, table: Table) -> None:
         label = COLUMNS[key].heading.replace("\n", " ")
         axes.plot(list(points.values()), list(points), marker, label=label, clip_on=False)
         values += points.values()
-    names = [key for key in ("shape", "format", "what") if key in table.rows[0]]
+    names = [key for key in ("shape", "format", "backend", "what") if key in table.rows[0]]
     names = [key for key in names if len({row[key] for row in table.rows}) > 1] or names[:1]
     axes.set_yticks(range(len(table.rows)), [" ".join(str(row[key]) for key in names) for row in table.rows])
     axes.set_ylim(len(table.rows) - 0.5, -0.5)

@@ -7,19 +7,23 @@ import shutil
 import sys
 import time
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
 
 from q8mm.bench.measure import checked, random_floats, random_job
 from q8mm.commands.main import exit_status
 from q8mm.device.device import Device, usable_cores
 from q8mm.device.job import Job
+from q8mm.dispatch.shim import dispatch
 from q8mm.formats import quantize
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import read_sources
 
+_Figures = dict[str, float | None]
 
-def _spent(started: float) -> dict[str, float | None]:
+
+def _spent(started: float) -> _Figures:
     return {"wall_seconds": time.time() - started, "cpu_seconds": sum(os.times()[:4])}
 
 
@@ -30,17 +34,18 @@ def _peak_mb() -> float | None:
     return int(found[1]) * 1024 / 1e6 if found else None
 
 
-def _run(started: float, config: str, rtl: str, m: int, n: int, k: int) -> dict[str, float | None]:
+def _run(started: float, config: str, rtl: str, backend: str, m: int, n: int, k: int) -> _Figures:
     w, x = random_job((0, n, k), "q8_0").w, random_floats(m, k)
-    with Device(config, usable_cores(), rtl=rtl) as device:
-        result = device.run(w, x)
+    with Device(config, usable_cores(), rtl=rtl) if backend == "rtl" else nullcontext() as device:
+        outcome = dispatch(w, x, backend=backend, device=device)
     found = _spent(started)
-    found |= {"peak_mb": _peak_mb(), "data_mb": (w.nbytes + x.nbytes + result.output.nbytes) / 1e6}
-    checked(Job(w, quantize(x)), result)
+    found |= {"peak_mb": _peak_mb(), "data_mb": (w.nbytes + x.nbytes + outcome.output.nbytes) / 1e6}
+    if outcome.result:
+        checked(Job(w, quantize(x)), outcome.result)
     return found
 
 
-def _build(started: float, config: str, rtl: str) -> dict[str, float | None]:
+def _build(started: float, config: str, rtl: str) -> _Figures:
     os.environ["CCACHE_DISABLE"] = "1"
     # A macro that nothing reads gives the build a cache entry of its own.
     unique = [f"-DQ8MM_COLD_{uuid.uuid4().hex}"]
@@ -57,7 +62,7 @@ def _main() -> int:
     if task == "build":
         print(json.dumps(_build(float(started), config, rtl)))
     else:
-        print(json.dumps(_run(float(started), config, rtl, *map(int, sizes))))
+        print(json.dumps(_run(float(started), config, rtl, task, *map(int, sizes))))
     return 0
 
 

@@ -9,7 +9,6 @@ from q8mm.bench.measure import Shape, cpu_seconds, random_floats, random_job, sp
 from q8mm.bench.suite import Bench, Row, Table, simulate
 from q8mm.device.device import Device, usable_cores
 from q8mm.dispatch.policy import Threshold
-from q8mm.dispatch.shim import matmul
 from q8mm.errors import ToolError
 from q8mm.formats import quantize
 from q8mm.tools.ggml_cpu import Ggml
@@ -34,7 +33,7 @@ def speed(bench: Bench) -> Iterator[Table]:
         job = random_job(shape, "q8_0")
         giga = job.macs / 1e9
         simulated = giga / min(simulate(bench.device, shape).cpu_seconds for _ in range(_ROUNDS))
-        cpu_path = giga / cpu_seconds(job.expected)
+        cpu_path = giga / cpu_seconds(job.run_on_cpu)
         scalar = giga / cpu_seconds(partial(ggml.matmul, job.dense_w(), job.x)) if ggml else None
         numpy = giga / cpu_seconds(partial(job.x.dequantize().__matmul__, job.w.dequantize().T))
         rows.append(
@@ -84,9 +83,8 @@ def _crossover(bench: Bench, title: str, shapes: Sequence[Shape]) -> Table:
     hardware = bench.hardware
     rows: list[Row] = []
     for shape in bench.shapes(shapes):
-        w, x = random_job(shape, "q8_0").w, random_floats(shape[0], shape[2])
-        cpu = cpu_seconds(partial(matmul, w, x, backend="cpu"), _BRIEF)
-        quantizing = cpu_seconds(partial(quantize, x), _BRIEF)
+        quantizing = cpu_seconds(partial(quantize, random_floats(shape[0], shape[2])), _BRIEF)
+        cpu = quantizing + cpu_seconds(random_job(shape, "q8_0").run_on_cpu, _BRIEF)
         projected = hardware.seconds(shape, "q8_0", bench.run(shape).cycles, quantizing)
         rows.append(
             {

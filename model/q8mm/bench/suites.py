@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from q8mm import cpu
 from q8mm.bench import core, features, overheads, programs, speed
 from q8mm.bench.suite import Bench, Suite, Table
 from q8mm.golden import blas
@@ -27,6 +28,7 @@ DEFAULT = ("speed", "utilization", "workers", "crossover")
 
 def run_suites(bench: Bench, names: Iterable[str]) -> Iterator[tuple[str, Table]]:
     """Each table as soon as it is measured, with the name of its suite."""
+    cpu.compile_loops()  # Otherwise a figure would depend on the suites before it.
     with blas.single_threaded():  # Idle BLAS threads spin, which would count as CPU time.
         for name in names:
             for table in SUITES[name](bench):

@@ -61,7 +61,7 @@ def is_one_job(expression: Expression[Any], features: Collection[str]) -> bool:
 
 
 def evaluate(expression: Expression[Any], features: Collection[str], execute: Execute) -> Floats | QTensor:
-    """The expression's value, from jobs that use only these features, and the golden model for the rest."""
+    """The expression's value, from jobs that use only these features, and the CPU path for the rest."""
     plan = _plan(expression, features)
     all_on_core = all(on_core for groups in plan.values() for on_core, _ in groups) and all(
         _takes_q8_0(node) for node in plan if isinstance(node.x, Expression)
@@ -88,7 +88,7 @@ def evaluate(expression: Expression[Any], features: Collection[str], execute: Ex
                 quantize="quantize" in operands,
             )
             last = node is expression and number == len(groups)
-            y = execute(job, all_on_core and not last) if on_core else job.expected()
+            y = execute(job, all_on_core and not last) if on_core else job.run_on_cpu()
             (blocks if job.quantize else floats)[node] = y
             # Further stages are a job with K = 0, which starts from these results and adds nothing to them.
             w, x = (QTensor(_Q8_0, np.empty((rows, 0), np.uint8)) for rows in (len(w), len(x)))

@@ -1,13 +1,13 @@
 """A job: one start of the core, with its operands."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm import golden
+from q8mm import cpu, golden
 from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.formats.operands import Weights, check_operands
@@ -107,7 +107,14 @@ class Job:
 
     def expected(self) -> Output:
         """The golden model's output."""
-        y = golden.matmul(self.dense_w(), self.x, self.sums)
+        return self._on_host(golden.matmul)
+
+    def run_on_cpu(self) -> Output:
+        """The CPU path's output, which has the same bits."""
+        return self._on_host(cpu.matmul)
+
+    def _on_host(self, matmul: Callable[[QTensor, QTensor, Floats | None], Floats]) -> Output:
+        y = matmul(self.dense_w(), self.x, self.sums)
         if self.addend is not None or self.relu or self.table is not None:
             apply_stages(y, addend=self.addend, relu=self.relu, table=self.table)
         return quantized(y) if self.quantize else y

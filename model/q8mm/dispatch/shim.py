@@ -13,7 +13,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from q8mm import golden
+from q8mm import cpu
 from q8mm.device import chain, saved
 from q8mm.device.device import Device, usable_cores
 from q8mm.device.expression import Expression
@@ -153,7 +153,7 @@ def dispatch(
     # An expression would cost a small matmul as much again as the matmul itself.
     xq, shape = prepare(w, x)
     _log((len(xq), *w.shape), w.format, chosen)
-    return Outcome(golden.matmul(w, xq).reshape(shape), chosen, None)
+    return Outcome(cpu.matmul(w, xq).reshape(shape), chosen, None)
 
 
 def _log(sizes: tuple[int, ...], format: str, chosen: Route) -> None:
@@ -189,7 +189,7 @@ def _run(expression: Expression[Any], save: saved.JobPath | None, options: Optio
         return Outcome(result.output, chosen, result)
     if save is not None:
         saved.save(save, chain.only_job(expression), device.config if device else None)
-    return Outcome(chain.evaluate(expression, FEATURES, lambda job, _: job.expected()), chosen, None)
+    return Outcome(chain.evaluate(expression, FEATURES, lambda job, _: job.run_on_cpu()), chosen, None)
 
 
 def matmul(

@@ -32,6 +32,14 @@ def slabs(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
         yield from ((slice(start, start + step),) for start in range(0, shape[0], step))
 
 
+def even_slices(size: int, most: int) -> list[slice]:
+    """The fewest slices of at most `most`, of about equal length so that none is a sliver."""
+    if size <= most:
+        return [slice(size)]
+    count = -(-size // most)
+    return [slice(size * index // count, size * (index + 1) // count) for index in range(count)]
+
+
 def float_quants(spec: Format, blocks: Blocks, scratch: Floats | None = None) -> Floats:
     """The quants, shaped `(*blocks.shape, 32)`, with the zero point taken off.
 
@@ -45,15 +53,11 @@ def float_quants(spec: Format, blocks: Blocks, scratch: Floats | None = None) ->
 
 def quant_scratch(spec: Format, blocks: int) -> Floats:
     """Room for `float_quants` of so many blocks. In a loop, fresh memory would cost more than the work."""
-    return np.empty(blocks * padded_width(spec), np.float32)
-
-
-def padded_width(spec: Format) -> int:
-    return spec.block_bytes if spec.bits == 8 else BLOCK
+    return np.empty(blocks * (spec.block_bytes if spec.bits == 8 else BLOCK), np.float32)
 
 
 def padded_quants(spec: Format, blocks: Blocks) -> NDArray[np.int8]:
-    """A new last axis, `padded_width` long, that ends with the 32 quants. Any bytes before them are junk."""
+    """A new last axis that ends with the 32 quants. Any bytes before them are junk."""
     # NumPy is slow over short inner loops. So each step runs over whole rows, or moves a field as one item.
     if spec.bits == 8:
         return blocks[..., None].view(np.int8)
@@ -84,9 +88,9 @@ def pack_codes(spec: Format, codes: NDArray[np.uint8], blocks: Blocks) -> None:
     _as_item(blocks["qs"])[...] = pairs.view(_ITEMS[_HALF])[::2]
 
 
-def halves_as_word(spec: Format, blocks: Blocks) -> NDArray[np.unsignedinteger]:
-    """A view of each block's fp16 fields as one integer, which NumPy copies far faster than a structure."""
-    return blocks.getfield(f"u{spec.halves.itemsize}")
+def words(blocks: Blocks) -> NDArray[np.uint16]:
+    """A view with a new last axis of 16-bit words, of which the first are the block's fp16 fields."""
+    return blocks[..., None].view("<u2")
 
 
 def _as_item(field: NDArray[np.uint8]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""The golden model, which is also the CPU path: ggml's scalar kernels, bit for bit, in NumPy."""
+"""The golden model: ggml's scalar kernels, bit for bit, in NumPy."""
 
 from q8mm.golden.compare import mismatches
 from q8mm.golden.kernel import matmul, running_sums
