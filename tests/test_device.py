@@ -79,8 +79,15 @@ def test_edge_tiles(each):
 
     for m, n in itertools.product(around(config.cols, config.tile_m), around(config.rows, config.tile_n)):
         checked(each, m, n, 32 if m * n > 5000 else 96, format=next(formats))
+    for m, n in itertools.product(around(config.tile_m // 2), around(2 * config.tile_n, 3 * config.tile_n)):
+        checked(each, m, n, 64, format=next(formats))
     for blocks in around(config.chunk_blocks):
         checked(each, config.cols + 1, config.rows + 2, 32 * blocks, format=next(formats))
+
+
+def test_every_way_that_the_opening_chunks_can_end(each):
+    for blocks in range(9, 2 * each.config.chunk_blocks + 9):
+        checked(each, each.config.tile_m // 2 + 1, 33, 32 * blocks)
 
 
 def test_nan_scales_beyond_the_edge_are_not_taken(each):
@@ -184,6 +191,8 @@ def test_the_result_accounts_for_the_job(default):
         nightly("q8_0", (512, 1024, 14336), 0.97),
         *(nightly(format, (1024, 1024, 1024), 0.95) for format in WEIGHT_FORMATS if format != "q8_0"),
         ("q8_0", (250, 1000, 2080), 0.88),
+        ("q8_0", (240, 253, 1152), 0.96),  # Only if the opening chunks grow in steps.
+        ("q8_0", (137, 577, 576), 0.88),
         *(("q8_0", (128, n, k), 0.88) for n, k in [(192, 576), (576, 576), (1536, 576), (576, 1536)]),
         nightly("q8_0", (128, 49152, 576), 0.88),
     ],

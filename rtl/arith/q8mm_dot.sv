@@ -1,6 +1,6 @@
 // Rows x Cols exact dot products of 32 int8 pairs.
 //
-// Latency 3, a new input every cycle, no backpressure. Each column has its own valid bit.
+// Latency 3, a new input every cycle, no backpressure. Valid bits are a thermometer code of columns.
 module q8mm_dot
   import q8mm_pkg::*;
 #(
@@ -31,37 +31,29 @@ module q8mm_dot
   struct {logic [15:0] value[Cols][Rows][BlockValues];} product_q;
 
   always_ff @(posedge clk_i)
-    if (valid_i != 0) begin : multiply
-      for (int unsigned c = 0; c < Cols; c++)
-        if (valid_i[c])
-          for (int unsigned r = 0; r < Rows; r++)
-            for (int unsigned k = 0; k < BlockValues; k++) product_q.value[c][r][k] <= w_i[r][k] * x_i[c][k];
-    end
+    for (int unsigned c = 0; c < Cols && valid_i[c]; c++)
+      for (int unsigned r = 0; r < Rows; r++)
+        for (int unsigned k = 0; k < BlockValues; k++) product_q.value[c][r][k] <= w_i[r][k] * x_i[c][k];
 
   struct {word_t value[Cols][Rows][Parts];} part_q;
 
   always_ff @(posedge clk_i)
-    if (valid_q[0] != 0) begin : add_fours
-      for (int unsigned c = 0; c < Cols; c++)
-        if (valid_q[0][c])
-          for (int unsigned r = 0; r < Rows; r++)
-            for (int unsigned k = 0; k < Parts; k++) begin
-              automatic logic [15:0] left = product_q.value[c][r][k] + product_q.value[c][r][k+Parts];
-              automatic logic [15:0] right = product_q.value[c][r][k+2*Parts]
-                  + product_q.value[c][r][k+3*Parts];
-              part_q.value[c][r][k] <= biased(left) + biased(right);
-            end
-    end
+    for (int unsigned c = 0; c < Cols && valid_q[0][c]; c++)
+      for (int unsigned r = 0; r < Rows; r++)
+        for (int unsigned k = 0; k < Parts; k++) begin : add_fours
+          automatic logic [15:0] left = product_q.value[c][r][k] + product_q.value[c][r][k+Parts];
+          automatic logic [15:0] right = product_q.value[c][r][k+2*Parts]
+              + product_q.value[c][r][k+3*Parts];
+          part_q.value[c][r][k] <= biased(left) + biased(right);
+        end
 
   always_ff @(posedge clk_i)
     if (!rst_ni) dot_o <= '{default: '0};
-    else if (valid_q[1] != 0) begin : add_parts
-      for (int unsigned c = 0; c < Cols; c++)
-        if (valid_q[1][c])
-          for (int unsigned r = 0; r < Rows; r++) begin
-            automatic word_t sum = -(BlockValues / 2 * 32'(PairBias));
-            for (int unsigned k = 0; k < Parts; k++) sum += part_q.value[c][r][k];
-            dot_o[c][r] <= sum;
-          end
-    end
+    else
+      for (int unsigned c = 0; c < Cols && valid_q[1][c]; c++)
+        for (int unsigned r = 0; r < Rows; r++) begin : add_parts
+          automatic word_t sum = -(BlockValues / 2 * 32'(PairBias));
+          for (int unsigned k = 0; k < Parts; k++) sum += part_q.value[c][r][k];
+          dot_o[c][r] <= sum;
+        end
 endmodule

@@ -1,7 +1,7 @@
 // Moves each significand left until its top bit is set, and notes the distance in its head.
 // A zero stays zero.
 //
-// Latency 2, a new input every cycle. valid_i[s] has the columns for which stage s has an input.
+// Latency 2, a new input every cycle. valid_i[s] is a thermometer code of the columns of stage s.
 module q8mm_normalize
   import q8mm_pkg::*;
 #(
@@ -30,26 +30,22 @@ module q8mm_normalize
   struct {lanes_t value, head;} coarse_q;
 
   always_ff @(posedge clk_i)
-    if (valid_i[0] != 0)
-      for (int unsigned c = 0; c < Cols; c++)
-        if (valid_i[0][c])
-          for (int unsigned r = 0; r < Rows; r++) begin : coarse
-            automatic word_t value = value_i[c][r], by16 = take_up(value, 16);
-            coarse_q.value[c][r] <= take_up(by16, 8);
-            coarse_q.head[c][r]  <= head_i[c][r] | slack(value, 16) | slack(by16, 8);
-          end
+    for (int unsigned c = 0; c < Cols && valid_i[0][c]; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : coarse
+        automatic word_t value = value_i[c][r], by16 = take_up(value, 16);
+        coarse_q.value[c][r] <= take_up(by16, 8);
+        coarse_q.head[c][r]  <= head_i[c][r] | slack(value, 16) | slack(by16, 8);
+      end
 
   always_ff @(posedge clk_i)
     if (!rst_ni) begin
       value_o <= '{default: '0};
       head_o  <= '{default: '0};
-    end else if (valid_i[1] != 0) begin
-      for (int unsigned c = 0; c < Cols; c++)
-        if (valid_i[1][c])
-          for (int unsigned r = 0; r < Rows; r++) begin : fine
-            automatic word_t value = coarse_q.value[c][r], by4 = take_up(value, 4), by2 = take_up(by4, 2);
-            value_o[c][r] <= take_up(by2, 1);
-            head_o[c][r]  <= coarse_q.head[c][r] | slack(value, 4) | slack(by4, 2) | slack(by2, 1);
-          end
-    end
+    end else
+      for (int unsigned c = 0; c < Cols && valid_i[1][c]; c++)
+        for (int unsigned r = 0; r < Rows; r++) begin : fine
+          automatic word_t value = coarse_q.value[c][r], by4 = take_up(value, 4), by2 = take_up(by4, 2);
+          value_o[c][r] <= take_up(by2, 1);
+          head_o[c][r]  <= coarse_q.head[c][r] | slack(value, 4) | slack(by4, 2) | slack(by2, 1);
+        end
 endmodule

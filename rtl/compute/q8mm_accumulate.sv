@@ -47,17 +47,16 @@ module q8mm_accumulate
     if (!rst_ni) begin
       sum_q  <= '{default: '0};
       term_q <= '{default: '0};
-    end else if (valid_q[0] != 0)
-      for (int unsigned c = 0; c < Cols; c++)
-        if (valid_q[0][c]) begin : fetch
-          automatic word_t keep = {32{!step_q.first}};
-          for (int unsigned r = 0; r < Rows; r++) begin
-            sum_q[c][r]  <= ram[index_t'(step_q.sum)][c][r] & keep;
-            term_q[c][r] <= term_i[c][r];
-          end
-          if (step_q.first && seeded_i)
-            for (int unsigned r = 0; r < Rows; r++) sum_q[c][r] <= seeds_i[c][32'(step_q.row)/Rows*Rows+r];
+    end else
+      for (int unsigned c = 0; c < Cols && valid_q[0][c]; c++) begin : fetch
+        automatic word_t keep = {32{!step_q.first}};
+        for (int unsigned r = 0; r < Rows; r++) begin
+          sum_q[c][r]  <= ram[index_t'(step_q.sum)][c][r] & keep;
+          term_q[c][r] <= term_i[c][r];
         end
+        if (step_q.first && seeded_i)
+          for (int unsigned r = 0; r < Rows; r++) sum_q[c][r] <= seeds_i[c][32'(step_q.row)/Rows*Rows+r];
+      end
 
   q8mm_add #(
       .Rows(Rows),

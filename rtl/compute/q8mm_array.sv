@@ -1,6 +1,6 @@
 // The Rows x Cols lanes, each of which adds one block term to one sum in a cycle.
 //
-// A column runs only when it has an activation row; column 0 always has. Operands come three cycles
+// Only the columns with an activation row run, and they are the first. Operands come three cycles
 // after their step, as the buffers give them. There is no backpressure.
 module q8mm_array
   import q8mm_pkg::*;

@@ -137,10 +137,8 @@ module q8mm_terms
   // Adding -0 changes no float.
   always_ff @(posedge clk_i)
     if (!rst_ni) term_o <= '{default: '0};
-    else if (soon_o != 0) begin
-      for (int unsigned c = 0; c < Cols; c++)
-        if (soon_o[c])
-          for (int unsigned r = 0; r < Rows; r++)
-            term_o[c][r] <= no_blocks_i ? q8mm_float_pkg::SignBit : has_offsets ? total[c][r] : scaled[c][r];
-    end
+    else
+      for (int unsigned c = 0; c < Cols && soon_o[c]; c++)
+        for (int unsigned r = 0; r < Rows; r++)
+          term_o[c][r] <= no_blocks_i ? q8mm_float_pkg::SignBit : has_offsets ? total[c][r] : scaled[c][r];
 endmodule

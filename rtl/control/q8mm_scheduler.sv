@@ -21,8 +21,11 @@ module q8mm_scheduler
 );
   localparam int unsigned PanelSums = PanelRows / Rows * (TileM / Cols);
   // The array idles until its first operands are in, so a job with many activation rows opens
-  // with a chunk this short.
+  // with a chunk this short. Each next one is twice as long, and loads while the last is computed.
   localparam int unsigned OpeningBlocks = 4;
+  // A tile with half the activation rows or fewer has sums for twice the weight rows. Taking them
+  // halves the loads of its activations.
+  localparam bit CanWiden = TileM > Cols && 2 * TileN < 2 ** $bits(rows_t);
 
   // A tile or chunk is whole, or half of one if that keeps the next from being a sliver, whose
   // loads or stores would outlast its steps.
@@ -65,7 +68,11 @@ module q8mm_scheduler
   size_t w_offset_q, x_offset_q;  // bytes from the start of a row to this chunk
   subtile_t first_sum_q;
   rows_t rows_q, row_groups_q, col_groups_q;
-  logic opening_q, first_chunk_q, first_panel_q, last_panel_q, x_resident_q;
+  blocks_t reach_q;  // the blocks of a whole chunk, which are fewer as the job opens
+  logic wide_q, first_chunk_q, first_panel_q, last_panel_q, x_resident_q;
+
+  logic opening;
+  assign opening = 32'(reach_q) != ChunkBlocks;
 
   always_ff @(posedge clk_i)
     if (!rst_ni) begin
@@ -79,23 +86,29 @@ module q8mm_scheduler
       tile_panel_q  <= '0;
       w_offset_q    <= '0;
       x_offset_q    <= '0;
-      opening_q     <= 32'(job_i.m) > TileM / 2 && 32'(job_i.blocks) >= 3 * OpeningBlocks;
+      reach_q       <= 32'(job_i.m) > TileM / 2 && 32'(job_i.blocks) >= 3 * OpeningBlocks
+          ? blocks_t'(OpeningBlocks) : blocks_t'(ChunkBlocks);
       first_chunk_q <= 1'b1;
       x_resident_q  <= 1'b0;
     end else begin
       if (ready_i) valid_o <= 1'b0;
       case (state_q)
         Cut: begin
-          m_cut_q <= cut(m_left_q, TileM, Cols);
-          n_cut_q <= cut(n_left_q, TileN, PanelRows);
-          k_cut_q <= opening_q ? Whole : cut(k_left_q, ChunkBlocks, OpeningBlocks);
+          automatic cut_e m_cut = cut(m_left_q, TileM, Cols);
+          automatic logic wide = CanWiden && (m_cut == Half || 32'(m_left_q) <= TileM / 2);
+          m_cut_q <= m_cut;
+          wide_q  <= wide;
+          n_cut_q <= wide ? cut(n_left_q, 2 * TileN, PanelRows) : cut(n_left_q, TileN, PanelRows);
+          if (opening) k_cut_q <= k_left_q <= size_t'(reach_q) << 1 ? Rest : Whole;
+          else k_cut_q <= cut(k_left_q, ChunkBlocks, OpeningBlocks);
           state_q <= Size;
         end
         Size: begin
+          automatic rows_t tile_rows = extent(n_cut_q, rows_t'(n_left_q), wide_q ? 2 * TileN : TileN);
           cols_q <= extent(m_cut_q, rows_t'(m_left_q), TileM);
-          tile_rows_q <= extent(n_cut_q, rows_t'(n_left_q), TileN);
-          rows_left_q <= extent(n_cut_q, rows_t'(n_left_q), TileN);
-          blocks_q <= blocks_t'(extent(k_cut_q, rows_t'(k_left_q), opening_q ? OpeningBlocks : ChunkBlocks));
+          tile_rows_q <= tile_rows;
+          rows_left_q <= tile_rows;
+          blocks_q <= blocks_t'(extent(k_cut_q, rows_t'(k_left_q), 32'(reach_q)));
           w_panel_q <= w_tile_q;
           panel_q <= tile_panel_q;
           first_sum_q <= '0;
@@ -145,14 +158,14 @@ module q8mm_scheduler
           w_panel_q     <= w_panel_q + addr_t'(job_i.w.stride) * addr_t'(PanelRows);
           panel_q       <= panel_q + 1'b1;
           rows_left_q   <= rows_left_q - rows_t'(PanelRows);
-          first_sum_q   <= first_sum_q + subtile_t'(PanelSums);
+          first_sum_q   <= first_sum_q + subtile_t'(wide_q ? PanelSums / 2 : PanelSums);
           first_panel_q <= 1'b0;
           state_q       <= last_panel_q ? Advance : Measure;
         end
         Advance: begin
-          opening_q     <= 1'b0;
           first_chunk_q <= k_cut_q == Rest;
           state_q       <= Cut;
+          if (opening) reach_q <= k_cut_q == Rest ? blocks_t'(ChunkBlocks) : reach_q << 1;
           if (k_cut_q != Rest) begin
             k_left_q   <= k_left_q - size_t'(blocks_q);
             w_offset_q <= w_offset_q + size_t'(w_bytes_q);

@@ -1,14 +1,19 @@
 """Suites about the core: how full it keeps its array and its bus."""
 
 from collections.abc import Iterable, Iterator
+from math import prod
+
+import numpy as np
 
 from q8mm.bench.measure import Shape, spell
 from q8mm.bench.suite import Bench, Row, Table
+from q8mm.formats import BLOCK
 
 CUBE, VECTOR = (1024, 1024, 1024), (1, 4096, 4096)
 
 _UNALIGNED_VECTOR = (1, 1536, 576)
 _SMOLLM2 = ((576, 576), (192, 576), (1536, 576), (576, 1536), (49152, 576))  # N and K
+_RANDOM_SHAPES = 30
 _BOTH = ("utilization", "bus_share")
 
 
@@ -26,7 +31,7 @@ def formats(bench: Bench) -> Iterator[Table]:
 
 
 def sweeps(bench: Bench) -> Iterator[Table]:
-    """squares from 128 to 2048, batches from 1 to 512, and unaligned shapes"""
+    """squares from 128 to 2048, batches from 1 to 512, unaligned shapes and random ones"""
     squares = [(size, size, size) for size in (128, 256, 512, 1024, 2048)]
     batches = [(1 << power, 2048, 2048) for power in range(10)]
     unaligned = [(3, 1001, 1056), (9, 129, 4128), (33, 777, 96), (129, 129, 1120), (131, 2049, 352)]
@@ -34,6 +39,13 @@ def sweeps(bench: Bench) -> Iterator[Table]:
     yield Table("Squares", _rows(bench, squares), plot=("simulated_gmacs",))
     yield Table("Batch sizes", _rows(bench, batches), plot=_BOTH)
     yield Table("Unaligned shapes", _rows(bench, unaligned), plot=_BOTH)
+    yield Table("Random shapes", _rows(bench, _random_shapes()), plot=_BOTH[:1])
+
+
+def _random_shapes() -> list[Shape]:
+    """The same in every run, smallest first: M from 128 to 512, N from 192 to 1536, K from 512 to 4096."""
+    sizes = (128, 192, 16) * 2 ** np.random.default_rng(0).uniform(0, (2, 3, 3), (_RANDOM_SHAPES, 3))
+    return sorted(((int(m), int(n), int(blocks) * BLOCK) for m, n, blocks in sizes), key=prod)
 
 
 def _rows(bench: Bench, shapes: Iterable[Shape], formats: tuple[str, ...] = ("q8_0",)) -> list[Row]:

@@ -183,7 +183,7 @@ def _random_shape(rng: Generator, config: Config) -> tuple[int, int, int]:
 
     budget = min(_USUAL_CYCLES / (1 - rng.random()) ** 0.6, _MOST_CYCLES)
     while True:
-        m, n = size((2, config.cols, config.tile_m)), size((2, config.rows, config.tile_n))
+        m, n = size((2, config.cols, config.tile_m)), size((2, config.rows, config.tile_n, 2 * config.tile_n))
         k = size((2, config.chunk_blocks)) * BLOCK
         steps = max(m, config.cols) * max(n, config.rows) * k // config.macs_per_cycle
         if steps + ((m + n) * k + 4 * m * n) // config.bus_bytes <= budget:

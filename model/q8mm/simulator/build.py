@@ -22,7 +22,7 @@ LOOP_FLAGS = ("--unroll-count 2", "-fno-slice", "-fno-lift-expr", "--localize-ma
 FAST_FLAGS = (*LOOP_FLAGS, "-O3", "--x-assign fast", "--x-initial fast", "-fno-ico-change-detect")
 # Lint is for `make lint`. Here it would bury the errors of a failed build.
 QUIET_FLAGS = ("-Wno-fatal", "-Wno-lint", "-Wno-style", "-Wno-MULTIDRIVEN")
-VECTOR_CFLAGS = ("-march=native", "-fno-thread-jumps", "-fno-tree-slp-vectorize")
+VECTOR_CFLAGS = ("-march=native", "-mtune=generic", "-fno-thread-jumps")
 
 _CFLAGS = (
     "-fPIC",

@@ -78,7 +78,7 @@ def several_tiles_and_chunks(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     config = bench.config
     k = (config.chunk_blocks + 1) * BLOCK
-    bench.check(bench.job(2, config.tile_n + 33, k), w=Place(6), x=Place(2, 2), y=Place(8))
+    bench.check(bench.job(2, 2 * config.tile_n + 33, k), w=Place(6), x=Place(2, 2), y=Place(8))
     bench.check(bench.job(config.tile_m + 1, 2, k), x=Place(6), y=Place(4, 8))
     bench.check(bench.job(config.tile_m // 2 + 1, 3, 13 * BLOCK))
 

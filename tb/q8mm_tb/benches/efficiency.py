@@ -48,6 +48,17 @@ def bus_stays_busy(bench: Bench) -> None:
     )
 
 
+@core_test()
+def half_a_tile_is_twice_as_wide(bench: Bench) -> None:
+    """So its activations are read once for twice the weight rows."""
+    bench.set_traffic(QUICK)
+    config = bench.config
+    m, k = config.tile_m // 2, (config.chunk_blocks + 1) * BLOCK
+    jobs = [bench.job(m, tiles * config.tile_n, k) for tiles in (1, 2)]
+    one, two = (bench.check(job).read_beats for job in jobs)
+    assert two <= 2 * one - jobs[0].x.nbytes / config.bus_bytes, (one, two)
+
+
 @core_test(needs=["add", "relu", "quantize"])
 def stages_hide_behind_the_array(bench: Bench) -> None:
     """And a bias is read once for each panel."""

@@ -95,7 +95,7 @@ def several_tiles_and_chunks(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     config = bench.config
     k = (config.chunk_blocks + 1) * BLOCK
-    bench.check(bench.featured(bench.job(2, config.tile_n + 32, k), FEATURES))
+    bench.check(bench.featured(bench.job(2, 2 * config.tile_n + 32, k), FEATURES))
     bench.check(bench.featured(bench.job(config.tile_m + 1, 2, k), _NO_TABLE))
     bench.check(bench.featured(bench.job(config.tile_m // 2 + 1, 35, 13 * BLOCK), ["sparse", "bias"]))
 

@@ -87,7 +87,7 @@ def _sample_features(job: Job, descriptor: Descriptor, config: Config, traffic: 
         "alone": len(job.features) == 1,
         "stalled": bool(traffic.stalls),
         "K of 0": k == 0,
-        "several tiles": m > config.tile_m or n > config.tile_n,
+        "several tiles": m > config.tile_m or n > 2 * config.tile_n,
         "several chunks": k > config.chunk_blocks * BLOCK,
     }
     for feature, case in product(job.features, filter(cases.get, cases)):

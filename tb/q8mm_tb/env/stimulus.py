@@ -93,7 +93,7 @@ def random_shape(rng: Generator, config: Config, cycles: int) -> tuple[int, int,
         return max(1, near if rng.random() < 0.6 else int(rng.integers(1, 2 * edge + 2)))
 
     while True:
-        m, n = size(config.cols, 4, config.tile_m), size(config.rows, 32, config.tile_n)
+        m, n = size(config.cols, 4, config.tile_m), size(config.rows, 32, config.tile_n, 2 * config.tile_n)
         blocks = size(2, config.chunk_blocks)
         steps = -(-m // config.cols) * -(-n // config.rows) * blocks
         beats = ((m + n) * blocks * 34 + m * n * 4) // config.bus_bytes
