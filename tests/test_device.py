@@ -86,7 +86,7 @@ def test_edge_tiles(each):
 
 
 def test_every_way_that_the_opening_chunks_can_end(each):
-    for blocks in range(9, 2 * each.config.chunk_blocks + 9):
+    for blocks in range(1, 2 * each.config.chunk_blocks + 9):
         checked(each, each.config.tile_m // 2 + 1, 33, 32 * blocks)
 
 

@@ -86,8 +86,7 @@ module q8mm_scheduler
       tile_panel_q  <= '0;
       w_offset_q    <= '0;
       x_offset_q    <= '0;
-      reach_q       <= 32'(job_i.m) > TileM / 2 && 32'(job_i.blocks) >= 3 * OpeningBlocks
-          ? blocks_t'(OpeningBlocks) : blocks_t'(ChunkBlocks);
+      reach_q       <= blocks_t'(32'(job_i.m) > TileM / 2 ? OpeningBlocks : ChunkBlocks);
       first_chunk_q <= 1'b1;
       x_resident_q  <= 1'b0;
     end else begin
