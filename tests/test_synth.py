@@ -57,15 +57,40 @@ def test_the_area_follows_the_configuration(synth, stand_in, target):
     report = synth(*stand_in(), "--config", "tiny,cols=2", "--target", target)
     assert (report["config"], report["target"], report["failures"]) == ("tiny,cols=2", target, [])
     assert report["memories"] == {"u_weights.ram": "block RAM"}
-    # A counter of 10 bits, and four products of 32 bits, whose registers only Xilinx's DSPs take in.
-    flip_flops = 10 + (4 * 32 if target == "ecp5" else 0)
+    # The flip-flops are a counter's. The DSPs take in those of the products.
     assert report["area"] == {
         "luts": 10,
-        "flip_flops": flip_flops,
+        "flip_flops": 10,
         "dsps": 4,
         "dsps_per_lane": 1,
         "block_rams": 1,
     }
+
+
+@pytest.mark.parametrize(
+    ("edge", "assignment", "kept"),
+    [
+        ("posedge", "if (read_i[0]) product_o[i] <= PRODUCT", 0),
+        ("posedge", "if (!read_i[0]) product_o[i] <= PRODUCT", 32),
+        ("negedge", "product_o[i] <= PRODUCT", 32),
+        ("posedge", "product_o[i] <= read_i[0] ? '0 : PRODUCT", 32),
+        ("posedge", "product_o[i] <= PRODUCT + 32'(read_i)", 32),
+        ("posedge", "product_o[i] <= PRODUCT ^ PRODUCT >> 31", 32),
+        (
+            "posedge",
+            "for (int b = 0; b < 32; b++) if (read_i[b / 16]) product_o[i][b] <= 1'(PRODUCT >> b)",
+            32,
+        ),
+    ],
+)
+def test_a_dsp_takes_in_only_a_register_that_it_can_be(synth, stand_in, tmp_path, edge, assignment, kept):
+    core = tmp_path / "a b; c.sv"
+    before = core.read_text().partition("  always_ff @(posedge clk_i) for (int i")[0]
+    assignment = assignment.replace("PRODUCT", "(32'(held) * 32'(data_i[i]))")
+    core.write_text(
+        f"{before}always_ff @({edge} clk_i) for (int i = 0; i < Rows; i++) {assignment};\nendmodule"
+    )
+    assert synth(*stand_in())["area"]["flip_flops"] == 10 + 2 * kept
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def write_netlist(synthesis: Synthesis, folder: Path) -> Path:
         "cd",
         "write_verilog -noattr out/netlist.v",
     ]
-    inputs = {NETLIST: (synthesis.folder / NETLIST).read_bytes(), "luts.v": (_HDL / "luts.v").read_bytes()}
+    inputs = {NETLIST: synthesis.netlist(), "luts.v": (_HDL / "luts.v").read_bytes()}
     made = run_yosys(script, inputs, what=f"writing the netlist of {synthesis.config}")
     folder.mkdir(parents=True, exist_ok=True)
     for origin, name in zip((_HDL, made), _FILES, strict=True):

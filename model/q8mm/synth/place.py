@@ -69,7 +69,7 @@ def place(
     synthesis: Synthesis, *, goal_mhz: float = GOAL_MHZ, seed: int = 1, speed_grade: int = SPEED_GRADE
 ) -> Placement:
     """`synthesis` is a whole run for ECP5."""
-    netlist = synthesis.folder / NETLIST
+    netlist = synthesis.netlist()
     part = f"{PART}, speed grade {speed_grade}"
     options = [*_PART_OPTIONS, "--speed", str(speed_grade), "--out-of-context"]
     options += ["--freq", f"{goal_mhz:g}", "--seed", str(seed)]
@@ -84,13 +84,14 @@ def place(
         # nextpnr compiles itself on first use. Other projects share that, unless our cache has moved.
         moved = {"YOWASP_CACHE_DIR": str(cache_dir() / "yowasp")} if os.environ.get("Q8MM_CACHE") else {}
         with build_folder() as folder:
-            shutil.copy(netlist, folder)  # WebAssembly sees a /tmp of its own, so paths must be relative.
+            # WebAssembly sees a /tmp of its own, so paths must be relative.
+            (folder / NETLIST).write_bytes(netlist)
             command = [sys.executable, "-c", _NEXTPNR, "--json", NETLIST, *options]
             run(command, cwd=folder, env=moved | os.environ, what=what)
             for name in ("report.json", "nextpnr.log"):
                 shutil.copy(folder / name, entry)
 
-    folder = cached("nextpnr", digest(nextpnr_version(), netlist.read_bytes(), *options), fill)
+    folder = cached("nextpnr", digest(nextpnr_version(), netlist, *options), fill)
     timing = read_timing(json.loads((folder / "report.json").read_bytes()))
     return Placement(part, goal_mhz, seed, timing, folder / "nextpnr.log")
 

@@ -2,12 +2,15 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import TOP, Sources
+from q8mm.synth.packing import pack_products
 from q8mm.synth.targets import ECP5, Target
 from q8mm.synth.yosys import LOG, run_yosys
 
@@ -41,7 +44,17 @@ class Synthesis:
     area: Area
     memories: Mapping[str, str]  # Where each went: "block RAM", "LUT RAM" or "flip-flops".
     failures: tuple[str, ...]
-    folder: Path  # With Yosys's log and, after a whole run for ECP5, the netlist.
+    folder: Path  # With Yosys's log and, after a whole run for ECP5, Yosys's netlist.
+
+    def netlist(self) -> bytes:
+        """After a whole run for ECP5: the JSON that is placed, and that is simulated."""
+        return json.dumps(_packed(self.folder)).encode()
+
+
+def _packed(folder: Path) -> Any:
+    design = json.loads((folder / NETLIST).read_bytes())
+    pack_products(design["modules"][TOP])
+    return design
 
 
 def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick: bool = False) -> Synthesis:
@@ -63,7 +76,10 @@ def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick
     inputs[f"rtl/{sources.hash}.f"] = _command_file(sources)
     folder = run_yosys(script, inputs, what=f"synthesising {config.name} for {target.name}")
 
-    cells = json.loads((folder / "cells.json").read_bytes())["design"]["num_cells_by_type"]
+    if netlist and not quick:
+        cells = Counter(cell["type"] for cell in _packed(folder)["modules"][TOP]["cells"].values())
+    else:
+        cells = json.loads((folder / "cells.json").read_bytes())["design"]["num_cells_by_type"]
 
     def count(weights: Mapping[str, int]) -> int:
         return sum(weight * cells.get(name, 0) for name, weight in weights.items())

@@ -1,6 +1,6 @@
 // Models of the ECP5's multiplier and block RAM, which Yosys ships as black boxes.
 //
-// They cover only the modes that Yosys maps to. Any other pin or parameter stops the build.
+// They cover only the modes that our netlists use. Any other pin or parameter stops the build.
 
 // These cells have a pin for each bit.
 `define PINS14(p) p``13, p``12, p``11, p``10, p``9, p``8, p``7, p``6, p``5, p``4, p``3, p``2, p``1, p``0
@@ -11,12 +11,18 @@
     p``7 s, p``6 s, p``5 s, p``4 s, p``3 s, p``2 s, p``1 s, p``0 s
 `define INITVALS(s) `SIXTEEN(INITVAL_3, s), `SIXTEEN(INITVAL_2, s), `SIXTEEN(INITVAL_1, s), `SIXTEEN(INITVAL_0, s)
 
-// With no register in use.
-module MULT18X18D (
+// With no register in use, or only that of the product.
+module MULT18X18D #(
+    parameter string REG_OUTPUT_CLK = "NONE"
+) (
     input  logic `PINS18(A), `PINS18(B), `PINS18(C), SIGNEDA, SIGNEDB, SOURCEA, SOURCEB,
+    input  logic CLK0 = 1'b0, CE0 = 1'b1, RST0 = 1'b0,
     output logic `PINS36(P)
 );
-  assign {`PINS36(P)} = {{18{SIGNEDA && A17}}, `PINS18(A)} * {{18{SIGNEDB && B17}}, `PINS18(B)};
+  logic [35:0] product, product_q = '0;
+  assign product = {{18{SIGNEDA && A17}}, `PINS18(A)} * {{18{SIGNEDB && B17}}, `PINS18(B)};
+  always @(posedge CLK0) if (RST0 || CE0) product_q <= RST0 ? '0 : product;
+  assign {`PINS36(P)} = REG_OUTPUT_CLK == "CLK0" ? product_q : product;
 endmodule
 
 // 1024 words of 18 bits, with both ports on one clock, and no output register.
