@@ -6,13 +6,14 @@ import numpy as np
 
 from q8mm.commands.output import print_table
 from q8mm.debug.mismatch import explain
-from q8mm.device.device import Device, usable_cores
+from q8mm.device.device import Device
 from q8mm.device.job import Job
 from q8mm.dispatch.shim import Options, dispatch
 from q8mm.errors import RtlError
 from q8mm.formats import quantize
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import RtlPath
+from q8mm.tools.process import usable_cores
 
 SHAPES = ((64, 64, 64), (1, 4096, 4096), (128, 256, 512), (1024, 1024, 1024))
 _COLUMNS = ("M×N×K", "route", "reason", "simulated cycles", "utilisation", "wall time", "golden model")

@@ -19,7 +19,7 @@ from q8mm.simulator.build import LOOP_FLAGS, QUIET_FLAGS
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import TOP, Sources
 from q8mm.tools.cache import cached, digest
-from q8mm.tools.process import run
+from q8mm.tools.process import run, usable_cores
 from q8mm.tools.verilator import build_folder, find_verilator, plain_path
 
 logger = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ def build(
                     module="",
                     sim_build=folder / "obj",
                     compile_args=arguments,
-                    make_args=[f"-j{os.cpu_count() or 1}", *make_args],
+                    make_args=[f"-j{usable_cores()}", *make_args],
                     waves=waves,
                     timescale="1ns/1ns",
                     compile_only=True,

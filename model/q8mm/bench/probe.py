@@ -12,13 +12,14 @@ from pathlib import Path
 
 from q8mm.bench.measure import checked, random_floats, random_job
 from q8mm.commands.main import exit_status
-from q8mm.device.device import Device, usable_cores
+from q8mm.device.device import Device
 from q8mm.device.job import Job
 from q8mm.dispatch.shim import dispatch
 from q8mm.formats import quantize
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import read_sources
+from q8mm.tools.process import usable_cores
 
 _Figures = dict[str, float | None]
 

@@ -7,11 +7,12 @@ from itertools import takewhile
 from q8mm.bench.core import CUBE, VECTOR
 from q8mm.bench.measure import Shape, cpu_seconds, random_floats, random_job, spell
 from q8mm.bench.suite import Bench, Row, Table, simulate
-from q8mm.device.device import Device, usable_cores
+from q8mm.device.device import Device
 from q8mm.dispatch.policy import Threshold
 from q8mm.errors import ToolError
 from q8mm.formats import quantize
 from q8mm.tools.ggml_cpu import Ggml
+from q8mm.tools.process import usable_cores
 
 _ROUNDS = 3
 _BRIEF = 0.02  # seconds a round, where there are many sizes to time

@@ -3,10 +3,11 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeAlias
 
-from q8mm.device.device import Device, usable_cores
+from q8mm.device.device import Device
 from q8mm.errors import ToolError
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import RtlPath
+from q8mm.tools.process import usable_cores
 
 if TYPE_CHECKING:
     from distributed import Client

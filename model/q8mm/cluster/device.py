@@ -13,13 +13,14 @@ from weakref import WeakKeyDictionary
 from distributed import Client, KilledWorker
 
 from q8mm.cluster import worker
-from q8mm.device.device import Advance, Device, Tensor, usable_cores
+from q8mm.device.device import Advance, Device, Tensor
 from q8mm.device.job import Job, Output, cut
 from q8mm.device.run import Run
 from q8mm.errors import Error
 from q8mm.formats.operands import Weights
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import RtlPath, users_list
+from q8mm.tools.process import usable_cores
 
 logger = logging.getLogger(__name__)
 

@@ -14,9 +14,10 @@ from q8mm.bridge.launch import launch
 from q8mm.bridge.offload import Offloader, Options
 from q8mm.bridge.report import Report
 from q8mm.commands.output import print_table
-from q8mm.device.device import Device, usable_cores
+from q8mm.device.device import Device
 from q8mm.dispatch.policy import BACKENDS, choose_backend
 from q8mm.errors import Error
+from q8mm.tools.process import usable_cores
 
 _SHAPES_SHOWN = 10
 

@@ -5,12 +5,12 @@ import time
 
 from q8mm.commands.output import add_json_option, print_json, print_table
 from q8mm.debug.soak import MOST_GROWTH, soak
-from q8mm.device.device import usable_cores
 from q8mm.device.failures import keep
 from q8mm.device.job import Job
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import read_sources
+from q8mm.tools.process import usable_cores
 from q8mm.tools.progress import progress
 
 _MOST_THREADS = 1024

@@ -34,18 +34,13 @@ from q8mm.simulator.simulator import Simulator
 from q8mm.simulator.sources import RtlPath, read_sources
 from q8mm.tools.progress import progress
 
-__all__ = ["Advance", "Device", "usable_cores"]
+__all__ = ["Advance", "Device"]
 
 Tensor = TypeVar("Tensor", QTensor, SparseTensor)
 
 # A matmul of this many MACs takes seconds. One with few activation rows takes as long as one with this many.
 _LONG_MACS = 1 << 31
 _LEAST_ROWS = 8
-
-
-def usable_cores() -> int:
-    """The CPU cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Device:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from q8mm import cpu
 from q8mm.device import chain, saved
-from q8mm.device.device import Device, usable_cores
+from q8mm.device.device import Device
 from q8mm.device.expression import Expression
 from q8mm.device.job import refusal
 from q8mm.device.result import Result
@@ -26,6 +26,7 @@ from q8mm.formats.operands import Weights, check_operands, prepare
 from q8mm.formats.quantizer import as_floats
 from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.config import FEATURES, get_config
+from q8mm.tools.process import usable_cores
 
 logger = logging.getLogger("q8mm.dispatch")
 

@@ -1,7 +1,6 @@
 """Building the simulator's shared library, once for each RTL, parameter set, toolchain and CPU."""
 
 import logging
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import TOP, Sources
 from q8mm.tools.cache import cached, digest
-from q8mm.tools.process import run
+from q8mm.tools.process import run, usable_cores
 from q8mm.tools.progress import progress
 from q8mm.tools.verilator import build_folder, cpu_identity, find_verilator
 
@@ -63,7 +62,7 @@ def build_library(
             (folder / "harness").mkdir()
             for name, content in harness.items():
                 (folder / "harness" / name).write_bytes(content)
-            command = [verilator.executable, "-j", str(os.cpu_count() or 1), *arguments]
+            command = [verilator.executable, "-j", str(usable_cores()), *arguments]
             run(command, cwd=folder / "rtl", env=verilator.env, what="building the simulator")
             shutil.copy(folder / "obj" / _LIBRARY, entry)
 

@@ -1,4 +1,4 @@
-"""Running one step of a build."""
+"""Running one step of a build, and the cores that there are for it."""
 
 import os
 import re
@@ -10,6 +10,11 @@ from q8mm.errors import BuildError, ToolError
 
 _COMPLAINT = re.compile(r"^%(Error|Warning)|\berror\b ?:|undefined reference|No space left", re.IGNORECASE)
 _EXCERPT_LINES = 40
+
+
+def usable_cores() -> int:
+    """The CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run(

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from q8mm.commands.main import exit_status
 from q8mm.commands.output import print_table
-from q8mm.device.device import usable_cores
 from q8mm.simulator.sources import read_sources
+from q8mm.tools.process import usable_cores
 from q8mm_tb.mutation.hunt import hunt
 from q8mm_tb.mutation.schemata import plant, sample
 from q8mm_tb.mutation.sites import Mutant, find_mutants
