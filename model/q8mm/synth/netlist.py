@@ -1,4 +1,4 @@
-"""The ECP5 netlist as a core that Verilator can build: the same file that nextpnr places."""
+"""The ECP5 netlist as a core that Verilator can build: the same one that nextpnr places."""
 
 import shutil
 from pathlib import Path
