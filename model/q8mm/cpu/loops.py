@@ -58,7 +58,7 @@ def _compiled(*signature: Any) -> Callable[[_Loop], _Loop]:
         loop.__qualname__ += digest(inspect.getsource(term))
         try:
             return cast(_Loop, numba.njit(signature, nogil=True, cache=True)(loop))
-        except RuntimeError:  # No folder can be written.
+        except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
             return cast(_Loop, numba.njit(signature, nogil=True)(loop))
 
     return compile
