@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import q8mm
+from q8mm import golden
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
 from q8mm.simulator.simulator import Simulator
@@ -64,7 +65,7 @@ def main(m: int = 8, n: int = 40, k: int = 256) -> None:
     matrices = w.tobytes(), x.tobytes(), y.ctypes
     if result := compile_driver().q8mm_matmul(byref(platform), m, n, k, *matrices, byref(cycles)):
         sys.exit(f"the driver returned {result}")
-    if y.tobytes() != q8mm.matmul(w, x, backend="cpu").tobytes():
+    if y.tobytes() != golden.matmul(w, x).tobytes():
         sys.exit("the output differs from the golden model's")
     print(f"{m}×{n}×{k} on {config.name}, RTL {sources.hash}: bit-exact, in {cycles.value} simulated cycles")
 

@@ -133,7 +133,7 @@ def _convolutions(bench: Bench) -> Table:
             device.cycles = 0
             y = run(backend="rtl", device=device)
             if wrong := len(mismatches(y, run(backend="cpu"))):
-                raise RtlError(f"RTL {device.rtl_hash} disagrees with the golden model: {wrong} of {what}")
+                raise RtlError(f"RTL {device.rtl_hash} disagrees with the CPU path: {wrong} of {what}")
             utilization = y.size * w[0].size / (device.cycles * device.config.macs_per_cycle)
             shape = spell((y[0].size, len(w), w[0].size))
             rows.append({"what": what, "shape": shape, "cycles": device.cycles, "utilization": utilization})
