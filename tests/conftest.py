@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+import q8mm
 from q8mm.tools import conda
 from q8mm.tools.ggml_cpu import Ggml
 from support import models
@@ -14,6 +15,12 @@ from support import models
 def ggml():
     """ggml's own scalar kernels and reference quantisers."""
     return Ggml(conda.environment("llama"))
+
+
+@pytest.fixture(scope="module")
+def core():
+    with q8mm.Device("default") as device:
+        yield device
 
 
 @pytest.fixture(scope="session")

@@ -16,12 +16,6 @@ pytestmark = pytest.mark.filterwarnings("error")
 CONVOLVE = {1: q8mm.conv1d, 2: q8mm.conv2d}
 
 
-@pytest.fixture(scope="module")
-def core():
-    with q8mm.Device("default") as device:
-        yield device
-
-
 @pytest.fixture
 def rng():
     return np.random.default_rng(10)

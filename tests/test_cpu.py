@@ -27,14 +27,16 @@ def run(*rows, **env):
     return subprocess.check_output(command, env=os.environ | env, text=True).splitlines()
 
 
+def copy_package(folder):
+    shutil.copytree(Path(q8mm.__file__).parent, folder / "q8mm", ignore=shutil.ignore_patterns("__pycache__"))
+
+
 def test_only_a_large_matmul_waits_for_the_compiler():
     assert run(4095, 4096, 1) == ["True False", "True True", "True True"]
 
 
 def test_the_loops_are_kept_and_follow_an_edit_to_the_arithmetic(tmp_path):
-    shutil.copytree(
-        Path(q8mm.__file__).parent, tmp_path / "q8mm", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    copy_package(tmp_path)
     env = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "kept")}
     assert run(4096, **env) == ["True True"]
     assert len(list(tmp_path.glob("kept/*/*.nbc"))) == 2
@@ -45,9 +47,7 @@ def test_the_loops_are_kept_and_follow_an_edit_to_the_arithmetic(tmp_path):
 
 
 def test_it_works_where_no_folder_can_be_written(tmp_path):
-    shutil.copytree(
-        Path(q8mm.__file__).parent, tmp_path / "q8mm", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    copy_package(tmp_path)
     blocked = tmp_path / "q8mm/cpu/__pycache__"
     blocked.touch()  # A file in a folder's place stops even root.
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))

@@ -16,12 +16,6 @@ quietly = np.errstate(all="ignore")
 
 
 @pytest.fixture(scope="module")
-def core():
-    with q8mm.Device("default") as device:
-        yield device
-
-
-@pytest.fixture(scope="module")
 def tiny():
     with q8mm.Device("tiny") as device:
         yield device

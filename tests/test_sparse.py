@@ -18,12 +18,6 @@ from support.spy import spied
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture(scope="module")
-def core():
-    with q8mm.Device("default") as device:
-        yield device
-
-
 @pytest.fixture
 def rng():
     return np.random.default_rng(9)

@@ -4,7 +4,7 @@ import ctypes
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from q8mm.errors import RtlError
 from q8mm.formats import BLOCK
+from q8mm.golden.arithmetic import every_half
 from q8mm.golden.stages import quantized
 from q8mm.simulator.build import FAST_FLAGS, QUIET_FLAGS, VECTOR_CFLAGS
 from q8mm.simulator.sources import Sources
 from q8mm.tools.cache import cached, digest
-from q8mm.tools.process import run
+from q8mm.tools.process import run, usable_cores
 from q8mm.tools.verilator import cpu_identity, find_verilator
 from q8mm_tb.env.features import make_floats
 from q8mm_tb.toolchain import read_hdl, staged
@@ -130,7 +131,7 @@ def _terms(rng: Generator, kind: int, *, round_twice: bool) -> Batch:
     dw = rng.permutation(_HALVES).astype(np.uint32)[:, None] ^ rng.integers(
         _HALVES, size=_LANES, dtype=np.uint32
     )
-    size, w, x = dot.astype(np.float32), _all_halves()[dw], _all_halves()[dx]
+    size, w, x = dot.astype(np.float32), every_half()[dw], every_half()[dx]
     expected = size * w * x if round_twice else size * (w * x)
     return Batch(_SCALE, (dot.view(np.uint32), dw, dx), expected, round_twice)
 
@@ -211,16 +212,11 @@ UNITS: Mapping[str, Callable[[Generator, int], Batch]] = {
 }
 
 
-@cache
-def _all_halves() -> NDArray[np.float32]:
-    return np.arange(_HALVES, dtype=np.uint16).view(np.float16).astype(np.float32)
-
-
 def _build(sources: Sources) -> Path:
     verilator, library = find_verilator(), "libunits.so"
     hdl = read_hdl("q8mm_arithmetic.sv", "arithmetic.cpp")
     arguments = [
-        *("--cc", "--exe", "--build", "-j", "0", "--no-timing", *QUIET_FLAGS, *verilator.known(*FAST_FLAGS)),
+        *("--cc", "--exe", "--build", "--no-timing", *QUIET_FLAGS, *verilator.known(*FAST_FLAGS)),
         *("--top-module", "q8mm_arithmetic", f"-GLanes={_LANES}", "--prefix", "Vunits"),
         *("--Mdir", "../obj", "-o", library, "-MAKEFLAGS", "OPT_FAST=-O3", "-MAKEFLAGS", "OPT_GLOBAL=-O0"),
         *(
@@ -233,7 +229,7 @@ def _build(sources: Sources) -> Path:
 
     def fill(entry: Path) -> None:
         with staged(sources, hdl) as folder:
-            command = [str(verilator.executable), *arguments]
+            command = [str(verilator.executable), "-j", str(usable_cores()), *arguments]
             run(command, cwd=folder / "rtl", env=verilator.env, what="building the arithmetic units")
             shutil.copy(folder / "obj" / library, entry)
 

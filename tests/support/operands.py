@@ -7,6 +7,7 @@ import numpy as np
 
 from q8mm.formats import FORMATS, from_bytes, get_format
 from q8mm.golden import mismatches
+from q8mm_tb.env.features import pruned
 
 WEIGHT_FORMATS = [name for name, spec in FORMATS.items() if spec.holds_weights]
 VECTORS = json.loads((Path(__file__).parents[1] / "data/vectors.json").read_bytes())
@@ -25,11 +26,7 @@ def random_blocks(rng, format, shape, *, any_scale=False):
 
 def pruned_weights(rng, shape, zeros, **options):
     """Q8_0 in which each quant is zero with this probability."""
-    blocks = random_blocks(rng, "q8_0", shape, **options).blocks.copy()
-    quants = blocks["qs"]
-    quants[quants == 0] = 1
-    quants *= rng.random(quants.shape, np.float32) >= zeros
-    return from_bytes(blocks.view(np.uint8), "q8_0", shape)
+    return pruned(rng, random_blocks(rng, "q8_0", shape, **options), zeros)
 
 
 def any_floats(rng, *shape):
