@@ -21,9 +21,9 @@ from q8mm.cluster import open_device
 from q8mm.commands.main import main
 from q8mm.device import job
 from q8mm.simulator.sources import shipped_rtl
+from support.gguf_files import write_model
 from support.operands import assert_same_bits, random_operands
 from support.planted import plant
-from test_check import write_model
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ from q8mm.simulator.config import FEATURES, Config, get_config
 from support.operands import WEIGHT_FORMATS, assert_same_bits, random_operands
 from support.planted import plant
 
-SAMPLE = Path(__file__).parent / "data/jobs/format-1.q8job"
+SAMPLE = Path(__file__).parents[1] / "data/jobs/format-1.q8job"
 FUSED_SAMPLE = SAMPLE.with_name("format-1-fused.q8job")
 JOB = Job(*random_operands(np.random.default_rng(0), "q8_0", 2, 3, 64))
 

@@ -3,33 +3,14 @@
 import json
 import re
 
-import gguf
 import numpy as np
 import pytest
 
 from q8mm.commands.main import main
 from q8mm.debug.saved import load
-from support.operands import WEIGHT_FORMATS, random_blocks
+from support.gguf_files import write_model
+from support.operands import WEIGHT_FORMATS
 from support.planted import plant
-
-
-def write_model(path, **tensors):
-    """Each tensor is a format and a shape, or a float array."""
-    rng = np.random.default_rng(0)
-    writer = gguf.GGUFWriter(path, "llama")
-    for name, tensor in tensors.items():
-        if isinstance(tensor, tuple):
-            made = random_blocks(rng, *tensor)
-            writer.add_tensor(
-                name, made.data.copy(), raw_dtype=gguf.GGMLQuantizationType(made.spec.ggml_type)
-            )
-        else:
-            writer.add_tensor(name, tensor)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 def check(capsys, *arguments):

@@ -17,7 +17,7 @@ from q8mm.dispatch.shim import dispatch, route_shape
 from q8mm.simulator.config import WEIGHT_FORMATS
 from support.operands import assert_same_bits
 
-SAMPLE = Path(__file__).parent / "data/calibration-v1.json"
+SAMPLE = Path(__file__).parents[1] / "data/calibration-v1.json"
 AXES = (1, 8, 128), (8, 512), (32, 256, 2048)
 
 

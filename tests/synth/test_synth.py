@@ -11,7 +11,7 @@ from q8mm.synth import place, yosys
 from q8mm.synth.synthesis import BUFFERS
 from q8mm_tb.runner import Run, simulate
 
-DATA = Path(__file__).with_name("data")
+DATA = Path(__file__).parents[1] / "data"
 MOST_DSPS_A_LANE = 42
 
 

@@ -21,7 +21,7 @@ from q8mm.simulator.simulator import Simulator
 from q8mm.simulator.sources import read_sources
 from q8mm.tools.cache import cache_dir
 
-PUPPET = Path(__file__).with_name("data") / "puppet_core.sv"
+PUPPET = Path(__file__).parents[1] / "data" / "puppet_core.sv"
 REGISTERS = re.findall(r"\w+", re.search(r"enum int \{(.*?)\}", PUPPET.read_text(), re.DOTALL)[1])
 OKAY, SLVERR, DECERR = 1, 4, 8  # as the puppet's Responses has them
 
@@ -179,7 +179,9 @@ def test_builds_may_be_killed_and_may_race(tmp_path):
     def start():
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [sys.executable, "-c", script, rtl]
-        return subprocess.Popen(command, cwd=PUPPET.parents[1], text=True, start_new_session=True, **pipes)
+        return subprocess.Popen(
+            command, cwd=Path(__file__).parent, text=True, start_new_session=True, **pipes
+        )
 
     with start() as doomed:
         assert any("building the simulator" in line for line in doomed.stderr)
