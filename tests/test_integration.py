@@ -83,7 +83,7 @@ def test_illegal_formats_stop_elaboration_and_config_alike(formats):
 
 
 def test_a_feature_that_config_lacks_stops_elaboration():
-    assert elaborate({"Features": replace(TINY, features=FEATURES).parameters["Features"]}) == (0, "")
+    assert elaborate({"Features": (1 << len(FEATURES)) - 1}) == (0, "")
     status, log = elaborate({"Features": 1 << len(FEATURES)})
     assert status
     assert "Features may have only" in log

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
-from q8mm.simulator.config import FEATURES, WEIGHT_FORMATS
 from q8mm_tb.runner import CORE_BENCHES
 
 T = TypeVar("T")
@@ -12,7 +11,7 @@ T = TypeVar("T")
 OUR_BENCHES = (*CORE_BENCHES, "efficiency")
 """Our own core must also keep its pace."""
 
-SMALL = f"tiny,cols=2,bus_bytes=32,tile_n=64,formats={'+'.join(WEIGHT_FORMATS)},features={'+'.join(FEATURES)}"
+SMALL = "small"
 """The cheapest core that has every feature and reaches every line. Coverage and mutation run on it."""
 
 NARROW = "tiny,rows=4,bus_bytes=4,chunk_blocks=4"
@@ -21,7 +20,7 @@ NARROW = "tiny,rows=4,bus_bytes=4,chunk_blocks=4"
 WIDE = "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1,features=sparse+sums"
 """It has more than two columns, so that counting them up and down differ."""
 
-UNGATED = f"tiny,bus_bytes=4,features={'+'.join(FEATURES)}"
+UNGATED = "tiny,bus_bytes=4,features=all"
 """The matrix builds it with `GateClocks = 0`. Its fused stages have one lane."""
 
 QUICK_MATRIX = {

@@ -34,8 +34,10 @@ class Design:
     top: str
     files: tuple[str, ...]
 
-    def parameters(self, config: Config, sources: Sources) -> dict[str, int]:
-        return sources.parameters(config) if self.top == TOP else {"BusBytes": config.bus_bytes}
+    def parameters(self, config: Config, sources: Sources, gate_clocks: bool = True) -> dict[str, int | str]:
+        if self.top == TOP:
+            return sources.parameters(config, gate_clocks=gate_clocks)
+        return {"BusBytes": config.bus_bytes}
 
 
 CORE = Design(TOP, ("q8mm_handshake_check.sv", "q8mm_axi_check.sv"))
@@ -67,8 +69,7 @@ def build(
         *("--no-public-flat-rw", "--assert", "--no-timing", "--x-assign", "unique", "--x-initial", "unique"),
         *(*verilator.known(*LOOP_FLAGS), *QUIET_FLAGS),
         *(("--coverage-line", "--coverage-toggle") if coverage else ()),
-        *(f"-G{name}={value}" for name, value in design.parameters(config, sources).items()),
-        *(() if gate_clocks else ("-GGateClocks=0",)),
+        *(f"-G{name}={value}" for name, value in design.parameters(config, sources, gate_clocks).items()),
         *(word for flag in verilator.cflags for word in ("-CFLAGS", flag)),
         *(word for flag in verilator.ldflags for word in ("-LDFLAGS", flag)),
         *("../hdl/public.vlt", *sources.arguments(), *(f"../hdl/{name}" for name in design.files)),

@@ -99,8 +99,8 @@ def test_unused_features_are_timed_against_cores_without_them(capsys):
     rows = bench(capsys, "fused", "--config=default")["suites"]["fused"][2]["rows"]
     assert [row["what"] for row in rows] == 2 * [
         "default",
-        "default,features=",
-        "default,formats=q8_0,features=",
+        "default,features=none",
+        "default,formats=q8_0,features=none",
     ]
     assert rows[1]["whole_to_this"] == pytest.approx(rows[0]["simulated_gmacs"] / rows[1]["simulated_gmacs"])
 

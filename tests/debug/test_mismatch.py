@@ -9,7 +9,7 @@ from q8mm import RtlError, golden
 from q8mm.debug.mismatch import explain, runs
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job
-from q8mm.simulator.config import FEATURES, get_config
+from q8mm.simulator.config import MODES, get_config
 from q8mm_tb.env.features import make_table, with_features
 from q8mm_tb.shrink import moved, part, shrink
 from support.operands import WEIGHT_FORMATS, assert_same_bits, random_operands
@@ -121,7 +121,7 @@ def test_a_part_keeps_its_addresses():
 
 def test_a_job_with_every_feature_shrinks_to_one_quantised_block():
     rng = np.random.default_rng(0)
-    job = with_features(rng, make_job(5, 96, 256), FEATURES, "ordinary", make_table(rng))
+    job = with_features(rng, make_job(5, 96, 256), MODES, "ordinary", make_table(rng))
     marked = job.x.data[3, 6 * 34 :][:34].tobytes()
 
     def run(each, box=(range(5), range(96), range(8))):
@@ -133,7 +133,7 @@ def test_a_job_with_every_feature_shrinks_to_one_quantised_block():
 
     shrunk = shrink(job, run(job), run, TINY)
     assert shrunk.box == (range(3, 4), range(64, 96), range(6, 7))
-    assert shrunk.job.features == FEATURES
+    assert shrunk.job.features == MODES
     assert shrunk.job.dense_w().tobytes() == job.dense_w().data[64:, 6 * 34 :][:, :34].tobytes()
     places = {name: Matrix(0x1000, 0 if name == "addend" else 400) for name in ("w", "y", "sums", "addend")}
     found = {name: place.address - 0x1000 for name, place in moved(places, shrunk.job, shrunk.box).items()}

@@ -12,7 +12,7 @@ from q8mm.commands.main import main
 from q8mm.debug import soak as soaking
 from q8mm.debug.saved import load
 from q8mm.simulator.build import build_library
-from q8mm.simulator.config import FEATURES, WEIGHT_FORMATS, get_config
+from q8mm.simulator.config import MODES, WEIGHT_FORMATS, get_config
 from q8mm.simulator.simulator import Simulator
 from q8mm.simulator.sources import read_sources
 from q8mm.tools.process import run
@@ -39,7 +39,7 @@ def soak(capsys, *arguments):
 def test_a_short_soak_meets_every_format_feature_and_fault(capsys):
     report = soak(capsys, "--config", "default", "--jobs", 600, "--threads", 3)
     assert (report["failures"], report["jobs"]) == ([], 600)
-    wanted = {*WEIGHT_FORMATS, *FEATURES, "stalled", "read_error", "write_error", "aborted", "reset"}
+    wanted = {*WEIGHT_FORMATS, *MODES, "stalled", "read_error", "write_error", "aborted", "reset"}
     assert wanted <= set(report["counts"])
 
 

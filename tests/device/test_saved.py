@@ -19,7 +19,7 @@ from q8mm.debug.saved import JobFileError, keep, load, save, save_failure
 from q8mm.device import saved
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job
-from q8mm.simulator.config import FEATURES, Config, get_config
+from q8mm.simulator.config import MODES, Config, get_config
 from support.operands import WEIGHT_FORMATS, assert_same_bits, random_operands
 from support.planted import plant
 
@@ -65,7 +65,7 @@ def test_the_sample_of_format_1_opens_whole():
 def test_the_sample_with_every_field_opens_whole_and_runs():
     found = load(FUSED_SAMPLE)
     job = found.job
-    assert job.features == found.config.features == FEATURES
+    assert job.features == found.config.features == MODES
     assert (job.shape, job.addend.shape) == ((2, 32, 160), (1, 32))
     arrays = job.w, job.x, job.sums, job.addend, job.table, job.expected()
     assert [zlib.crc32(array.tobytes()) for array in arrays] == [
@@ -94,7 +94,7 @@ def test_an_expression_is_saved_if_it_is_one_job(tmp_path, backend):
         with pytest.raises(ValueError, match="a single job"):
             one.relu().run()
     job = load(tmp_path / "job").job
-    assert (job.features, job.dense_w().tobytes()) == (FEATURES, w.tobytes())
+    assert (job.features, job.dense_w().tobytes()) == (MODES, w.tobytes())
     assert_same_bits(job.expected(), output.data)
 
 

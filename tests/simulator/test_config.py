@@ -12,6 +12,7 @@ from q8mm.simulator.config import CONFIGS, FEATURES, WEIGHT_FORMATS, get_config
 def test_the_named_ones():
     assert {name: c.macs_per_cycle for name, c in CONFIGS.items()} == {
         "tiny": 64,
+        "small": 128,
         "default": 2048,
         "large": 8192,
     }
@@ -26,8 +27,8 @@ def test_any_configuration_comes_back_from_its_name():
             rows=1 << rng.randrange(6),
             cols=np.int64(1 << rng.randrange(6)),
             tile_m=rng.choice((32, 128, 256)),
-            formats=["Q8_0", *rng.sample(WEIGHT_FORMATS, rng.randrange(5))],
-            features=iter(rng.sample(FEATURES, rng.randrange(7))),
+            formats=["Q8_0", *rng.sample(WEIGHT_FORMATS, rng.randrange(len(WEIGHT_FORMATS) + 1))],
+            features=iter(rng.sample(FEATURES, rng.randrange(len(FEATURES) + 1))),
             read_latency=rng.choice((True, 64, 999)),
             bandwidth=rng.choice((1, rng.uniform(0.001, 1))),
         )
@@ -44,9 +45,35 @@ def test_text_in_any_case_and_the_variable(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("tiny,", "tiny"),
+        ("tiny, ,rows=4,", "tiny,rows=4"),
+        ("formats=q8_0 + q4_0", "default,formats=q8_0+q4_0"),
+        ("features=none", "default,features=none"),
+        ("features=", "default,features=none"),
+        ("tiny,features=ALL", "tiny,features=all"),
+        ("formats=all,features=all", "default"),
+    ],
+)
+def test_usual_spellings(text, name):
+    assert get_config(text).name == name
+
+
+def test_a_complete_set_is_left_to_the_rtl():
+    assert not {"Formats", "Features"} & CONFIGS["small"].parameters.keys()
+    parameters = get_config("formats=q8_0+q4_0,features=sums+queue").parameters
+    assert (parameters["Formats"], parameters["Features"]) == (0x104, 0x42)
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("huge", "default, tiny, large"),
+        ("huge", "default, tiny, small, large"),
+        (",", "unknown configuration"),
+        ("default,features", "features needs a value, as in features=all"),
+        ("tiny,rows", "rows needs a value"),
+        ("formats=none", "must have q8_0"),
         ("tiny,lanes=2", "unknown setting 'lanes'"),
         ("rows=3", "power of two from 1 to 32, not 3"),
         ("rows=many", "rows needs a number"),

@@ -12,7 +12,7 @@ from q8mm.device.job import Job, Output
 from q8mm.formats import FORMATS, QTensor, quantize
 from q8mm.formats.blocks import Floats
 from q8mm.formats.sparse import SparseTensor
-from q8mm.simulator.config import FEATURES
+from q8mm.simulator.config import MODES
 
 Execute = Callable[[Job, bool], Output]
 """Runs a job. The flag says that only other jobs of the core will read its output."""
@@ -44,7 +44,7 @@ def macs(expression: Expression[Any]) -> int:
 
 def only_job(expression: Expression[Any]) -> Job:
     """The job that a whole expression is, on a core with every feature."""
-    if not is_one_job(expression, FEATURES):
+    if not is_one_job(expression, MODES):
         raise ValueError("only an expression that is a single job can be saved")
     jobs = []
 
@@ -52,7 +52,7 @@ def only_job(expression: Expression[Any]) -> Job:
         jobs.append(job)
         return job.new_output()
 
-    evaluate(expression, FEATURES, note)
+    evaluate(expression, MODES, note)
     return jobs[0]
 
 
@@ -132,7 +132,7 @@ def _groups(stages: Sequence[Stage], features: Collection[str]) -> Iterator[_Gro
     """The first job is the matmul."""
     on_core, group = True, list[Stage]()
     for stage in stages:
-        follows = not group or FEATURES.index(stage.feature) > FEATURES.index(group[-1].feature)
+        follows = not group or MODES.index(stage.feature) > MODES.index(group[-1].feature)
         if not follows or (on_core and stage.feature not in features):
             yield on_core, group
             on_core, group = _can_follow(stage, features), []

@@ -14,7 +14,7 @@ from q8mm.formats.operands import Weights, check_operands
 from q8mm.formats.sparse import SparseTensor
 from q8mm.golden.stages import apply_stages, quantized
 from q8mm.golden.table import LINES
-from q8mm.simulator.config import FEATURES, Config
+from q8mm.simulator.config import MODES, Config
 
 MAX_SIZE = 1 << 20
 """The most that M, N and K may be."""
@@ -76,7 +76,7 @@ class Job:
             "lookup": self.table is not None,
             "quantize": self.quantize,
         }
-        return tuple(name for name in FEATURES if used[name])
+        return tuple(name for name in MODES if used[name])
 
     def part(self, rows: slice, columns: slice) -> "Job":
         """The job whose output is `y[rows, columns]`."""

@@ -50,7 +50,7 @@ def build_library(
         *("-CFLAGS", " ".join((*vector, *_CFLAGS, *cflags, *(verilator.cflags if trace else ())))),
         *("-LDFLAGS", " ".join((*_LDFLAGS, *cflags, *(verilator.ldflags if trace else ())))),
         *("-MAKEFLAGS", "OPT_FAST=-O3 OPT_SLOW=-O0 VM_PARALLEL_BUILDS=1"),
-        *(f"-G{name}={value}" for name, value in sources.parameters(config).items()),
+        *(f"-G{name}={value}" for name, value in sources.parameters(config, gate_clocks=True).items()),
         *sources.arguments(),
         "../harness/harness.cpp",
     ]

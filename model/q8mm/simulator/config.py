@@ -7,11 +7,15 @@ from dataclasses import dataclass, fields, replace
 from types import MappingProxyType
 from typing import Any
 
-from q8mm.formats import BLOCK, FORMATS, get_format
+from q8mm.formats import FORMATS, get_format
 
 WEIGHT_FORMATS = tuple(name for name, spec in FORMATS.items() if spec.holds_weights)
-FEATURES = ("sparse", "sums", "add", "relu", "lookup", "quantize")
-"""In the order of their bits in the mode register, which is also the order in which they act."""
+MODES = ("sparse", "sums", "add", "relu", "lookup", "quantize")
+"""The features that a job can use, in the order of their bits in `mode`. They also act in this order."""
+FEATURES = (*MODES, "queue")
+"""In the order of their bits in `capability.features`."""
+LANE_VALUES = 32
+"""The products that one lane of the array sums in a cycle."""
 
 # Each field's parameter in the RTL, with its least and greatest value. All are powers of two.
 _GEOMETRY = {
@@ -24,6 +28,7 @@ _GEOMETRY = {
 }
 _TIMING = {"read_latency": (1, 100_000), "write_latency": (1, 100_000), "outstanding": (1, 1024)}
 _LEAST_BANDWIDTH = 0.001
+_SETS = {"formats": WEIGHT_FORMATS, "features": FEATURES}
 
 
 def whole_number(name: str, value: Any) -> int:
@@ -60,7 +65,7 @@ class Config:
     def __post_init__(self) -> None:
         for name in (*_GEOMETRY, *_TIMING):
             object.__setattr__(self, name, whole_number(name, getattr(self, name)))
-        for name in ("formats", "features"):
+        for name in _SETS:
             if isinstance(getattr(self, name), str):
                 raise TypeError(f"{name} is a tuple of names, such as ({getattr(self, name)!r},)")
             object.__setattr__(self, name, tuple(getattr(self, name)))
@@ -83,7 +88,7 @@ class Config:
 
     @property
     def macs_per_cycle(self) -> int:
-        return self.rows * self.cols * BLOCK
+        return self.rows * self.cols * LANE_VALUES
 
     @property
     def chunk_steps(self) -> int:
@@ -91,14 +96,18 @@ class Config:
         return self.tile_m * self.tile_n * self.chunk_blocks // (self.rows * self.cols)
 
     @property
-    def parameters(self) -> dict[str, int]:
-        """The parameters of `q8_0_matmul`."""
-        geometry = {parameter: getattr(self, name) for name, (parameter, _, _) in _GEOMETRY.items()}
-        return {
-            **geometry,
-            "Formats": sum(1 << FORMATS[name].ggml_type for name in self.formats),
-            "Features": sum(1 << FEATURES.index(name) for name in self.features),
-        }
+    def parameters(self) -> dict[str, int | str]:
+        """The parameters of `q8_0_matmul`, each as a tool's command line takes it.
+
+        A complete set is the RTL's own default and is left out, so that a core with fewer still builds.
+        """
+        parameters = {parameter: getattr(self, name) for name, (parameter, _, _) in _GEOMETRY.items()}
+        if self.formats != WEIGHT_FORMATS:
+            bits = sum(1 << FORMATS[name].ggml_type for name in self.formats)
+            parameters["Formats"] = f"64'h{bits:x}" if bits >> 31 else bits  # A bare number is an int32.
+        if self.features != FEATURES:
+            parameters["Features"] = sum(1 << FEATURES.index(name) for name in self.features)
+        return parameters
 
     @property
     def name(self) -> str:
@@ -107,7 +116,7 @@ class Config:
         def spelled(name: str) -> list[str]:
             values = {field.name: getattr(self, field.name) for field in fields(self)}
             changed = {key: value for key, value in values.items() if value != getattr(CONFIGS[name], key)}
-            return [name, *(f"{key}={_spell(value)}" for key, value in changed.items())]
+            return [name, *(f"{key}={_spell(key, value)}" for key, value in changed.items())]
 
         shortest = min(map(spelled, CONFIGS), key=len)
         return ",".join(shortest)
@@ -119,6 +128,7 @@ CONFIGS: Mapping[str, Config] = MappingProxyType(
         "tiny": Config(
             rows=2, cols=1, bus_bytes=8, tile_m=32, tile_n=32, chunk_blocks=8, formats=("q8_0",), features=()
         ),
+        "small": Config(rows=2, cols=2, bus_bytes=32, tile_m=32, tile_n=64, chunk_blocks=8),
         "large": Config(rows=16, cols=16, bus_bytes=128, tile_m=256, tile_n=256),
     }
 )
@@ -135,7 +145,7 @@ def get_config(config: str | Config | None = None) -> Config:
         config = os.environ.get("Q8MM_CONFIG") or "default"
     if not isinstance(config, str):
         raise TypeError(f"a configuration is a name or a Config, not {type(config).__name__}")
-    words = [word.strip().lower() for word in config.split(",")]
+    words = [word.strip().lower() for word in config.split(",") if word.strip()] or [""]
     name = "default" if "=" in words[0] else words.pop(0)
     if name not in CONFIGS:
         raise ValueError(f"unknown configuration {name!r}: the named ones are {', '.join(CONFIGS)}")
@@ -143,17 +153,22 @@ def get_config(config: str | Config | None = None) -> Config:
 
 
 def _setting(word: str) -> tuple[str, Any]:
-    key, _, text = (part.strip() for part in word.partition("="))
+    key, equals, text = (part.strip() for part in word.partition("="))
     defaults = {field.name: field.default for field in fields(Config)}
     if key not in defaults:
         raise ValueError(f"unknown setting {key!r}: the settings are {', '.join(defaults)}")
-    if isinstance(defaults[key], tuple):
-        return key, tuple(filter(None, text.split("+")))
+    if not equals:
+        raise ValueError(f"{key} needs a value, as in {key}={_spell(key, defaults[key])}")
+    if key in _SETS:
+        names = tuple(filter(None, map(str.strip, text.split("+"))))
+        return key, {"all": _SETS[key], "none": ()}.get(text, names)
     try:
         return key, float(text) if isinstance(defaults[key], float) else int(text)
     except ValueError:
         raise ValueError(f"{key} needs a number, not {text!r}") from None
 
 
-def _spell(value: object) -> str:
-    return "+".join(value) if isinstance(value, tuple) else str(value)
+def _spell(key: str, value: Any) -> str:
+    if key not in _SETS:
+        return str(value)
+    return "all" if value == _SETS[key] else "+".join(value) or "none"

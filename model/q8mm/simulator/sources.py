@@ -47,9 +47,13 @@ class Sources:
         """For Verilator or slang, run in `root` or in a copy."""
         return [*(f"-I{name}" for name in self.include_dirs), *(f"-D{d}" for d in self.defines), *self.files]
 
-    def parameters(self, config: Config) -> dict[str, int]:
-        """Those of the configuration's parameters that this top module has. A user's core may have none."""
-        return {name: value for name, value in config.parameters.items() if self.has_parameter(name)}
+    def parameters(self, config: Config, *, gate_clocks: bool = False) -> dict[str, int | str]:
+        """Those of the configuration's parameters that this top module has. A user's core may have none.
+
+        Gated clocks make a simulation faster, but an FPGA's clock network has no room for them.
+        """
+        wanted = config.parameters | {"GateClocks": int(gate_clocks)}
+        return {name: value for name, value in wanted.items() if self.has_parameter(name)}
 
     def has_parameter(self, name: str) -> bool:
         return re.search(rf"\b{name}\s*=", self._top_header) is not None

@@ -19,8 +19,6 @@ NETLIST = "netlist.json"
 BUFFERS = ("u_weights", "u_activations", "u_accumulate")
 """In a core with one of these instances, the memories named `ram` under it must be block RAM."""
 
-# An FPGA's clock network has no room for a gate in each stage.
-_FPGA_PARAMETERS = {"GateClocks": 0}
 _LATCHED_WIRES = "t:$dlatch* t:$adlatch %u t:$sr %u %co:+[Q] w:* %i"
 _MAPPING = re.compile(rf"^(?:mapping|using FF mapping for) memory {TOP}\.(\S+)(?: via (\S+))?", re.MULTILINE)
 
@@ -60,7 +58,6 @@ def _packed(folder: Path) -> Any:
 def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick: bool = False) -> Synthesis:
     """`quick` stops once multipliers and memories are mapped, which settles every check."""
     parameters = sources.parameters(config)
-    parameters |= {name: value for name, value in _FPGA_PARAMETERS.items() if sources.has_parameter(name)}
     options = " ".join(f"-G {name}={value}" for name, value in parameters.items())
     flow = f"{target.command} -top {TOP}"
     netlist = f"-json out/{NETLIST}" if target is ECP5 else ""

@@ -11,7 +11,7 @@ from q8mm.device import regmap
 from q8mm.device.driver import Descriptor, Matrix
 from q8mm.device.job import MAX_SIZE
 from q8mm.formats import BLOCK, FORMATS
-from q8mm.simulator.config import FEATURES
+from q8mm.simulator.config import MODES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick
@@ -90,7 +90,7 @@ def bad_formats(bench: Bench) -> None:
 @core_test()
 def bad_modes(bench: Bench) -> None:
     config = bench.config
-    for missing in sorted(set(FEATURES) - set(config.features)):
+    for missing in sorted(set(MODES) - set(config.features)):
         assert _refusal(bench, n=32, mode=(missing,)) == "bad_mode", missing
     for n in (1, 16, 33):
         assert _refusal(bench, n=n, mode=("quantize",)) == "bad_mode", n

@@ -6,7 +6,7 @@ import numpy as np
 
 from q8mm.device import regmap
 from q8mm.formats import BLOCK
-from q8mm.simulator.config import FEATURES
+from q8mm.simulator.config import MODES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.features import CORNERS, FLOATS
 from q8mm_tb.env.memory import READ_IDS
@@ -14,10 +14,10 @@ from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import IN_PLACE, QUICK, Place, Traffic, random_places
 
 _STALLED = replace(QUICK, stalls=dict.fromkeys(MEMORY_CHANNELS, 0.3))
-_NO_TABLE = tuple(name for name in FEATURES if name != "lookup")  # Loading a table is slow.
+_NO_TABLE = tuple(name for name in MODES if name != "lookup")  # Loading a table is slow.
 
 
-@core_test(needs=FEATURES)
+@core_test(needs=MODES)
 def each_alone(bench: Bench) -> None:
     """Under stalls, in rows that are unaligned, strided and cross a page."""
     bench.set_traffic(_STALLED)
@@ -28,7 +28,7 @@ def each_alone(bench: Bench) -> None:
         bench.check(bench.featured(job, [feature]), None, w=Place(0xFF4, 2), y=y, **floats)
 
 
-@core_test(needs=FEATURES)
+@core_test(needs=MODES)
 def any_float(bench: Bench) -> None:
     """With K = 0 the sums reach each stage as they are: subnormal, huge, infinite or NaN."""
     bench.set_traffic(QUICK)
@@ -36,7 +36,7 @@ def any_float(bench: Bench) -> None:
         for stage in ("none", "add", "relu", "lookup", "quantize"):
             bench.check(bench.featured(bench.job(4, 32, 0), ["sums", stage], floats))
         bench.check(bench.featured(bench.job(3, 32, 64, scales="corners"), ["sums", "add"], floats))
-    bench.check(bench.featured(bench.job(2, 32, 0), FEATURES))
+    bench.check(bench.featured(bench.job(2, 32, 0), MODES))
 
 
 @core_test(needs=["lookup"])
@@ -90,12 +90,12 @@ def sums_and_addend_of_one_pass(bench: Bench, blocks: int) -> None:
         bench.check(bench.featured(bench.job(m, 3, blocks * BLOCK), ["sums", addend]))
 
 
-@core_test(needs=FEATURES)
+@core_test(needs=MODES)
 def several_tiles_and_chunks(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     config = bench.config
     k = (config.chunk_blocks + 1) * BLOCK
-    bench.check(bench.featured(bench.job(2, 2 * config.tile_n + 32, k), FEATURES))
+    bench.check(bench.featured(bench.job(2, 2 * config.tile_n + 32, k), MODES))
     bench.check(bench.featured(bench.job(config.tile_m + 1, 2, k), _NO_TABLE))
     bench.check(bench.featured(bench.job(config.tile_m // 2 + 1, 35, 13 * BLOCK), ["sparse", "bias"]))
 

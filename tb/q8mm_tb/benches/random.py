@@ -1,6 +1,6 @@
 """Constrained-random jobs: shapes, formats, scales, addresses, strides and stalls on every channel."""
 
-from q8mm.simulator.config import FEATURES
+from q8mm.simulator.config import MODES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.features import FLOATS
 from q8mm_tb.env.stimulus import SCALES, pick, random_places, random_shape, random_traffic
@@ -19,12 +19,12 @@ def jobs(bench: Bench, case: int) -> None:
         bench.check(job, None, **random_places(rng, job))
 
 
-@core_test(needs=FEATURES, case=range(2))
+@core_test(needs=MODES, case=range(2))
 def featured_jobs(bench: Bench, case: int) -> None:
     rng = bench.rng
     for _ in range(6):
         bench.set_traffic(random_traffic(rng))
-        wanted = [name for name in FEATURES if rng.random() < 0.6] + ["bias"] * (rng.random() < 0.3)
+        wanted = [name for name in MODES if rng.random() < 0.6] + ["bias"] * (rng.random() < 0.3)
         m, n, k = random_shape(rng, bench.config, _CYCLES_A_JOB // 4)
         if "quantize" in wanted:
             m, n = min(m, 20), -(-n // 32) * 32

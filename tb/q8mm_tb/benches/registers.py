@@ -57,8 +57,8 @@ def reset_values(bench: Bench) -> None:
 def identity_follows_parameters(bench: Bench) -> None:
     assert bench.config.bus_bytes == bench.memory.bus_bytes
     asked, built = get_config().parameters, bench.config.parameters
-    for name in filter(None, os.environ["Q8MM_TB_PARAMETERS"].split(",")):  # A user's core may have none.
-        assert built[name] == asked[name], name
+    for name in asked.keys() & os.environ["Q8MM_TB_PARAMETERS"].split(","):  # A user's core may have none.
+        assert built.get(name) == asked[name], name
 
 
 @core_test()

@@ -11,7 +11,7 @@ from q8mm.device import regmap
 from q8mm.device.driver import Counters, Descriptor, Matrix
 from q8mm.device.job import Job
 from q8mm.formats import BLOCK
-from q8mm.simulator.config import FEATURES, WEIGHT_FORMATS, Config
+from q8mm.simulator.config import MODES, WEIGHT_FORMATS, Config
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import Traffic
 from q8mm_tb.env.store import PAGE
@@ -30,8 +30,8 @@ BINS: Mapping[str, Sequence[Sequence[str]]] = {
         ("w", "x", "y", "sums", "addend"),
         ("aligned", "unaligned", "dense", "strided", "crosses a page", "above 4 GiB"),
     ],
-    "feature": [FEATURES, ("alone", "stalled", "K of 0", "several tiles", "several chunks")],
-    "feature_pair": [[" and ".join(pair) for pair in combinations(FEATURES, 2)]],
+    "feature": [MODES, ("alone", "stalled", "K of 0", "several tiles", "several chunks")],
+    "feature_pair": [[" and ".join(pair) for pair in combinations(MODES, 2)]],
     "floats": [("bias", "residual", "sums in place", "addend in place")],
     "read_order": [("reordered", "interleaved")],
     "stalled_channel": [CHANNELS],
