@@ -7,6 +7,7 @@
 //
 // One clock. The reset is synchronous. docs/integration.md describes ports and parameters.
 module q8_0_matmul
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(
@@ -16,7 +17,7 @@ module q8_0_matmul
     parameter int unsigned TileM = 128,
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
-    parameter int unsigned Formats = 32'(AllFormats),  // bit t: weights of ggml type t
+    parameter longint unsigned Formats = AllFormats,  // bit t: weights of ggml type t
     parameter int unsigned Features = 32'(AllFeatures),  // the bits that `mode` may have
     parameter int unsigned GateClocks = 1  // 0 for an FPGA
 ) (
@@ -100,7 +101,7 @@ module q8_0_matmul
   if (!power_of_two(ChunkBlocks, 4, 64)) begin : g_bad_chunk
     $fatal(1, "ChunkBlocks must be a power of two from 4 to 64");
   end
-  if (!Formats[32'(Q8_0)] || (Formats & ~32'(AllFormats)) != 0) begin : g_bad_formats
+  if (!Formats[Q8_0] || (Formats & ~AllFormats) != 0) begin : g_bad_formats
     $fatal(1, "Formats must have Q8_0, and may add Q4_0, Q4_1, Q5_0 and Q5_1");
   end
   if (Features > 32'(AllFeatures)) begin : g_bad_features
@@ -165,19 +166,6 @@ module q8_0_matmul
   // Releases the stages for the length of a job.
   logic job_rst_n;
   assign job_rst_n = rst_ni && run;
-
-  logic offsets_clk, uses_offsets, unused_offsets_running;
-  assign uses_offsets = OffsetFormats[job.w_format];
-
-  q8mm_clock_gate #(
-      .Gate(GateClocks != 0)
-  ) u_offsets_gate (
-      .clk_i,
-      .rst_ni   (job_rst_n),
-      .enable_i (uses_offsets),
-      .running_o(unused_offsets_running),
-      .clk_o    (offsets_clk)
-  );
 
   logic planned, plan_ready;
   pass_t planned_pass;
@@ -271,10 +259,10 @@ module q8_0_matmul
       .TileM      (TileM),
       .TileN      (TileN),
       .ChunkBlocks(ChunkBlocks),
-      .Formats    (FormatSet)
+      .Formats    (FormatSet),
+      .GateClocks (GateClocks != 0)
   ) u_compute (
       .clk_i,
-      .offsets_clk_i(offsets_clk),
       .rst_ni       (job_rst_n),
       .job_i        (job),
       .activity_o   (activity),
@@ -350,17 +338,16 @@ module q8_0_matmul
   );
 
   if ((FeatureSet & FusedFeatures) != 0) begin : g_fused
-    logic clk, used, unused_running;
+    logic clk, used;
     assign used = (job.mode & FusedFeatures) != 0;
 
     q8mm_clock_gate #(
         .Gate(GateClocks != 0)
     ) u_gate (
         .clk_i,
-        .rst_ni   (job_rst_n),
-        .enable_i (used),
-        .running_o(unused_running),
-        .clk_o    (clk)
+        .en_i(used || !job_rst_n),
+        .test_en_i(1'b0),
+        .clk_o(clk)
     );
 
     q8mm_fused #(
@@ -401,16 +388,15 @@ module q8_0_matmul
   end
 
   if (FeatureSet[ModeSparse]) begin : g_sparse
-    logic clk, unused_running;
+    logic clk;
 
     q8mm_clock_gate #(
         .Gate(GateClocks != 0)
     ) u_gate (
         .clk_i,
-        .rst_ni   (job_rst_n),
-        .enable_i (job.mode[ModeSparse]),
-        .running_o(unused_running),
-        .clk_o    (clk)
+        .en_i(job.mode[ModeSparse] || !job_rst_n),
+        .test_en_i(1'b0),
+        .clk_o(clk)
     );
 
     q8mm_sparse #(

@@ -1,5 +1,6 @@
 +incdir+include
 regs/q8mm_words_pkg.sv
+q8mm_format_pkg.sv
 q8mm_pkg.sv
 regs/q8mm_regs_pkg.sv
 regs/q8mm_regs.sv

@@ -10,9 +10,9 @@
 //   step     one cycle of the array: Rows weight blocks times Cols activation blocks
 // A "row" of the array is a row of w. A "column" is a row of x.
 package q8mm_pkg;
+  import q8mm_format_pkg::*;
   import q8mm_words_pkg::*;
 
-  localparam int unsigned BlockValues = 32;
   localparam int unsigned PanelRows = 32;
   localparam int unsigned AddrWidth = 48;
   localparam int unsigned MaxSize = 1 << 20;  // of M, N and K
@@ -40,17 +40,6 @@ package q8mm_pkg;
 
   // ---------------------------------------------------------------- formats
 
-  // The values are those of `enum ggml_type`.
-  typedef enum logic [3:0] {
-    Q4_0 = 4'd2,
-    Q4_1 = 4'd3,
-    Q5_0 = 4'd6,
-    Q5_1 = 4'd7,
-    Q8_0 = 4'd8,
-    Q8_1 = 4'd9
-  } format_e;
-
-  typedef logic [15:0] formats_t;  // one bit for each format_e
   localparam formats_t OffsetFormats = 1 << Q4_1 | 1 << Q5_1;
   localparam formats_t NibbleFormats = 1 << Q4_0 | 1 << Q5_0 | OffsetFormats;
   localparam formats_t AllFormats = 1 << Q8_0 | NibbleFormats;
@@ -59,14 +48,7 @@ package q8mm_pkg;
   typedef logic [5:0] block_bytes_t;
 
   function automatic block_bytes_t block_bytes(format_e format);
-    case (format)
-      Q4_0: return 18;
-      Q4_1: return 20;
-      Q5_0: return 22;
-      Q5_1: return 24;
-      Q8_1: return 36;
-      default: return 34;
-    endcase
+    return block_bytes_t'(describe(format).bytes);
   endfunction
 
   // The most blocks of one of `formats` that can end in one beat.
@@ -79,13 +61,6 @@ package q8mm_pkg;
 
   // A block as it lies in memory, with its last byte at the top.
   typedef logic [8*MaxBlockBytes-1:0] raw_block_t;
-
-  // A block of any format, unpacked.
-  typedef struct packed {
-    word_t [BlockValues/4-1:0] quants;  // four int8 to a word
-    logic [15:0] offset;  // fp16: m of a weight block, s of an activation block
-    logic [15:0] scale;  // fp16
-  } block_t;
 
   // A quant, sign-extended to the width of a product.
   typedef logic [15:0] quant_t;
@@ -225,8 +200,13 @@ package q8mm_pkg;
     subtile_t   sum;
     logic [4:0] row;        // of the array's first row in the panel
     logic [4:0] last_col;   // of those that take part
-    logic       first;      // the sums start here
-    logic       finish;     // the sums are results
+    logic [4:0] turn;       // of the subtile in its round
+    logic       first;      // the sums start here, at +0
+    logic       seeded;     // or at their seeds
+    logic       minimums;   // it is the step of a superblock's minimums, whose sums take the seeds
+    logic       close;      // the sums are partial and complete, and are to be added up
+    logic       open;       // and they are the first of those
+    logic       finish;     // the outcome is a result
     logic       last_row;   // no subtile of these columns follows
     logic       ends_pass;  // and no other columns do
   } step_t;

@@ -16,6 +16,7 @@ from systemrdl.node import AddressableNode, AddrmapNode, FieldNode, MemNode, Nod
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE = "rtl/regs/q8mm_regs.rdl"
 NOTICE = f"Generated from {SOURCE} by `make regs`. Do not edit."
+DESCRIPTOR_BYTES = 128  # The job registers, and room for more.
 
 
 def registers(top: AddrmapNode) -> list[tuple[str, RegNode]]:
@@ -38,6 +39,7 @@ def word_lines(top: AddrmapNode) -> Iterator[str]:
             assert isinstance(member, AddressableNode)
             title = member.inst_name.title().replace("_", "")
             yield f"  localparam int unsigned {prefix}{title} = {member.address_offset // unit};"
+    yield f"  localparam int unsigned DescriptorBytes = {DESCRIPTOR_BYTES};"
     mode = dict(registers(top))["mode"].fields()
     yield f"  localparam int unsigned Modes = {len(mode)};"
     yield from (f"  localparam int unsigned Mode{field.inst_name.title()} = {field.lsb};" for field in mode)
@@ -80,8 +82,10 @@ def python_lines(top: AddrmapNode) -> Iterator[str]:
             facts = f'"{field.inst_name}", {field.lsb}, {field.width}, "{access(field)}", {reset(field)}'
             yield f"    Field({facts}),"
         yield ")"
-    start = table(top).absolute_address
+    start, job = table(top).absolute_address, top.get_child_by_name("job")
+    assert isinstance(job, RegfileNode)
     yield f"TABLE = range(0x{start:03X}, 0x{start + table(top).size:03X}, 4)"
+    yield f"DESCRIPTOR = range(0x{job.absolute_address:03X}, 0x{job.absolute_address + DESCRIPTOR_BYTES:03X}, 4)"
     yield "\nALL = ("
     yield from (f"    {name.upper()}," for name, _ in registers(top))
     yield ")\n\nERRORS = {"
@@ -132,6 +136,7 @@ def generate() -> dict[str, str]:
         CHeaderExporter().export(top, f"{scratch}/q8mm_regs.h")
         made = {path.name: path.read_text() for path in Path(scratch).iterdir()}
     codes = "".join(f"#define Q8MM_ERROR_{name.upper()} {value}\n" for name, value, _ in error_codes(top))
+    codes += f"\n// A descriptor is the job registers, then zeros\n#define Q8MM_DESCRIPTOR_BYTES {DESCRIPTOR_BYTES}\n"
     return {
         "rtl/regs/q8mm_regs.sv": made["q8mm_regs.sv"],
         "rtl/regs/q8mm_regs_pkg.sv": made["q8mm_regs_pkg.sv"],

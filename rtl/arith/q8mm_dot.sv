@@ -2,6 +2,7 @@
 //
 // Latency 3, a new input every cycle, no backpressure. Valid bits are a thermometer code of columns.
 module q8mm_dot
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
     parameter int unsigned Rows = 8,

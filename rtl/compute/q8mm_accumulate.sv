@@ -15,7 +15,6 @@ module q8mm_accumulate
     input  logic  [Cols-1:0] soon_i,
     input  step_t            entering_i,
     input  word_t            term_i[Cols][Rows],
-    input  logic             seeded_i,          // sums start from seeds, and not from +0
     input  segment_t         seeds_i[Cols],
     output logic             seeds_free_o,
     output logic  [Cols-1:0] valid_o,
@@ -33,7 +32,7 @@ module q8mm_accumulate
     step_q  <= entering_i;
   end
 
-  assign seeds_free_o = seeded_i && valid_q[0][0] && step_q.first && step_q.last_row;
+  assign seeds_free_o = step_q.seeded && valid_q[0][0] && step_q.first && step_q.last_row;
 
   // The read address is registered, so a read in the cycle of the write gets the new sums.
   (* ram_style = "block" *) lanes_t ram[Subtiles];
@@ -54,7 +53,7 @@ module q8mm_accumulate
           sum_q[c][r]  <= ram[index_t'(step_q.sum)][c][r] & keep;
           term_q[c][r] <= term_i[c][r];
         end
-        if (step_q.first && seeded_i)
+        if (step_q.first && step_q.seeded)
           for (int unsigned r = 0; r < Rows; r++) sum_q[c][r] <= seeds_i[c][32'(step_q.row)/Rows*Rows+r];
       end
 

@@ -3,9 +3,10 @@
 // Blocks arrive along a row, and the array wants one block from each of Lanes rows. Counting the
 // blocks of a slot with an odd pitch puts both kinds of neighbour in different banks, so each bank
 // is a plain RAM with one write and one read port.
-// Blocks come a cycle after their places. Reads have latency 3, and their result stays until the
+// Blocks come a cycle after their places. Reads have latency 2, and their result stays until the
 // next. There is no backpressure.
 module q8mm_buffer
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
     parameter int unsigned Width = 4,
@@ -27,12 +28,10 @@ module q8mm_buffer
     input  logic                 read_i,
     input  lookup_t              lookup_i,
     input  logic                 free_i,
-    output quant_t               quants_o[Lanes][BlockValues],
-    output word_t                halves_o[Lanes]              // offset and scale
+    output block_t               block_o [Lanes]
 );
   // The blocks of a beat skip one count at the end of each row, which is every other block at worst.
   localparam int unsigned Banks = max(Lanes, 2 ** $clog2(Width + Width / 2));
-  localparam int unsigned Words = BlockValues / 4;
   localparam int unsigned BankRows = SlotRows / Banks;
   localparam int unsigned Depth = Slots * BankRows * ChunkBlocks;
 
@@ -102,12 +101,12 @@ module q8mm_buffer
     always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot, lookup_i.place)];
   end
 
-  logic [1:0] valid_q;
+  logic valid_q;
   bank_t first_bank_q, pitch_q;
   struct {block_t of[Lanes];} selected_q;
 
   always_ff @(posedge clk_i) begin
-    valid_q <= {valid_q[0], read_i};
+    valid_q <= read_i;
     if (read_i) begin
       first_bank_q <= bank_of(lookup_i.place, lookup_i.blocks);
       pitch_q      <= bank_t'(lookup_i.blocks | blocks_t'(1));
@@ -115,29 +114,9 @@ module q8mm_buffer
   end
 
   always_ff @(posedge clk_i)
-    if (valid_q[0])
+    if (valid_q)
       for (int unsigned i = 0; i < Lanes; i++)
         selected_q.of[i] <= read_q.of[bank_t'((32'(first_bank_q) + i * 32'(pitch_q)) % Banks)];
 
-  function automatic quant_t sign_extend(logic [7:0] quant);
-    return (quant_t'(quant) ^ 16'h80) - 16'h80;
-  endfunction
-
-  // The quants come out in another order. A dot product does not mind, as both buffers do the same.
-  always_ff @(posedge clk_i)
-    if (!rst_ni) begin
-      quants_o <= '{default: '0};
-      halves_o <= '{default: '0};
-    end else if (valid_q[1]) begin : widen
-      for (int unsigned i = 0; i < Lanes; i++) begin
-        halves_o[i] <= {selected_q.of[i].offset, selected_q.of[i].scale};
-        for (int unsigned k = 0; k < Words; k++) begin
-          automatic word_t four = selected_q.of[i].quants[k];
-          quants_o[i][k] <= sign_extend(four[7:0]);
-          quants_o[i][k+Words]   <= sign_extend(four[15:8]);
-          quants_o[i][k+2*Words] <= sign_extend(four[23:16]);
-          quants_o[i][k+3*Words] <= sign_extend(four[31:24]);
-        end
-      end
-    end
+  assign block_o = selected_q.of;
 endmodule

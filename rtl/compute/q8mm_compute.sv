@@ -2,6 +2,7 @@
 //
 // A pass of the last chunk is handed on to the store stage as it starts.
 module q8mm_compute
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(
@@ -11,10 +12,10 @@ module q8mm_compute
     parameter int unsigned TileM = 128,
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
-    parameter formats_t Formats = AllFormats
+    parameter formats_t Formats = AllFormats,
+    parameter bit GateClocks = 1'b0
 ) (
     input  logic                  clk_i,
-    input  logic                  offsets_clk_i,
     input  logic                  rst_ni,
     input  job_t                  job_i,
     output activity_e             activity_o,
@@ -102,8 +103,12 @@ module q8mm_compute
       .activity_o
   );
 
-  quant_t w_quants[Rows][BlockValues], x_quants[Cols][BlockValues];
-  word_t w_halves[Rows], x_halves[Cols];
+  block_t w_blocks[Rows], x_blocks[Cols];
+  w_header_t w_headers[Rows];
+  x_header_t x_headers[Cols];
+  logic unused_empty;
+  assign w_headers = '{default: '0};
+  assign x_headers = '{default: '0};
 
   q8mm_buffer #(
       .Width      (Width),
@@ -125,8 +130,7 @@ module q8mm_compute
       .read_i      (step_valid[0]),
       .lookup_i    (w_lookup),
       .free_i      (w_free),
-      .quants_o    (w_quants),
-      .halves_o    (w_halves)
+      .block_o     (w_blocks)
   );
 
   q8mm_buffer #(
@@ -149,28 +153,27 @@ module q8mm_compute
       .read_i      (x_read),
       .lookup_i    (x_lookup),
       .free_i      (x_free),
-      .quants_o    (x_quants),
-      .halves_o    (x_halves)
+      .block_o     (x_blocks)
   );
 
   q8mm_array #(
       .Rows    (Rows),
       .Cols    (Cols),
       .Subtiles(TileN / Rows * (TileM / Cols)),
-      .Formats (Formats)
+      .Formats (Formats),
+      .GateClocks(GateClocks)
   ) u_array (
       .clk_i,
-      .offsets_clk_i,
+      .test_en_i (1'b0),
       .rst_ni,
-      .format_i   (job_i.w_format),
-      .no_blocks_i(job_i.no_blocks),
-      .valid_i    (step_valid),
-      .step_i     (step),
-      .w_quants_i (w_quants),
-      .w_halves_i (w_halves),
-      .x_quants_i (x_quants),
-      .x_halves_i (x_halves),
-      .seeded_i   (job_i.mode[ModeSums]),
+      .term_i    (job_i.no_blocks ? NoTerm : describe(job_i.w_format).term),
+      .empty_o   (unused_empty),
+      .valid_i   (step_valid),
+      .step_i    (step),
+      .w_i       (w_blocks),
+      .x_i       (x_blocks),
+      .w_header_i(w_headers),
+      .x_header_i(x_headers),
       .seeds_i,
       .seeds_free_o,
       .valid_o,

@@ -108,7 +108,12 @@ module q8mm_sequencer
           sum: at_q.sum,
           row: at_q.row,
           last_col: 32'(cols_left) >= Cols ? 5'(Cols - 1) : 5'(cols_left - 1'b1),
+          turn: 5'(turn_q),
           first: first,
+          seeded: seeded_i,
+          minimums: 1'b0,
+          close: 1'b0,
+          open: 1'b0,
           finish: finish,
           last_row: at_q.row == last_row_q,
           ends_pass: ends_pass

@@ -3,6 +3,7 @@
 // Latency 13, or 19 for a format with offsets, whose term is (dw * dx) * dot + m * s.
 // soon_o tells a cycle ahead which columns will have terms. There is no backpressure.
 module q8mm_terms
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
     parameter int unsigned Rows = 8,

@@ -2,6 +2,7 @@
 //
 // In mid-job all but the counters sleep. A request or the job's end wakes them, a cycle later.
 module q8mm_host
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_regs_pkg::*;
   import q8mm_words_pkg::*;
@@ -56,14 +57,15 @@ module q8mm_host
 
   always_ff @(posedge clk_i) lately_q <= rst_ni ? {lately_q[14:0], wanted} : '0;
 
+  always_ff @(posedge clk_i) awake <= wanted || lately_q != 0 || !run_o || ending || !rst_ni;
+
   q8mm_clock_gate #(
       .Gate(GateClocks)
   ) u_gate (
       .clk_i,
-      .rst_ni,
-      .enable_i (wanted || lately_q != 0 || !run_o || ending),
-      .running_o(awake),
-      .clk_o    (clk)
+      .en_i(awake || !rst_ni),
+      .test_en_i(1'b0),
+      .clk_o(clk)
   );
 
   q8mm_regs__in_t  to_regs;
@@ -147,8 +149,11 @@ module q8mm_host
   assign to_regs.tiling.tile_m.next = 10'(TileM);
   assign to_regs.tiling.tile_n.next = 10'(TileN);
   assign to_regs.tiling.chunk_blocks.next = 7'(ChunkBlocks);
-  assign to_regs.capability.formats.next = Formats;
-  assign to_regs.capability.features.next = Features;
+  assign to_regs.capability.formats.next = Formats[15:0];
+  assign to_regs.capability.more_formats.next = 1'b1;
+  assign {to_regs.formats_hi.value.next, to_regs.formats_lo.value.next} = Formats;
+  assign to_regs.jobs_done.value.next = '0;
+  assign to_regs.capability.features.next = 15'(Features);
 
   assign to_regs.status.busy.next = busy;
   assign to_regs.status.done.hwset = done;

@@ -1,6 +1,7 @@
 // Reads the job out of its words and judges it, for as long as the core is idle. Both then hold,
 // so the host may write the next job while this one runs. Latency 1.
 module q8mm_job
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(
@@ -31,7 +32,7 @@ module q8mm_job
       automatic word_t m = words_i[JobM], n = words_i[JobN], k = words_i[JobK],
           ggml_type = words_i[JobFormat];
       // Written so that synthesis sees which formats and features cannot occur.
-      automatic format_e format = Formats == 1 << Q8_0 ? Q8_0 : format_e'(ggml_type[3:0]);
+      automatic format_e format = Formats == 1 << Q8_0 ? Q8_0 : format_e'(ggml_type[5:0]);
       automatic features_t mode = features_t'(words_i[JobMode]) & Features;
 
       job_o <= '{
@@ -56,7 +57,7 @@ module q8mm_job
               || mode[ModeSparse] && words_i[JobWMatrix] % FloatBytes != 0
               || mode[ModeSums] && misplaced(JobSumsMatrix, FloatBytes)
               || mode[ModeAdd] && misplaced(JobAddendMatrix, FloatBytes),
-          bad_format: ggml_type / $bits(formats_t) != 0 || !Formats[ggml_type[3:0]],
+          bad_format: ggml_type / $bits(formats_t) != 0 || !Formats[ggml_type[5:0]],
           bad_mode: words_i[JobMode] != word_t'(mode) || mode[ModeSparse] && format != Q8_0
               || mode[ModeQuantize] && n % BlockValues != 0,
           empty: m == 0 || n == 0

@@ -4,6 +4,7 @@
 // Latency 44 from a block's last floats, plus the cycles that a block takes to come in.
 // Lanes floats every cycle, no backpressure.
 module q8mm_quantize
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_float_pkg::*;
   import q8mm_ieee_pkg::*;

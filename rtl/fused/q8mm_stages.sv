@@ -2,6 +2,7 @@
 //
 // It takes a segment as Lanes floats a cycle, and gives it back whole. There is no backpressure.
 module q8mm_stages
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(

@@ -3,6 +3,7 @@
 // Room is reserved before each request, so only sparse weights ever hold back read data.
 // The fused and sparse features read through here too; their ranges go first, and have IDs of their own.
 module q8mm_load
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
     parameter int unsigned BusBytes = 64,

@@ -3,6 +3,7 @@
 // Blocks have latency 1 and their places none, which is how a buffer wants them. Width blocks every
 // cycle, no backpressure. Blocks that were sparse come unpacked, and never in a job with others.
 module q8mm_unpack
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
     parameter int unsigned Width = 4,

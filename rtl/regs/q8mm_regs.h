@@ -48,9 +48,22 @@ extern "C" {
 #define Q8MM_REGS__CAPABILITY__FORMATS_bm 0xffff
 #define Q8MM_REGS__CAPABILITY__FORMATS_bp 0
 #define Q8MM_REGS__CAPABILITY__FORMATS_bw 16
-#define Q8MM_REGS__CAPABILITY__FEATURES_bm 0x3f0000
+#define Q8MM_REGS__CAPABILITY__FEATURES_bm 0x7fff0000
 #define Q8MM_REGS__CAPABILITY__FEATURES_bp 16
-#define Q8MM_REGS__CAPABILITY__FEATURES_bw 6
+#define Q8MM_REGS__CAPABILITY__FEATURES_bw 15
+#define Q8MM_REGS__CAPABILITY__MORE_FORMATS_bm 0x80000000
+#define Q8MM_REGS__CAPABILITY__MORE_FORMATS_bp 31
+#define Q8MM_REGS__CAPABILITY__MORE_FORMATS_bw 1
+
+// reg - q8mm_regs::formats_lo
+#define Q8MM_REGS__FORMATS_LO__VALUE_bm 0xffffffff
+#define Q8MM_REGS__FORMATS_LO__VALUE_bp 0
+#define Q8MM_REGS__FORMATS_LO__VALUE_bw 32
+
+// reg - q8mm_regs::formats_hi
+#define Q8MM_REGS__FORMATS_HI__VALUE_bm 0xffffffff
+#define Q8MM_REGS__FORMATS_HI__VALUE_bp 0
+#define Q8MM_REGS__FORMATS_HI__VALUE_bw 32
 
 // reg - q8mm_regs::control
 #define Q8MM_REGS__CONTROL__START_bm 0x1
@@ -61,6 +74,10 @@ extern "C" {
 #define Q8MM_REGS__CONTROL__ABORT_bp 1
 #define Q8MM_REGS__CONTROL__ABORT_bw 1
 #define Q8MM_REGS__CONTROL__ABORT_reset 0x0
+#define Q8MM_REGS__CONTROL__START_QUEUE_bm 0x4
+#define Q8MM_REGS__CONTROL__START_QUEUE_bp 2
+#define Q8MM_REGS__CONTROL__START_QUEUE_bw 1
+#define Q8MM_REGS__CONTROL__START_QUEUE_reset 0x0
 
 // reg - q8mm_regs::status
 #define Q8MM_REGS__STATUS__BUSY_bm 0x1
@@ -79,6 +96,29 @@ extern "C" {
 #define Q8MM_REGS__IRQ_ENABLE__DONE_bp 0
 #define Q8MM_REGS__IRQ_ENABLE__DONE_bw 1
 #define Q8MM_REGS__IRQ_ENABLE__DONE_reset 0x0
+
+// reg - q8mm_regs::jobs_done
+#define Q8MM_REGS__JOBS_DONE__VALUE_bm 0x1fffff
+#define Q8MM_REGS__JOBS_DONE__VALUE_bp 0
+#define Q8MM_REGS__JOBS_DONE__VALUE_bw 21
+
+// reg - q8mm_regs::setting_r_desc_b37f1d49
+#define Q8MM_REGS__SETTING_R_DESC_B37F1D49__VALUE_bm 0xffffffff
+#define Q8MM_REGS__SETTING_R_DESC_B37F1D49__VALUE_bp 0
+#define Q8MM_REGS__SETTING_R_DESC_B37F1D49__VALUE_bw 32
+#define Q8MM_REGS__SETTING_R_DESC_B37F1D49__VALUE_reset 0x0
+
+// reg - q8mm_regs::setting_r_desc_9954c081
+#define Q8MM_REGS__SETTING_R_DESC_9954C081__VALUE_bm 0xffffffff
+#define Q8MM_REGS__SETTING_R_DESC_9954C081__VALUE_bp 0
+#define Q8MM_REGS__SETTING_R_DESC_9954C081__VALUE_bw 32
+#define Q8MM_REGS__SETTING_R_DESC_9954C081__VALUE_reset 0x0
+
+// reg - q8mm_regs::setting_r_desc_346d634e
+#define Q8MM_REGS__SETTING_R_DESC_346D634E__VALUE_bm 0xffffffff
+#define Q8MM_REGS__SETTING_R_DESC_346D634E__VALUE_bp 0
+#define Q8MM_REGS__SETTING_R_DESC_346D634E__VALUE_bw 32
+#define Q8MM_REGS__SETTING_R_DESC_346D634E__VALUE_reset 0x0
 
 // reg - q8mm_regs::setting_r_desc_925e771d
 #define Q8MM_REGS__SETTING_R_DESC_925E771D__VALUE_bm 0xffffffff
@@ -122,12 +162,12 @@ extern "C" {
 #define Q8MM_REGS__SETTING_R_DESC_FEE99BA5__VALUE_bw 32
 #define Q8MM_REGS__SETTING_R_DESC_FEE99BA5__VALUE_reset 0x0
 
-// regfile - q8mm_regs::matrix_rf_desc_eb2de344
+// regfile - q8mm_regs::matrix_rf_desc_1ee01d6c
 typedef struct __attribute__ ((__packed__)) {
     uint32_t addr_lo;
     uint32_t addr_hi;
     uint32_t stride;
-} q8mm_regs__matrix_rf_desc_eb2de344_t;
+} q8mm_regs__matrix_rf_desc_1ee01d6c_t;
 
 // regfile - q8mm_regs::matrix_rf_desc_7f37c7f1
 typedef struct __attribute__ ((__packed__)) {
@@ -189,19 +229,26 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t stride;
 } q8mm_regs__matrix_rf_desc_a9f4edab_t;
 
+// reg - q8mm_regs::setting_r_desc_b876512b
+#define Q8MM_REGS__SETTING_R_DESC_B876512B__VALUE_bm 0xffffffff
+#define Q8MM_REGS__SETTING_R_DESC_B876512B__VALUE_bp 0
+#define Q8MM_REGS__SETTING_R_DESC_B876512B__VALUE_bw 32
+#define Q8MM_REGS__SETTING_R_DESC_B876512B__VALUE_reset 0x0
+
 // regfile - q8mm_regs::job
 typedef struct __attribute__ ((__packed__)) {
     uint32_t m;
     uint32_t n;
     uint32_t k;
     uint32_t format;
-    q8mm_regs__matrix_rf_desc_eb2de344_t w_matrix;
+    q8mm_regs__matrix_rf_desc_1ee01d6c_t w_matrix;
     q8mm_regs__matrix_rf_desc_7f37c7f1_t x_matrix;
     q8mm_regs__matrix_rf_desc_1fa13b2c_t y_matrix;
     uint32_t mode;
     uint32_t w_size;
     q8mm_regs__matrix_rf_desc_28e75b06_t sums_matrix;
     q8mm_regs__matrix_rf_desc_a9f4edab_t addend_matrix;
+    uint32_t after;
 } q8mm_regs__job_t;
 
 // reg - q8mm_regs::counter_rf_desc_af3e42e8::lo
@@ -356,13 +403,19 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t geometry;
     uint32_t tiling;
     uint32_t capability;
-    uint8_t RESERVED_14_1f[0xc];
+    uint32_t formats_lo;
+    uint32_t formats_hi;
+    uint8_t RESERVED_1c_1f[0x4];
     uint32_t control;
     uint32_t status;
     uint32_t irq_enable;
-    uint8_t RESERVED_2c_7f[0x54];
+    uint32_t jobs_done;
+    uint32_t queue_addr_lo;
+    uint32_t queue_addr_hi;
+    uint32_t queue_count;
+    uint8_t RESERVED_3c_7f[0x44];
     q8mm_regs__job_t job;
-    uint8_t RESERVED_d4_ff[0x2c];
+    uint8_t RESERVED_d8_ff[0x28];
     q8mm_regs__counters_t counters;
     uint8_t RESERVED_140_3ff[0x2c0];
     q8mm_regs__table_t table;
@@ -387,3 +440,7 @@ static_assert(sizeof(q8mm_regs_t) == 0x800, "Packing error");
 #define Q8MM_ERROR_ABORTED 6
 #define Q8MM_ERROR_BAD_MODE 7
 #define Q8MM_ERROR_BAD_STREAM 8
+#define Q8MM_ERROR_BAD_DESCRIPTOR 9
+
+// A descriptor is the job registers, then zeros
+#define Q8MM_DESCRIPTOR_BYTES 128

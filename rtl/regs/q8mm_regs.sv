@@ -241,9 +241,15 @@ module q8mm_regs (
         logic geometry;
         logic tiling;
         logic capability;
+        logic formats_lo;
+        logic formats_hi;
         logic control;
         logic status;
         logic irq_enable;
+        logic jobs_done;
+        logic queue_addr_lo;
+        logic queue_addr_hi;
+        logic queue_count;
         logic job;
         logic counters;
         logic table_;
@@ -275,16 +281,28 @@ module q8mm_regs (
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'hc);
         decoded_reg_strb.capability = cpuif_req_masked & (cpuif_addr == 11'h10) & !cpuif_req_is_wr;
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h10);
+        decoded_reg_strb.formats_lo = cpuif_req_masked & (cpuif_addr == 11'h14) & !cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h14);
+        decoded_reg_strb.formats_hi = cpuif_req_masked & (cpuif_addr == 11'h18) & !cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h18);
         decoded_reg_strb.control = cpuif_req_masked & (cpuif_addr == 11'h20) & cpuif_req_is_wr;
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h20);
         decoded_reg_strb.status = cpuif_req_masked & (cpuif_addr == 11'h24);
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h24);
         decoded_reg_strb.irq_enable = cpuif_req_masked & (cpuif_addr == 11'h28);
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h28);
-        decoded_reg_strb.job = cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h53);
-        is_external |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h53);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h53);
-        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h53);
+        decoded_reg_strb.jobs_done = cpuif_req_masked & (cpuif_addr == 11'h2c) & !cpuif_req_is_wr;
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h2c);
+        decoded_reg_strb.queue_addr_lo = cpuif_req_masked & (cpuif_addr == 11'h30);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h30);
+        decoded_reg_strb.queue_addr_hi = cpuif_req_masked & (cpuif_addr == 11'h34);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h34);
+        decoded_reg_strb.queue_count = cpuif_req_masked & (cpuif_addr == 11'h38);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h38);
+        decoded_reg_strb.job = cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h57);
+        is_external |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h57);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h57);
+        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h57);
         decoded_reg_strb.counters = cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
         is_external |= cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
         is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
@@ -332,6 +350,10 @@ module q8mm_regs (
                 logic next;
                 logic load_next;
             } abort;
+            struct {
+                logic next;
+                logic load_next;
+            } start_queue;
         } control;
         struct {
             struct {
@@ -345,6 +367,24 @@ module q8mm_regs (
                 logic load_next;
             } done;
         } irq_enable;
+        struct {
+            struct {
+                logic [31:0] next;
+                logic load_next;
+            } value;
+        } queue_addr_lo;
+        struct {
+            struct {
+                logic [31:0] next;
+                logic load_next;
+            } value;
+        } queue_addr_hi;
+        struct {
+            struct {
+                logic [31:0] next;
+                logic load_next;
+            } value;
+        } queue_count;
     } field_combo_t;
     field_combo_t field_combo;
 
@@ -356,6 +396,9 @@ module q8mm_regs (
             struct {
                 logic value;
             } abort;
+            struct {
+                logic value;
+            } start_queue;
         } control;
         struct {
             struct {
@@ -367,6 +410,21 @@ module q8mm_regs (
                 logic value;
             } done;
         } irq_enable;
+        struct {
+            struct {
+                logic [31:0] value;
+            } value;
+        } queue_addr_lo;
+        struct {
+            struct {
+                logic [31:0] value;
+            } value;
+        } queue_addr_hi;
+        struct {
+            struct {
+                logic [31:0] value;
+            } value;
+        } queue_count;
     } field_storage_t;
     field_storage_t field_storage;
 
@@ -422,6 +480,32 @@ module q8mm_regs (
         end
     end
     assign hwif_out.control.abort.value = field_storage.control.abort.value;
+    // Field: q8mm_regs.control.start_queue
+    always_comb begin
+        automatic logic [0:0] next_c;
+        automatic logic load_next_c;
+        next_c = field_storage.control.start_queue.value;
+        load_next_c = '0;
+        if(decoded_reg_strb.control && decoded_req_is_wr) begin // SW write
+            next_c = (field_storage.control.start_queue.value & ~decoded_wr_biten[2:2]) | (decoded_wr_data[2:2] & decoded_wr_biten[2:2]);
+            load_next_c = '1;
+        end else begin // singlepulse clears back to 0
+            next_c = '0;
+            load_next_c = '1;
+        end
+        field_combo.control.start_queue.next = next_c;
+        field_combo.control.start_queue.load_next = load_next_c;
+    end
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            field_storage.control.start_queue.value <= 1'h0;
+        end else begin
+            if(field_combo.control.start_queue.load_next) begin
+                field_storage.control.start_queue.value <= field_combo.control.start_queue.next;
+            end
+        end
+    end
+    assign hwif_out.control.start_queue.value = field_storage.control.start_queue.value;
     // Field: q8mm_regs.status.done
     always_comb begin
         automatic logic [0:0] next_c;
@@ -474,6 +558,75 @@ module q8mm_regs (
         end
     end
     assign hwif_out.irq_enable.done.value = field_storage.irq_enable.done.value;
+    // Field: q8mm_regs.queue_addr_lo.value
+    always_comb begin
+        automatic logic [31:0] next_c;
+        automatic logic load_next_c;
+        next_c = field_storage.queue_addr_lo.value.value;
+        load_next_c = '0;
+        if(decoded_reg_strb.queue_addr_lo && decoded_req_is_wr) begin // SW write
+            next_c = (field_storage.queue_addr_lo.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
+            load_next_c = '1;
+        end
+        field_combo.queue_addr_lo.value.next = next_c;
+        field_combo.queue_addr_lo.value.load_next = load_next_c;
+    end
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            field_storage.queue_addr_lo.value.value <= 32'h0;
+        end else begin
+            if(field_combo.queue_addr_lo.value.load_next) begin
+                field_storage.queue_addr_lo.value.value <= field_combo.queue_addr_lo.value.next;
+            end
+        end
+    end
+    assign hwif_out.queue_addr_lo.value.value = field_storage.queue_addr_lo.value.value;
+    // Field: q8mm_regs.queue_addr_hi.value
+    always_comb begin
+        automatic logic [31:0] next_c;
+        automatic logic load_next_c;
+        next_c = field_storage.queue_addr_hi.value.value;
+        load_next_c = '0;
+        if(decoded_reg_strb.queue_addr_hi && decoded_req_is_wr) begin // SW write
+            next_c = (field_storage.queue_addr_hi.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
+            load_next_c = '1;
+        end
+        field_combo.queue_addr_hi.value.next = next_c;
+        field_combo.queue_addr_hi.value.load_next = load_next_c;
+    end
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            field_storage.queue_addr_hi.value.value <= 32'h0;
+        end else begin
+            if(field_combo.queue_addr_hi.value.load_next) begin
+                field_storage.queue_addr_hi.value.value <= field_combo.queue_addr_hi.value.next;
+            end
+        end
+    end
+    assign hwif_out.queue_addr_hi.value.value = field_storage.queue_addr_hi.value.value;
+    // Field: q8mm_regs.queue_count.value
+    always_comb begin
+        automatic logic [31:0] next_c;
+        automatic logic load_next_c;
+        next_c = field_storage.queue_count.value.value;
+        load_next_c = '0;
+        if(decoded_reg_strb.queue_count && decoded_req_is_wr) begin // SW write
+            next_c = (field_storage.queue_count.value.value & ~decoded_wr_biten[31:0]) | (decoded_wr_data[31:0] & decoded_wr_biten[31:0]);
+            load_next_c = '1;
+        end
+        field_combo.queue_count.value.next = next_c;
+        field_combo.queue_count.value.load_next = load_next_c;
+    end
+    always_ff @(posedge clk) begin
+        if(~rst_n) begin
+            field_storage.queue_count.value.value <= 32'h0;
+        end else begin
+            if(field_combo.queue_count.value.load_next) begin
+                field_storage.queue_count.value.value <= field_combo.queue_count.value.next;
+            end
+        end
+    end
+    assign hwif_out.queue_count.value.value = field_storage.queue_count.value.value;
     // External region: q8mm_regs.job
     assign hwif_out.job.req = decoded_reg_strb.job;
     assign hwif_out.job.addr = decoded_addr[6:0];
@@ -575,7 +728,14 @@ module q8mm_regs (
         end
         if(ad_low(rd_mux_addr) == ad_low(11'h10)) begin
             readback_data_var[ad_hi(11'h10)][15:0] = hwif_in.capability.formats.next;
-            readback_data_var[ad_hi(11'h10)][21:16] = hwif_in.capability.features.next;
+            readback_data_var[ad_hi(11'h10)][30:16] = hwif_in.capability.features.next;
+            readback_data_var[ad_hi(11'h10)][31] = hwif_in.capability.more_formats.next;
+        end
+        if(ad_low(rd_mux_addr) == ad_low(11'h14)) begin
+            readback_data_var[ad_hi(11'h14)][31:0] = hwif_in.formats_lo.value.next;
+        end
+        if(ad_low(rd_mux_addr) == ad_low(11'h18)) begin
+            readback_data_var[ad_hi(11'h18)][31:0] = hwif_in.formats_hi.value.next;
         end
         if(ad_low(rd_mux_addr) == ad_low(11'h24)) begin
             readback_data_var[ad_hi(11'h24)][0] = hwif_in.status.busy.next;
@@ -584,6 +744,18 @@ module q8mm_regs (
         end
         if(ad_low(rd_mux_addr) == ad_low(11'h28)) begin
             readback_data_var[ad_hi(11'h28)][0] = field_storage.irq_enable.done.value;
+        end
+        if(ad_low(rd_mux_addr) == ad_low(11'h2c)) begin
+            readback_data_var[ad_hi(11'h2c)][20:0] = hwif_in.jobs_done.value.next;
+        end
+        if(ad_low(rd_mux_addr) == ad_low(11'h30)) begin
+            readback_data_var[ad_hi(11'h30)][31:0] = field_storage.queue_addr_lo.value.value;
+        end
+        if(ad_low(rd_mux_addr) == ad_low(11'h34)) begin
+            readback_data_var[ad_hi(11'h34)][31:0] = field_storage.queue_addr_hi.value.value;
+        end
+        if(ad_low(rd_mux_addr) == ad_low(11'h38)) begin
+            readback_data_var[ad_hi(11'h38)][31:0] = field_storage.queue_count.value.value;
         end
         readback_data_rt_c = readback_data_var;
     end
@@ -614,7 +786,7 @@ module q8mm_regs (
         automatic logic is_external_block_var;
         readback_data_var = '0;
         is_external_block_var = '0;
-        if((rd_mux_addr >= 11'h80) && (rd_mux_addr <= 11'h80 + 11'h53)) begin
+        if((rd_mux_addr >= 11'h80) && (rd_mux_addr <= 11'h80 + 11'h57)) begin
             readback_data_var = hwif_in.job.rd_data;
             is_external_block_var = 1'b1;
         end

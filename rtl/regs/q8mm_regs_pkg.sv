@@ -48,13 +48,30 @@ package q8mm_regs_pkg;
     } q8mm_regs__report_f_desc_1fa5e2b8_w16__in_t;
 
     typedef struct {
-        logic [5:0] next;
-    } q8mm_regs__report_f_desc_8a7958c7_w6__in_t;
+        logic [14:0] next;
+    } q8mm_regs__report_f_desc_f0f362e8_w15__in_t;
+
+    typedef struct {
+        logic next;
+    } q8mm_regs__report_f_desc_e0a5aa32__in_t;
 
     typedef struct {
         q8mm_regs__report_f_desc_1fa5e2b8_w16__in_t formats;
-        q8mm_regs__report_f_desc_8a7958c7_w6__in_t features;
+        q8mm_regs__report_f_desc_f0f362e8_w15__in_t features;
+        q8mm_regs__report_f_desc_e0a5aa32__in_t more_formats;
     } q8mm_regs__capability__in_t;
+
+    typedef struct {
+        logic [31:0] next;
+    } q8mm_regs__report_f_w32__in_t;
+
+    typedef struct {
+        q8mm_regs__report_f_w32__in_t value;
+    } q8mm_regs__formats_lo__in_t;
+
+    typedef struct {
+        q8mm_regs__report_f_w32__in_t value;
+    } q8mm_regs__formats_hi__in_t;
 
     typedef struct {
         logic next;
@@ -74,6 +91,14 @@ package q8mm_regs_pkg;
         q8mm_regs__status__done_desc_120fff9e__in_t done;
         q8mm_regs__report_f_desc_d4c8723e_encode_error_e_w4__in_t error;
     } q8mm_regs__status__in_t;
+
+    typedef struct {
+        logic [20:0] next;
+    } q8mm_regs__report_f_w21__in_t;
+
+    typedef struct {
+        q8mm_regs__report_f_w21__in_t value;
+    } q8mm_regs__jobs_done__in_t;
 
     typedef struct {
         logic rd_ack;
@@ -97,7 +122,10 @@ package q8mm_regs_pkg;
         q8mm_regs__geometry__in_t geometry;
         q8mm_regs__tiling__in_t tiling;
         q8mm_regs__capability__in_t capability;
+        q8mm_regs__formats_lo__in_t formats_lo;
+        q8mm_regs__formats_hi__in_t formats_hi;
         q8mm_regs__status__in_t status;
+        q8mm_regs__jobs_done__in_t jobs_done;
         q8mm_regs__job__external__in_t job;
         q8mm_regs__counters__external__in_t counters;
         q8mm_regs__table__external__in_t table_;
@@ -109,11 +137,16 @@ package q8mm_regs_pkg;
 
     typedef struct {
         logic value;
-    } q8mm_regs__command_f_desc_bcd2ea75__out_t;
+    } q8mm_regs__command_f_desc_a62245f4__out_t;
+
+    typedef struct {
+        logic value;
+    } q8mm_regs__command_f_desc_4a0800ff__out_t;
 
     typedef struct {
         q8mm_regs__command_f_desc_23b8e427__out_t start;
-        q8mm_regs__command_f_desc_bcd2ea75__out_t abort;
+        q8mm_regs__command_f_desc_a62245f4__out_t abort;
+        q8mm_regs__command_f_desc_4a0800ff__out_t start_queue;
     } q8mm_regs__control__out_t;
 
     typedef struct {
@@ -131,6 +164,22 @@ package q8mm_regs_pkg;
     typedef struct {
         q8mm_regs__setting_f_desc_7db54bda__out_t done;
     } q8mm_regs__irq_enable__out_t;
+
+    typedef struct {
+        logic [31:0] value;
+    } q8mm_regs__setting_f_w32__out_t;
+
+    typedef struct {
+        q8mm_regs__setting_f_w32__out_t value;
+    } q8mm_regs__setting_r_desc_b37f1d49__out_t;
+
+    typedef struct {
+        q8mm_regs__setting_f_w32__out_t value;
+    } q8mm_regs__setting_r_desc_9954c081__out_t;
+
+    typedef struct {
+        q8mm_regs__setting_f_w32__out_t value;
+    } q8mm_regs__setting_r_desc_346d634e__out_t;
 
     typedef struct {
         logic req;
@@ -160,6 +209,9 @@ package q8mm_regs_pkg;
         q8mm_regs__control__out_t control;
         q8mm_regs__status__out_t status;
         q8mm_regs__irq_enable__out_t irq_enable;
+        q8mm_regs__setting_r_desc_b37f1d49__out_t queue_addr_lo;
+        q8mm_regs__setting_r_desc_9954c081__out_t queue_addr_hi;
+        q8mm_regs__setting_r_desc_346d634e__out_t queue_count;
         q8mm_regs__job__external__out_t job;
         q8mm_regs__counters__external__out_t counters;
         q8mm_regs__table__external__out_t table_;
@@ -174,6 +226,7 @@ package q8mm_regs_pkg;
         q8mm_regs__error_e__write_error = 'h5,
         q8mm_regs__error_e__aborted = 'h6,
         q8mm_regs__error_e__bad_mode = 'h7,
-        q8mm_regs__error_e__bad_stream = 'h8
+        q8mm_regs__error_e__bad_stream = 'h8,
+        q8mm_regs__error_e__bad_descriptor = 'h9
     } q8mm_regs__error_e_e;
 endpackage

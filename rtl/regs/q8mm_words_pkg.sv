@@ -1,6 +1,6 @@
 // Generated from rtl/regs/q8mm_regs.rdl by `make regs`. Do not edit.
 package q8mm_words_pkg;
-  localparam int unsigned JobWords = 21;
+  localparam int unsigned JobWords = 22;
   localparam int unsigned JobM = 0;
   localparam int unsigned JobN = 1;
   localparam int unsigned JobK = 2;
@@ -12,6 +12,7 @@ package q8mm_words_pkg;
   localparam int unsigned JobWSize = 14;
   localparam int unsigned JobSumsMatrix = 15;
   localparam int unsigned JobAddendMatrix = 18;
+  localparam int unsigned JobAfter = 21;
   localparam int unsigned Counters = 8;
   localparam int unsigned CounterCycles = 0;
   localparam int unsigned CounterComputeCycles = 1;
@@ -21,6 +22,7 @@ package q8mm_words_pkg;
   localparam int unsigned CounterIdleCycles = 5;
   localparam int unsigned CounterReadBeats = 6;
   localparam int unsigned CounterWriteBeats = 7;
+  localparam int unsigned DescriptorBytes = 128;
   localparam int unsigned Modes = 6;
   localparam int unsigned ModeSparse = 0;
   localparam int unsigned ModeSums = 1;

@@ -3,6 +3,7 @@
 // Latency 3, a record every cycle, no backpressure. A record whose bitmaps do not agree with its
 // length raises error_o.
 module q8mm_expand
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_sparse_pkg::*;
 (

@@ -1,5 +1,6 @@
 // The layout of bitmap-sparse Q8_0 weights. docs/sparse.md describes it in full.
 package q8mm_sparse_pkg;
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 
   typedef struct packed {

@@ -3,6 +3,7 @@
 // One row of one panel is a segment. A piece comes out a cycle after its read, beside its data.
 // While halt_i is high no further segment starts.
 module q8mm_drain
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
     parameter int unsigned Cols = 8,

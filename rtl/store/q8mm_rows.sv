@@ -2,6 +2,7 @@
 //
 // A segment is one row of one panel. addr_o is a sum of two registers.
 module q8mm_rows
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 (
     input  logic        clk_i,

@@ -30,13 +30,25 @@ CAPABILITY = Register(
     "capability",
     0x010,
     Field("formats", 0, 16, "ro", None),
-    Field("features", 16, 6, "ro", None),
+    Field("features", 16, 15, "ro", None),
+    Field("more_formats", 31, 1, "ro", None),
+)
+FORMATS_LO = Register(
+    "formats_lo",
+    0x014,
+    Field("value", 0, 32, "ro", None),
+)
+FORMATS_HI = Register(
+    "formats_hi",
+    0x018,
+    Field("value", 0, 32, "ro", None),
 )
 CONTROL = Register(
     "control",
     0x020,
     Field("start", 0, 1, "wo", 0),
     Field("abort", 1, 1, "wo", 0),
+    Field("start_queue", 2, 1, "wo", 0),
 )
 STATUS = Register(
     "status",
@@ -49,6 +61,26 @@ IRQ_ENABLE = Register(
     "irq_enable",
     0x028,
     Field("done", 0, 1, "rw", 0),
+)
+JOBS_DONE = Register(
+    "jobs_done",
+    0x02C,
+    Field("value", 0, 21, "ro", None),
+)
+QUEUE_ADDR_LO = Register(
+    "queue_addr_lo",
+    0x030,
+    Field("value", 0, 32, "rw", 0),
+)
+QUEUE_ADDR_HI = Register(
+    "queue_addr_hi",
+    0x034,
+    Field("value", 0, 32, "rw", 0),
+)
+QUEUE_COUNT = Register(
+    "queue_count",
+    0x038,
+    Field("value", 0, 32, "rw", 0),
 )
 M = Register(
     "m",
@@ -160,6 +192,11 @@ ADDEND_MATRIX_STRIDE = Register(
     0x0D0,
     Field("value", 0, 32, "rw", 0),
 )
+AFTER = Register(
+    "after",
+    0x0D4,
+    Field("value", 0, 32, "rw", 0),
+)
 CYCLES_LO = Register(
     "cycles_lo",
     0x100,
@@ -241,6 +278,7 @@ WRITE_BEATS_HI = Register(
     Field("value", 0, 16, "ro", None),
 )
 TABLE = range(0x400, 0x800, 4)
+DESCRIPTOR = range(0x080, 0x100, 4)
 
 ALL = (
     ID,
@@ -248,9 +286,15 @@ ALL = (
     GEOMETRY,
     TILING,
     CAPABILITY,
+    FORMATS_LO,
+    FORMATS_HI,
     CONTROL,
     STATUS,
     IRQ_ENABLE,
+    JOBS_DONE,
+    QUEUE_ADDR_LO,
+    QUEUE_ADDR_HI,
+    QUEUE_COUNT,
     M,
     N,
     K,
@@ -272,6 +316,7 @@ ALL = (
     ADDEND_MATRIX_ADDR_LO,
     ADDEND_MATRIX_ADDR_HI,
     ADDEND_MATRIX_STRIDE,
+    AFTER,
     CYCLES_LO,
     CYCLES_HI,
     COMPUTE_CYCLES_LO,
@@ -292,12 +337,13 @@ ALL = (
 
 ERRORS = {
     0: ("none", "The job ran to its end."),
-    1: ("bad_size", "M, N or K is over 2^20, or K is no multiple of 32."),
+    1: ("bad_size", "M, N, K or `queue_count` is over 2^20, or K is not whole blocks."),
     2: ("bad_address", "An address or stride is misaligned, or an address is 2^48 or more."),
     3: ("bad_format", "The core was built without this weight format."),
     4: ("read_error", "A read was answered with SLVERR or DECERR."),
     5: ("write_error", "A write was answered with SLVERR or DECERR."),
     6: ("aborted", "The host aborted the job."),
-    7: ("bad_mode", "The core lacks a feature of `mode`, or the job cannot use it."),
+    7: ("bad_mode", "The core lacks the queue or a feature of `mode`, or the job cannot use it."),
     8: ("bad_stream", "The index or a record of sparse weights is malformed."),
+    9: ("bad_descriptor", "`after` is over the job's own index, or a later word is not 0."),
 }

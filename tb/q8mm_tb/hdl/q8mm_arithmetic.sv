@@ -1,6 +1,7 @@
 // The arithmetic units side by side, for arithmetic.cpp to stream cases through one of them.
 // Each has a clock of its own, so that the others cost no time.
 module q8mm_arithmetic
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
     parameter int unsigned Lanes = 16
