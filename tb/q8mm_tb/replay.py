@@ -4,8 +4,9 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from q8mm.debug import saved
+from q8mm.device import saved
 from q8mm.device.driver import Driver
+from q8mm.device.failures import replay_command, save_failure
 from q8mm.device.job import refusal
 from q8mm.errors import Error, RtlError
 from q8mm.simulator.build import build_library
@@ -38,7 +39,7 @@ def replay(
     small = None
     if shrinking:
         if small := _shrink_quickly(found, core, sources) or _shrink_in_bench(path, run):
-            kept = saved.save_failure(
+            kept = save_failure(
                 small.job,
                 core,
                 rtl_hash=sources.hash,
@@ -49,9 +50,7 @@ def replay(
             )
             if kept is None:
                 raise Error(f"the job shrinks to {_named(small)}, {small.reason}, but that cannot be saved")
-            print(
-                f"Shrunk to {_named(small)}: {small.reason}\nReplay that: {saved.replay_command(kept, rtl)}"
-            )
+            print(f"Shrunk to {_named(small)}: {small.reason}\nReplay that: {replay_command(kept, rtl)}")
             path, found = kept, small
         else:
             print("Not shrunk, as only a job that ends with a wrong result can be")

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
-from q8mm.debug.saved import failures_folder
+from q8mm.device.failures import failures_folder
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import RtlPath, Sources, read_sources, rtl_option, users_list

@@ -8,10 +8,10 @@ import pytest
 import q8mm
 from q8mm.bench import features, programs, speed
 from q8mm.bench.columns import COLUMNS
-from q8mm.bench.measure import random_job
-from q8mm.bench.suite import Bench
+from q8mm.bench.suite import Benchmark
 from q8mm.bench.suites import DEFAULT, SUITES
 from q8mm.commands.main import main
+from q8mm.debug.samples import random_job
 from q8mm.dispatch.adaptive import Hardware
 from q8mm.simulator.config import WEIGHT_FORMATS
 from q8mm.tools.cache import cache_dir
@@ -80,7 +80,7 @@ def test_sparse_weights_over_their_zeros(tmp_path, capsys):
 
 def test_stages_and_convolutions():
     with q8mm.Device("default") as device:
-        tables = features.fused(Bench(device, Hardware(100), max_size=40))
+        tables = features.fused(Benchmark(device, Hardware(100), max_size=40))
         stages, convolutions = next(tables).rows, next(tables).rows  # The third builds two more cores.
     assert len(stages) == 8
     assert all(row["to_bare"] == row["cycles"] / stages[0]["cycles"] for row in stages)
@@ -155,7 +155,7 @@ def test_the_crossover_is_where_the_hardware_leads_for_good(faster, verdict):
         ("llama", "needs --model"),
         ("--max-size=8", "at least 32"),
         ("--clock-mhz=0", "above 0"),
-        ("--plot=bench.txt", "picture format"),
+        ("--plot=bench.txt", "must end in .png"),
         ("--calibrate=c.json", "needs --clock-mhz"),
     ],
 )

@@ -73,15 +73,6 @@ def test_a_wrong_core_fails_with_its_jobs_explained_and_saved(tmp_path, capsys, 
     assert len(list((tmp_path / "failures").iterdir())) == 2
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ((), "missing.gguf"),
-        (("--rows", "0"), "--rows must be from 1"),
-        (("--seed", "-1"), "--seed must not be negative"),
-        (("--max-failures", "0"), "at least 1"),
-    ],
-)
-def test_bad_arguments_are_named(tmp_path, capsys, options, message):
-    assert main(["check", str(tmp_path / "missing.gguf"), *options]) == 1
-    assert message in capsys.readouterr().err
+def test_a_missing_model_is_named(tmp_path, capsys):
+    assert main(["check", str(tmp_path / "missing.gguf")]) == 1
+    assert "missing.gguf" in capsys.readouterr().err

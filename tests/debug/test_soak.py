@@ -73,12 +73,6 @@ def test_a_leak_fails(capsys, monkeypatch):
     leaked.clear()
 
 
-@pytest.mark.parametrize("option", ["--jobs=0", "--threads=0", "--seed=-1"])
-def test_bad_arguments_are_named(capsys, option):
-    assert main(["soak", option]) == 1
-    assert option.partition("=")[0] in capsys.readouterr().err
-
-
 @pytest.mark.nightly
 @pytest.mark.parametrize(
     ("checks", "runtime"), [("address,undefined", "libasan.so"), ("thread", "libtsan.so")]

@@ -102,7 +102,7 @@ def test_a_wrong_result_fails_the_command(planted, tmp_path, capsys):
         ("timeline 1x1x48", "K = 48"),
         ("timeline 1x1x32 --format q4_0", "lacks q4_0"),
         ("timeline 1000000x1000000x32", "the limit"),
-        ("timeline 1x1x32 -o model.gguf", "picture format"),
+        ("timeline 1x1x32 -o model.gguf", "must end in .png"),
         ("timeline 1x1", "there is no file 1x1"),
         ("trace 1x1x32 -o model.gguf", "must end in .fst"),
         ("trace 1x1x32 --cycles 0", "at least one cycle"),

@@ -15,10 +15,11 @@ import numpy as np
 import pytest
 
 import q8mm
-from q8mm.debug.saved import JobFileError, keep, load, save, save_failure
 from q8mm.device import saved
 from q8mm.device.driver import Matrix
+from q8mm.device.failures import keep, save_failure
 from q8mm.device.job import Job
+from q8mm.device.saved import JobFileError, load, save
 from q8mm.simulator.config import MODES, Config, get_config
 from support.operands import WEIGHT_FORMATS, assert_same_bits, random_operands
 from support.planted import plant

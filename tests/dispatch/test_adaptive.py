@@ -10,8 +10,8 @@ import pytest
 
 import q8mm
 from q8mm.bench.calibrate import calibrate
-from q8mm.bench.measure import random_floats, random_job
 from q8mm.commands.main import main
+from q8mm.debug.samples import random_floats, random_job
 from q8mm.dispatch.adaptive import Adaptive, Costs, Grid, Hardware
 from q8mm.dispatch.shim import dispatch, route_shape
 from q8mm.simulator.config import WEIGHT_FORMATS

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import q8mm
-from q8mm.bench.measure import random_job
 from q8mm.commands.main import main
+from q8mm.debug.samples import random_job
 from q8mm.device import job
 from q8mm.profile.projection import profile
 from q8mm.profile.simulate import parts_of, simulate_all
@@ -190,7 +190,7 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path, capsys):
         ("--micro-batch=-1", "at least one token"),
         ("--clock-mhz=nan", "above 0"),
         ("--config=huge", "unknown configuration"),
-        ("--html={model}", "would overwrite the model"),
+        ("--html={model}", "exists and is not a page"),
     ],
 )
 def test_bad_options_are_refused(tmp_path, capsys, option, message):

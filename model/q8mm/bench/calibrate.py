@@ -5,7 +5,8 @@ from functools import partial
 from itertools import product
 
 from q8mm import cpu
-from q8mm.bench.measure import checked, cpu_seconds, random_floats, random_job
+from q8mm.bench.measure import cpu_seconds
+from q8mm.debug.samples import checked, random_floats, random_job
 from q8mm.device.device import Device
 from q8mm.dispatch.adaptive import Adaptive, Costs, Grid, Hardware
 from q8mm.formats import get_format, quantize

@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from q8mm.bench.measure import Shape, spell
-from q8mm.bench.suite import Bench, Row, Table
+from q8mm.bench.suite import Benchmark, Row, Table
+from q8mm.debug.samples import Shape, spell
 from q8mm.formats import BLOCK
 
 CUBE, VECTOR = (1024, 1024, 1024), (1, 4096, 4096)
@@ -17,20 +17,20 @@ _RANDOM_SHAPES = 30
 _BOTH = ("utilization", "bus_share")
 
 
-def utilization(bench: Bench) -> Iterator[Table]:
+def utilization(bench: Benchmark) -> Iterator[Table]:
     """array and bus utilisation on named shapes and on SmolLM2's"""
     named = [CUBE, (512, 1024, 14336), (128, 256, 512), (250, 1000, 2080), VECTOR, _UNALIGNED_VECTOR]
     yield Table("Named shapes", _rows(bench, named), plot=_BOTH)
     yield Table("SmolLM2-135M at M = 128", _rows(bench, [(128, *nk) for nk in _SMOLLM2]), plot=_BOTH[:1])
 
 
-def formats(bench: Bench) -> Iterator[Table]:
+def formats(bench: Benchmark) -> Iterator[Table]:
     """each format of the core, where the bus is the limit and where the array is"""
     shapes = [VECTOR, _UNALIGNED_VECTOR, CUBE]
     yield Table("Formats", _rows(bench, shapes, bench.device.config.formats), plot=_BOTH)
 
 
-def sweeps(bench: Bench) -> Iterator[Table]:
+def sweeps(bench: Benchmark) -> Iterator[Table]:
     """squares from 128 to 2048, batches from 1 to 512, unaligned shapes and random ones"""
     squares = [(size, size, size) for size in (128, 256, 512, 1024, 2048)]
     batches = [(1 << power, 2048, 2048) for power in range(10)]
@@ -48,7 +48,7 @@ def _random_shapes() -> list[Shape]:
     return sorted(((int(m), int(n), int(blocks) * BLOCK) for m, n, blocks in sizes), key=prod)
 
 
-def _rows(bench: Bench, shapes: Iterable[Shape], formats: tuple[str, ...] = ("q8_0",)) -> list[Row]:
+def _rows(bench: Benchmark, shapes: Iterable[Shape], formats: tuple[str, ...] = ("q8_0",)) -> list[Row]:
     return [
         {
             "shape": spell(run.shape),

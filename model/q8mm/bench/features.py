@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from q8mm.bench.core import CUBE, VECTOR
-from q8mm.bench.measure import Shape, checked, cpu_seconds, random_floats, random_job, spell
-from q8mm.bench.suite import Bench, Row, Table, simulate
+from q8mm.bench.measure import cpu_seconds
+from q8mm.bench.suite import Benchmark, Row, Table, simulate
+from q8mm.debug.samples import Shape, checked, random_floats, random_job, spell
 from q8mm.device.device import Device
 from q8mm.device.expression import Expression
 from q8mm.device.job import Job
@@ -26,7 +27,7 @@ _LAYER = (128, 1536, 576)
 _ROUNDS = 5
 
 
-def sparse(bench: Bench) -> Iterator[Table]:
+def sparse(bench: Benchmark) -> Iterator[Table]:
     """compressed against dense weights, over their share of zeros, at M = 1 and M = 128"""
     if "sparse" not in bench.device.config.features:
         yield Table("Sparse weights", [], f"{bench.device.config.name} lacks the feature sparse.")
@@ -38,7 +39,7 @@ def sparse(bench: Bench) -> Iterator[Table]:
     yield _host_times(bench)
 
 
-def _sparse_row(bench: Bench, shape: Shape, zeros: float) -> Row:
+def _sparse_row(bench: Benchmark, shape: Shape, zeros: float) -> Row:
     job = random_job(shape, "q8_0", zeros)
     cycles = checked(job, bench.device.run(job.w, job.x)).cycles
     return {
@@ -49,7 +50,7 @@ def _sparse_row(bench: Bench, shape: Shape, zeros: float) -> Row:
     }
 
 
-def _host_times(bench: Bench) -> Table:
+def _host_times(bench: Benchmark) -> Table:
     job = random_job(bench.fit(VECTOR), "q8_0", 0.5)
     dense = job.dense_w()
     calls: dict[str, Callable[[], object]] = {
@@ -64,14 +65,14 @@ def _host_times(bench: Bench) -> Table:
     return Table(f"The host's time at 50% zeros: {spell(job.shape)}", rows)
 
 
-def fused(bench: Bench) -> Iterator[Table]:
+def fused(bench: Benchmark) -> Iterator[Table]:
     """cycles of stages, continued sums and convolution, and what unused features cost the simulator"""
     yield _stages(bench)
     yield _convolutions(bench)
     yield _unused_features(bench)
 
 
-def _stages(bench: Bench) -> Table:
+def _stages(bench: Benchmark) -> Table:
     m, n, k = bench.fit(_LAYER)
     bare = random_job((m, n - n % BLOCK, k), "q8_0")
     matrix = random_floats(*bare.shape[:2])
@@ -117,7 +118,7 @@ class _CountingDevice(Device):
         return result
 
 
-def _convolutions(bench: Bench) -> Table:
+def _convolutions(bench: Benchmark) -> Table:
     cases = {
         "whisper-tiny's first": (conv1d, (384, 80, 3), (80, 3000), 1),
         "whisper-tiny's second": (conv1d, (384, 384, 3), (384, 3000), 2),
@@ -141,7 +142,7 @@ def _convolutions(bench: Bench) -> Table:
     return Table("Convolutions", rows, note, ("utilization",))
 
 
-def _unused_features(bench: Bench) -> Table:
+def _unused_features(bench: Benchmark) -> Table:
     whole = bench.device.config
     configs = dict.fromkeys(
         [whole, replace(whole, features=()), replace(whole, formats=("q8_0",), features=())]

@@ -10,9 +10,10 @@ from itertools import product
 
 from q8mm import cpu
 from q8mm.bench.core import CUBE, VECTOR
-from q8mm.bench.measure import checked, cpu_seconds, random_floats, random_job, spell
+from q8mm.bench.measure import cpu_seconds
 from q8mm.bench.speed import open_ggml
-from q8mm.bench.suite import Bench, Row, Table
+from q8mm.bench.suite import Benchmark, Row, Table
+from q8mm.debug.samples import checked, random_floats, random_job, spell
 from q8mm.dispatch.shim import matmul, route
 from q8mm.formats import BLOCK, FORMATS, quantize
 from q8mm.tools.process import run
@@ -21,20 +22,20 @@ _TINY = (1, BLOCK, BLOCK)
 _STARTS = 3
 
 
-def overheads(bench: Bench) -> Iterator[Table]:
+def overheads(bench: Benchmark) -> Iterator[Table]:
     """the quantisers, the shim on a tiny matmul, and a warm start"""
     yield _quantizers(bench)
     yield _tiny_matmul(bench)
     yield _starts(bench)
 
 
-def build(bench: Bench) -> Iterator[Table]:
+def build(bench: Benchmark) -> Iterator[Table]:
     """a cold build of the simulator"""
     note = "With the tools installed, and without the compiler's cache."
     yield Table("Cold build", [_times(_probe(bench, "build"))], note)
 
 
-def memory(bench: Bench) -> Iterator[Table]:
+def memory(bench: Benchmark) -> Iterator[Table]:
     """the peak memory of a process that runs one matmul, up to 4096×4096×4096"""
     rows: list[Row] = []
     for shape, backend in product(bench.shapes([_TINY, VECTOR, CUBE, (4096, 4096, 4096)]), ("rtl", "cpu")):
@@ -45,7 +46,7 @@ def memory(bench: Bench) -> Iterator[Table]:
     yield Table("Memory", rows, note, ("data_mb", "peak_mb"))
 
 
-def _starts(bench: Bench) -> Table:
+def _starts(bench: Benchmark) -> Table:
     rows: list[Row] = []
     for backend, shape in (("rtl", _TINY), ("cpu", _TINY), ("cpu", bench.fit(VECTOR))):
         starts = [_probe(bench, backend, *shape) for _ in range(_STARTS)]
@@ -55,7 +56,7 @@ def _starts(bench: Bench) -> Table:
     return Table("Warm start", rows, note)
 
 
-def _quantizers(bench: Bench) -> Table:
+def _quantizers(bench: Benchmark) -> Table:
     ggml, missing = open_ggml()
     m, _, k = bench.fit((512, 1, 4096))
     x = random_floats(m, k)
@@ -70,7 +71,7 @@ def _quantizers(bench: Bench) -> Table:
     return Table("Quantisers", rows, note, ("mvalues", "ggml_mvalues"))
 
 
-def _tiny_matmul(bench: Bench) -> Table:
+def _tiny_matmul(bench: Benchmark) -> Table:
     job, x = random_job(_TINY, "q8_0"), random_floats(1, BLOCK)
     checked(job, bench.device.run(job.w, job.x))
     calls: dict[str, Callable[[], object]] = {
@@ -87,7 +88,7 @@ def _times(found: dict[str, float]) -> Row:
     return {"wall_seconds": found["wall_seconds"], "cpu_seconds": found["cpu_seconds"]}
 
 
-def _probe(bench: Bench, *arguments: object) -> dict[str, float]:
+def _probe(bench: Benchmark, *arguments: object) -> dict[str, float]:
     core = bench.device.config.name, bench.rtl or ""
     command = [sys.executable, "-P", "-m", "q8mm.bench.probe", *map(str, (time.time(), *core, *arguments))]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

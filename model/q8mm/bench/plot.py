@@ -10,6 +10,9 @@ from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatte
 
 from q8mm.bench.columns import COLUMNS
 from q8mm.bench.suite import Table
+from q8mm.tools.pictures import PictureKind
+
+PLOT = PictureKind("q8mm bench")
 
 _PANEL_INCHES = (6.0, 4.0)
 _MOST_ACROSS = 3
@@ -27,7 +30,7 @@ def draw(tables: Sequence[Table], path: Path, title: str) -> None:
     figure.suptitle(title, parse_math=False, wrap=True)
     for place, table in enumerate(drawn, 1):
         _panel(figure.add_subplot(down, across, place), table)
-    figure.savefig(path)
+    PLOT.save(figure, path)
 
 
 def _panel(axes: Axes, table: Table) -> None:

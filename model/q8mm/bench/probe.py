@@ -10,11 +10,11 @@ import uuid
 from contextlib import nullcontext
 from pathlib import Path
 
-from q8mm.bench.measure import checked, random_floats, random_job
-from q8mm.commands.main import exit_status
+from q8mm.debug.samples import checked, random_floats, random_job
 from q8mm.device.device import Device
 from q8mm.device.job import Job
 from q8mm.dispatch.shim import dispatch
+from q8mm.errors import Error
 from q8mm.formats import quantize
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
@@ -58,14 +58,16 @@ def _build(started: float, config: str, rtl: str) -> _Figures:
     return found
 
 
-def _main() -> int:
+def _main() -> None:
     started, config, rtl, task, *sizes = sys.argv[1:]
     if task == "build":
         print(json.dumps(_build(float(started), config, rtl)))
     else:
         print(json.dumps(_run(float(started), config, rtl, task, *map(int, sizes))))
-    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(exit_status("q8mm", _main))
+    try:
+        _main()
+    except (Error, ValueError, OSError) as error:
+        sys.exit(f"error: {error}")

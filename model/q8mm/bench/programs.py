@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from q8mm.bench.suite import Bench, Row, Table
+from q8mm.bench.suite import Benchmark, Row, Table
 from q8mm.bridge.launch import launch
 from q8mm.bridge.offload import Offloader, Options
 from q8mm.bridge.timing import time_llama
@@ -22,7 +22,7 @@ CYCLE_NS = 10
 _PROMPT_TOKENS, _GENERATED_TOKENS = 128, 16
 
 
-def cocotb(bench: Bench) -> Iterator[Table]:
+def cocotb(bench: Benchmark) -> Iterator[Table]:
     """cycles a second in the cocotb benches, if the tb extra is installed"""
     program = Path(sysconfig.get_path("scripts"), "q8mm-sim")
     if not (program.exists() and importlib.util.find_spec("cocotb_test")):
@@ -45,7 +45,7 @@ def cocotb(bench: Bench) -> Iterator[Table]:
     yield Table("cocotb", rows, "Wall time within the tests, as cocotb tells it, without build and start.")
 
 
-def llama(bench: Bench) -> Iterator[Table]:
+def llama(bench: Benchmark) -> Iterator[Table]:
     """llama.cpp on --model with every matmul on the RTL, beside stock llama.cpp"""
     if bench.model is None:
         yield Table("llama.cpp", [], "Not measured: it needs --model MODEL.gguf.")

@@ -5,8 +5,9 @@ from functools import partial
 from itertools import takewhile
 
 from q8mm.bench.core import CUBE, VECTOR
-from q8mm.bench.measure import Shape, cpu_seconds, random_floats, random_job, spell
-from q8mm.bench.suite import Bench, Row, Table, simulate
+from q8mm.bench.measure import cpu_seconds
+from q8mm.bench.suite import Benchmark, Row, Table, simulate
+from q8mm.debug.samples import Shape, random_floats, random_job, spell
 from q8mm.device.device import Device
 from q8mm.dispatch.policy import Threshold
 from q8mm.errors import ToolError
@@ -26,7 +27,7 @@ def open_ggml() -> tuple[Ggml | None, str]:
         return None, f" ggml was not measured: {error}."
 
 
-def speed(bench: Bench) -> Iterator[Table]:
+def speed(bench: Benchmark) -> Iterator[Table]:
     """the simulator and the CPU path, beside ggml's scalar kernel and NumPy float32"""
     ggml, missing = open_ggml()
     rows: list[Row] = []
@@ -53,7 +54,7 @@ def speed(bench: Bench) -> Iterator[Table]:
     yield Table("Speed", rows, note, ("simulated_gmacs", "cpu_path_gmacs", "ggml_gmacs", "numpy_gmacs"))
 
 
-def workers(bench: Bench) -> Iterator[Table]:
+def workers(bench: Benchmark) -> Iterator[Table]:
     """two workers against one, in wall time"""
     shape = bench.fit((2048, 2048, 2048))
     one = bench.run(shape)
@@ -73,14 +74,14 @@ def workers(bench: Bench) -> Iterator[Table]:
     yield Table("Workers", rows, f"This process may use {usable_cores()} CPU cores.")
 
 
-def crossover(bench: Bench) -> Iterator[Table]:
+def crossover(bench: Benchmark) -> Iterator[Table]:
     """the CPU path's time against the hardware's projected time, size by size"""
     squares = [(size, size, size) for size in (32, 64, 128, 256, 512, 1024)]
     yield _crossover(bench, "Crossover: squares", squares)
     yield _crossover(bench, "Crossover: one row", [(1, size, size) for size in (32, 128, 512, 2048, 4096)])
 
 
-def _crossover(bench: Bench, title: str, shapes: Sequence[Shape]) -> Table:
+def _crossover(bench: Benchmark, title: str, shapes: Sequence[Shape]) -> Table:
     hardware = bench.hardware
     rows: list[Row] = []
     for shape in bench.shapes(shapes):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from q8mm.bench.measure import Shape, checked, random_job
+from q8mm.debug.samples import Shape, checked, random_job
 from q8mm.device.device import Device
 from q8mm.dispatch.adaptive import Hardware
 from q8mm.formats import BLOCK
@@ -25,7 +25,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Run:
+class Measurement:
     """One matmul through `Device.run`, whose output had the golden model's bits."""
 
     shape: Shape
@@ -40,14 +40,14 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Benchmark:
     device: Device
     """With one worker."""
     hardware: Hardware
     rtl: RtlPath = None
     max_size: int | None = None
     model: Path | None = None
-    _runs: dict[tuple[Shape, str], Run] = field(default_factory=dict)
+    _runs: dict[tuple[Shape, str], Measurement] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.max_size is not None and self.max_size < BLOCK:
@@ -61,23 +61,23 @@ class Bench:
     def shapes(self, shapes: Iterable[Shape]) -> Sequence[Shape]:
         return list(dict.fromkeys(map(self.fit, shapes)))
 
-    def run(self, shape: Shape, format: str = "q8_0") -> Run:
+    def run(self, shape: Shape, format: str = "q8_0") -> Measurement:
         """Suites that ask for the same matmul share one simulation of it."""
         if (shape, format) not in self._runs:
             self._runs[shape, format] = simulate(self.device, shape, format)
         return self._runs[shape, format]
 
 
-Suite = Callable[[Bench], Iterable[Table]]
+Suite = Callable[[Benchmark], Iterable[Table]]
 
 
-def simulate(device: Device, shape: Shape, format: str = "q8_0") -> Run:
+def simulate(device: Device, shape: Shape, format: str = "q8_0") -> Measurement:
     job = random_job(shape, format)
     started = time.process_time()
     result = device.run(job.w, job.x, advance=lambda _: None)  # A progress bar would be timed too.
     seconds = time.process_time() - started
     checked(job, result)
     bus_share = job.w.nbytes / (result.cycles * device.config.bus_bytes)
-    return Run(
+    return Measurement(
         shape, format, job.macs, result.cycles, result.utilization, bus_share, seconds, result.wall_seconds
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from q8mm import cpu
 from q8mm.bench import core, features, overheads, programs, speed
-from q8mm.bench.suite import Bench, Suite, Table
+from q8mm.bench.suite import Benchmark, Suite, Table
 from q8mm.golden import blas
 
 SUITES: Mapping[str, Suite] = {
@@ -26,7 +26,7 @@ SUITES: Mapping[str, Suite] = {
 DEFAULT = ("speed", "utilization", "workers", "crossover")
 
 
-def run_suites(bench: Bench, names: Iterable[str]) -> Iterator[tuple[str, Table]]:
+def run_suites(bench: Benchmark, names: Iterable[str]) -> Iterator[tuple[str, Table]]:
     """Each table as soon as it is measured, with the name of its suite."""
     cpu.compile_loops()  # Otherwise a figure would depend on the suites before it.
     with blas.single_threaded():  # Idle BLAS threads spin, which would count as CPU time.

@@ -12,8 +12,8 @@ from q8mm.bridge.compressor import Compressor
 from q8mm.bridge.protocol import Message, Op, SharedMemory
 from q8mm.bridge.report import Tally
 from q8mm.debug.mismatch import explain
-from q8mm.debug.saved import keep
 from q8mm.device.device import Device
+from q8mm.device.failures import keep
 from q8mm.device.job import Job
 from q8mm.device.result import Result
 from q8mm.device.saved import SUFFIX

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from q8mm.bench.calibrate import calibrate
 from q8mm.bench.columns import COLUMNS
-from q8mm.bench.measure import DEFAULT_CLOCK_MHZ
-from q8mm.bench.suite import Bench, Table
+from q8mm.bench.suite import Benchmark, Table
 from q8mm.bench.suites import DEFAULT, SUITES, run_suites
-from q8mm.commands.output import add_json_option, output_file, print_json, print_table
+from q8mm.commands import options
+from q8mm.commands.output import print_json, print_table
 from q8mm.device.device import Device
-from q8mm.dispatch.adaptive import Hardware
+from q8mm.dispatch.adaptive import CALIBRATION, DEFAULT_CLOCK_MHZ, Hardware
 from q8mm.formats import load_gguf
 
 
@@ -22,22 +22,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="the suites to run")
     add("--all", action="store_true", help="run every suite")
-    add("--config", help="such as tiny or default,rows=4")
-    add("--rtl", type=Path, metavar="FILE_LIST", help="another core's file list")
+    options.add_core(parser)
     add("--max-size", type=int, metavar="N", help="cut M, N and K down to this, for a quick look")
     add("--model", type=Path, metavar="MODEL.gguf", help="also run the llama suite, on this model")
-    add("--plot", type=output_file, metavar="FILE", help="also draw the tables, as PNG, SVG or PDF")
-    add_json_option(parser)
-    add(
-        "--calibrate",
-        type=output_file,
-        metavar="FILE",
-        help="run no suite, but calibrate the adaptive policy",
-    )
-    add = parser.add_argument_group("the hardware, for projected times").add_argument
-    add("--clock-mhz", type=float, metavar="MHZ", help=f"default: {DEFAULT_CLOCK_MHZ:g}")
-    add("--launch-us", type=float, default=Hardware.launch_us, metavar="US", help="default: %(default)g")
-    add("--link-gb-s", type=float, default=Hardware.link_gb_s, metavar="GB_S", help="default: %(default)g")
+    add("--plot", type=Path, metavar="FILE", help="also draw the tables, as PNG, SVG or PDF")
+    options.add_json(parser)
+    add("--calibrate", type=Path, metavar="FILE", help="run no suite, but calibrate the adaptive policy")
+    options.add_clock(parser)
+    add("--launch-us", type=float, default=Hardware.launch_us, metavar="US", help="the same (%(default)g)")
+    add("--link-gb-s", type=float, default=Hardware.link_gb_s, metavar="GB_S", help="the same (%(default)g)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -54,13 +47,12 @@ def run(args: argparse.Namespace) -> int:
     elif "llama" in args.suites:
         raise ValueError("the llama suite needs --model MODEL.gguf")
     if args.plot:
-        from q8mm.bench.plot import draw  # matplotlib is slow to import.
-        from q8mm.debug.picture import check_name
+        from q8mm.bench.plot import PLOT, draw  # matplotlib is slow to import.
 
-        check_name(args.plot)
+        PLOT.check(args.plot)
     suites: defaultdict[str, list[Table]] = defaultdict(list)
     with Device(args.config, rtl=args.rtl) as device:
-        bench = Bench(device, hardware, args.rtl, args.max_size, args.model)
+        bench = Benchmark(device, hardware, args.rtl, args.max_size, args.model)
         title = f"q8mm bench on {device.config.name}, RTL {device.rtl_hash}"
         if not args.json:
             print(f"{title}. Every RTL result is compared with the golden model.")
@@ -82,15 +74,15 @@ def run(args: argparse.Namespace) -> int:
 def _calibrate(args: argparse.Namespace, hardware: Hardware) -> int:
     if args.clock_mhz is None:
         raise ValueError("--calibrate needs --clock-mhz: the routes depend on the clock that you state")
-    if args.suites or args.all or args.plot or args.max_size:
-        raise ValueError("--calibrate runs no suite, so it takes no suite, --all, --plot or --max-size")
+    options.refuse_unused(args, "with --calibrate", "suites", "--all", "--plot", "--max-size", "--model")
+    path = CALIBRATION.check(args.calibrate)
     with Device(args.config, rtl=args.rtl) as device:
-        calibrate(device, hardware).save(args.calibrate)
+        calibrate(device, hardware).save(path)
     if args.json:
-        print_json({**_subject(device, hardware), "calibration": args.calibrate})
+        print_json({**_subject(device, hardware), "calibration": path})
     else:
         print(f"Calibrated {device.config.name}, RTL {device.rtl_hash}, at {hardware.clock_mhz:g} MHz.")
-        print(f"To route by it, set Q8MM_CALIBRATION to {args.calibrate.absolute()}")
+        print(f"To route by it, set Q8MM_CALIBRATION to {path.absolute()}")
     return 0
 
 

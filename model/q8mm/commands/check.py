@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from math import prod
 
 from q8mm.cluster import open_device
-from q8mm.commands.output import add_cluster_option, add_json_option, print_json, print_table
+from q8mm.commands import options
+from q8mm.commands.options import within
+from q8mm.commands.output import print_json, print_table
 from q8mm.debug.check import LeftOut, check, choose
 from q8mm.debug.mismatch import runs
 from q8mm.device.job import MAX_SIZE
@@ -18,25 +20,16 @@ from q8mm.tools.progress import progress
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL.gguf", help="the model, or any of its shards")
-    parser.add_argument("--config", help="such as tiny or default,rows=4")
-    parser.add_argument("--rtl", metavar="FILE_LIST", help="another core's file list")
-    parser.add_argument("--workers", type=int, help="default: one for each CPU core")
-    parser.add_argument("--rows", type=int, help="random activation rows (default: the array's cols)")
-    parser.add_argument("--seed", type=int, default=0, help="of the activations (default: %(default)s)")
-    parser.add_argument(
-        "--max-failures", type=int, default=3, help="stop once this many have failed (default: %(default)s)"
-    )
-    add_cluster_option(parser)
-    add_json_option(parser)
+    options.add_core(parser)
+    add = parser.add_argument
+    add("--rows", type=within(1, MAX_SIZE), help="random activation rows (default: the array's cols)")
+    options.add_seed(parser, "the activations")
+    add("--max-failures", type=within(1), default=3, help="stop once this many have failed (%(default)s)")
+    options.add_workers(parser)
+    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.rows is not None and not 1 <= args.rows <= MAX_SIZE:
-        raise ValueError(f"--rows must be from 1 to {MAX_SIZE}, not {args.rows}")
-    if args.max_failures < 1:
-        raise ValueError(f"--max-failures must be at least 1, not {args.max_failures}")
-    if args.seed < 0:
-        raise ValueError(f"--seed must not be negative, as {args.seed} is")
     model = load_gguf(args.model)
     with open_device(args.config, args.workers, rtl=args.rtl, cluster=args.cluster) as device:
         rows = args.rows or device.config.cols

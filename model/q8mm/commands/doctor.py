@@ -13,7 +13,8 @@ from typing import Literal
 
 from packaging.requirements import Requirement
 
-from q8mm.commands.output import add_json_option, print_json, print_table
+from q8mm.commands import options
+from q8mm.commands.output import print_json, print_table
 from q8mm.errors import Error
 from q8mm.tools import cache, conda, process, verilator
 
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TOOL",
         help=f"first install or mend these of {', '.join(conda.names())} (default: verilator)",
     )
-    add_json_option(parser)
+    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

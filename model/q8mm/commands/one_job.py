@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from q8mm.commands.output import add_json_option
+from q8mm.commands import options
 from q8mm.debug.mismatch import explain
 from q8mm.debug.watch import Ending, OnProgress
 from q8mm.device import saved
@@ -52,9 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser, output: str) -> None:
     )
     parser.add_argument("-o", "--output", type=Path, default=Path(output), help="default: %(default)s")
     parser.add_argument("--format", help="the weights' format, with a shape (default: q8_0)")
-    parser.add_argument("--config", help="such as tiny or default,rows=4 (default: that of the saved job)")
-    parser.add_argument("--rtl", metavar="FILE_LIST", help="another core's file list")
-    add_json_option(parser)
+    options.add_core(parser, "that of the saved job")
+    options.add_json(parser)
 
 
 def subject(args: argparse.Namespace) -> Subject:

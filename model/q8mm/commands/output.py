@@ -1,29 +1,11 @@
 """What the subcommands share for printing: `--json` and tables."""
 
-import argparse
 import dataclasses
 import json
 import os
 from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
 
 _UNLIMITED_WIDTH = 1 << 20
-
-
-def add_json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-
-
-def add_cluster_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cluster", metavar="ADDRESS", help="simulate on the workers of this Dask scheduler")
-
-
-def output_file(text: str) -> Path:
-    """An argument's type: a file to write, refused now rather than after minutes of work."""
-    path = Path(text).expanduser()
-    if path.is_dir() or not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"{path} is not a file in a folder that exists")
-    return path
 
 
 def print_json(value: object) -> None:

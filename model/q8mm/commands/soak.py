@@ -3,7 +3,9 @@
 import argparse
 import time
 
-from q8mm.commands.output import add_json_option, print_json, print_table
+from q8mm.commands import options
+from q8mm.commands.options import within
+from q8mm.commands.output import print_json, print_table
 from q8mm.debug.soak import MOST_GROWTH, soak
 from q8mm.device.failures import keep
 from q8mm.device.job import Job
@@ -18,21 +20,15 @@ _MOST_THREADS = 1024
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--config", help="such as tiny or default,rows=4")
-    add("--rtl", metavar="FILE_LIST", help="another core's file list")
-    add("--jobs", type=int, default=10_000, help="default: %(default)s")
-    add("--threads", type=int, default=max(usable_cores(), 2), help="default: one for each CPU core, or 2")
-    add("--seed", type=int, default=0, help="default: %(default)s")
-    add_json_option(parser)
+    options.add_core(parser)
+    add("--jobs", type=within(1), default=10_000, help="default: %(default)s")
+    threads = max(usable_cores(), 2)
+    add("--threads", type=within(1, _MOST_THREADS), default=threads, help="default: the CPU's cores, or 2")
+    options.add_seed(parser, "the jobs, stalls and faults")
+    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.jobs < 1:
-        raise ValueError(f"--jobs must be at least 1, not {args.jobs}")
-    if not 1 <= args.threads <= _MOST_THREADS:
-        raise ValueError(f"--threads must be from 1 to {_MOST_THREADS}, not {args.threads}")
-    if args.seed < 0:
-        raise ValueError(f"--seed must not be negative, as {args.seed} is")
     config, sources = get_config(args.config), read_sources(args.rtl)
     library = build_library(config, sources)
 

@@ -5,7 +5,8 @@ import os
 from dataclasses import asdict
 from pathlib import Path
 
-from q8mm.commands.output import add_json_option, print_json, print_table
+from q8mm.commands import options
+from q8mm.commands.output import print_json, print_table
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources, read_sources, shipped_rtl
 from q8mm.synth.netlist import write_netlist
@@ -27,8 +28,7 @@ from q8mm.tools.progress import progress
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--config", help="a configuration (default: Q8MM_CONFIG, or tiny)")
-    add("--rtl", type=Path, metavar="FILE_LIST", help="another core's file list")
+    options.add_core(parser, "Q8MM_CONFIG, or tiny")
     add("--target", choices=TARGETS, default=ECP5.name, help="the FPGA family (default: %(default)s)")
     add("--quick", action="store_true", help="stop at DSPs and RAM, which is enough for the checks")
     add("--place", action="store_true", help=f"place and route on an {PART}, to measure the clock")
@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--netlist", type=Path, metavar="FOLDER", help="write the netlist there, with a file list to simulate"
     )
-    add_json_option(parser)
+    options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -13,13 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    picture.check_name(args.output)
+    picture.PICTURE.check(args.output)
     subject = one_job.subject(args)
     with one_job.progress_by_share() as on_progress:
         timeline = record(subject.job, subject.config, subject.sources, on_progress)
     ending, totals, cycles = timeline.ending, timeline.totals, int(timeline.edges[-1])
     title = f"{subject.title(ending)}: {'a fault after ' if ending.fault else ''}{cycles:,} simulated cycles"
-    picture.draw(timeline, args.output, title)
     report = subject.report(ending)
     if args.json:
         bins = {"edges": timeline.edges, **timeline.counts}
@@ -31,7 +30,9 @@ def run(args: argparse.Namespace) -> int:
             (label, f"{totals[name]:,}", f"{totals[name] / cycles:.1%}") for name, label in labels.items()
         ]
         print_table(("activity", "cycles", "share"), rows, title=title, right=("cycles", "share"))
-        print(f"picture: {args.output}")
         if report["failure"]:
             print(f"FAILED: {report['failure']}")
+    picture.draw(timeline, args.output, title)
+    if not args.json:
+        print(f"picture: {args.output}")
     return 1 if report["failure"] else 0

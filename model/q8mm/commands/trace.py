@@ -34,7 +34,9 @@ def run(args: argparse.Namespace) -> int:
     report = subject.report(ending)
     if args.json:
         window = {"start": cycles.start, "cycles": len(cycles), "start_time": traced.start_time}
-        print_json({**report, "waves": args.output, **window, "ended": ending.output is not None})
+        print_json(
+            {**report, "waves": args.output.expanduser(), **window, "ended": ending.output is not None}
+        )
     else:
         print(subject.title(ending))
         print(f"waves of {len(cycles):,} cycles from cycle {cycles.start:,}: {args.output}")

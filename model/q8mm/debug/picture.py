@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
 from q8mm.debug.timeline import Timeline
+from q8mm.tools.pictures import PictureKind
+
+PICTURE = PictureKind("q8mm timeline")
 
 # The counters that share out the cycles, from the bottom up, in colours that the colour-blind can tell apart.
 ACTIVITIES = {
@@ -19,13 +21,7 @@ ACTIVITIES = {
 }
 
 
-def check_name(path: Path) -> None:
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise ValueError(f"{path} must end in the name of a picture format, such as .png, .svg or .pdf")
-
-
 def draw(timeline: Timeline, path: Path, title: str) -> None:
-    check_name(path)
     edges, counts = timeline.edges, timeline.counts
     figure = Figure(figsize=(11, 5.5), dpi=110, layout="constrained")
     figure.suptitle(title, parse_math=False)
@@ -54,5 +50,4 @@ def draw(timeline: Timeline, path: Path, title: str) -> None:
     store.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     store.set_xlabel("simulated cycle")
     figure.legend(loc="outside lower center", ncols=len(ACTIVITIES), frameon=False, fontsize="small")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
+    PICTURE.save(figure, path)

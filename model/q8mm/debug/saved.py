@@ -1,15 +1,5 @@
-"""Saved jobs, for users and benches. They are made under `device`, which saves its own failures."""
+"""Saved jobs, under the name that the docs give. They are made under `device`, which saves its failures."""
 
-from q8mm.device.failures import failures_folder, keep, replay_command, save_failure
-from q8mm.device.saved import JobFileError, SavedJob, load, save
+from q8mm.device.saved import load, save
 
-__all__ = [
-    "JobFileError",
-    "SavedJob",
-    "failures_folder",
-    "keep",
-    "load",
-    "replay_command",
-    "save",
-    "save_failure",
-]
+__all__ = ["load", "save"]

@@ -9,8 +9,13 @@ from q8mm.device.job import Job
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import Sources
+from q8mm.tools.outputs import OutputKind, marked
 
 TICKS_PER_CYCLE = 2
+
+# An FST's header has a field that names its writer. Ours tells these waves from those of other simulations.
+_WRITER, _WRITER_OFFSET = b"Verilator, for q8mm trace\0", 74
+WAVES = OutputKind("waves from `q8mm trace`", marked(b"\0", _WRITER), (".fst",))
 
 
 @dataclass(frozen=True)
@@ -61,22 +66,20 @@ def trace(
     """
     if cycles < 1:
         raise ValueError(f"a window needs at least one cycle, not {cycles}")
-    if path.suffix.lower() != ".fst":
-        raise ValueError(f"waves are written as FST, so {path} must end in .fst")
+    WAVES.check(path)
     library = build_library(config, sources, trace=True)
     if start < 0:
         with closing(WatchedSimulator(library, config)) as scout:
             start = max(scout.run(job, on_progress).cycle + start, 0)
-    # Verilator says nothing if it cannot open its file.
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.open("ab").close()
-    with closing(_Tracer(library, config, path, range(start, start + cycles))) as tracer:
-        if start == 0:
-            tracer.begin()  # With the register writes.
-        ending = tracer.run(job, on_progress)
-    if not tracer.tracing:
-        if not path.stat().st_size:
-            path.unlink()
-        how = f"fails ({ending.fault})" if ending.fault else "ends"
-        raise ValueError(f"the job {how} at cycle {ending.cycle}, before the window starts at {start}")
+    with WAVES.writing(path) as draft:
+        with closing(_Tracer(library, config, draft, range(start, start + cycles))) as tracer:
+            if start == 0:
+                tracer.begin()  # With the register writes.
+            ending = tracer.run(job, on_progress)
+        if not tracer.tracing:
+            how = f"fails ({ending.fault})" if ending.fault else "ends"
+            raise ValueError(f"the job {how} at cycle {ending.cycle}, before the window starts at {start}")
+        with draft.open("r+b") as waves:
+            waves.seek(_WRITER_OFFSET)
+            waves.write(_WRITER)
     return Trace(range(start, ending.cycle), tracer.origin * TICKS_PER_CYCLE, ending)

@@ -9,7 +9,6 @@ files leave it at its default. Once a version is released, a new field needs a n
 import json
 import os
 import struct
-import tempfile
 import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -24,6 +23,7 @@ from q8mm.errors import Error
 from q8mm.formats import QTensor, from_bytes
 from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.config import Config, get_config
+from q8mm.tools.outputs import OutputKind
 
 VERSION = 1
 SUFFIX = ".q8job"
@@ -95,19 +95,9 @@ class SavedJob:
 def save(path: JobPath, job: Job, config: str | Config | None = None, **details: Unpack[Details]) -> Path:
     """Write the file whole or not at all, for its owner's eyes. It replaces nothing but another saved job."""
     saved = SavedJob(job, get_config(config), **details)
-    path = Path(path).expanduser()
-    if path.exists() and not _is_replaceable(path):
-        raise FileExistsError(f"{path} exists and is not a saved job: choose another name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
-        draft = Path(folder, "job")
-        draft.touch(0o600)
-        with draft.open("wb") as file:
-            _write(file, saved)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    return path
+    with JOB_FILE.writing(path) as draft, draft.open("wb") as file:
+        _write(file, saved)
+    return Path(path).expanduser()
 
 
 def load(path: JobPath) -> SavedJob:
@@ -129,13 +119,14 @@ def _job_fields() -> list[str]:
     return [field.name for field in fields(Job)]
 
 
-def _is_replaceable(path: Path) -> bool:
-    if not path.is_file():
-        return False
+def _is_saved_job(path: Path) -> bool:
     try:
-        return path.stat().st_size == 0 or bool(load(path))
+        return bool(load(path))
     except JobFileError:
         return False
+
+
+JOB_FILE = OutputKind("a saved job", _is_saved_job, mode=0o600)
 
 
 def _write(file: IO[bytes], saved: SavedJob) -> None:

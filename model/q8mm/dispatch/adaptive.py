@@ -16,11 +16,16 @@ from typing import Any, Self
 
 from q8mm.dispatch.policy import Route
 from q8mm.formats import get_format
+from q8mm.tools.outputs import OutputKind, marked
 
 VERSION = 1
 """Of the saved file. Every later release must still read the earlier ones."""
 
+DEFAULT_CLOCK_MHZ = 250.0
+"""Assumed, not measured. Every report that projects a time states its clock."""
+
 _KIND = "q8mm calibration"
+CALIBRATION = OutputKind("a calibration", marked(b"{", f'"kind": "{_KIND}"'.encode()))
 _FLOAT_BYTES = 4
 
 
@@ -136,7 +141,7 @@ class Adaptive:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         content = {"kind": _KIND, "version": VERSION, **asdict(self)}
-        Path(path).expanduser().write_text(json.dumps(content) + "\n", encoding="utf-8")
+        CALIBRATION.write(path, json.dumps(content) + "\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **hardware: float) -> Self:

@@ -8,6 +8,9 @@ from matplotlib.ticker import StrMethodFormatter
 
 from q8mm.profile.projection import Profile
 from q8mm.profile.tables import Table, tables
+from q8mm.tools.outputs import OutputKind, marked
+
+PAGE = OutputKind("a page from `q8mm profile`", marked(b"<!doctype html>", b": q8mm profile</title>"))
 
 _MARKERS = {"prefill": "o", "decode": "^"}
 _MARGIN = 3  # The factor by which the roofs reach past the outermost points.

@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
-from q8mm.bench.measure import DEFAULT_CLOCK_MHZ
 from q8mm.cluster import Cluster, open_device
 from q8mm.device.device import Device
 from q8mm.device.driver import Counters
 from q8mm.device.job import refusal
-from q8mm.dispatch.adaptive import Hardware
+from q8mm.dispatch.adaptive import DEFAULT_CLOCK_MHZ, Hardware
 from q8mm.formats import GgufModel
 from q8mm.profile.simulate import Part, parts_of, simulate_all
 from q8mm.profile.workload import MICRO_BATCH, Matmul, Workload, read_workload, zeros_by_tensor

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import prod
 
-from q8mm.bench.measure import Shape, checked, random_job
+from q8mm.debug.samples import Shape, checked, random_job
 from q8mm.device.device import Advance, Device
 from q8mm.device.driver import Counters
 from q8mm.device.job import cut

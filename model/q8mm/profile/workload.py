@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
-from q8mm.bench.measure import Shape
+from q8mm.debug.samples import Shape
 from q8mm.errors import ModelFileError
 from q8mm.formats import GgufModel
 from q8mm.formats.sparse import gains, zero_share

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-from q8mm.debug import saved
+from q8mm.device import saved
 from q8mm.device.job import Job, Output
 from q8mm_tb import replay
 from q8mm_tb.env import scoreboard

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import astuple
 
 from q8mm.debug.mismatch import explain
-from q8mm.debug.saved import keep
 from q8mm.device.driver import Counters, Matrix
+from q8mm.device.failures import keep
 from q8mm.device.job import Job, Output
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config

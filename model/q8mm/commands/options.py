@@ -1,0 +1,72 @@
+"""The options that several commands have, each worded and checked once."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from q8mm.dispatch.adaptive import DEFAULT_CLOCK_MHZ
+
+_Number = TypeVar("_Number", int, float)
+
+
+def add_core(
+    parser: argparse.ArgumentParser, default: str = "Q8MM_CONFIG, or default", *, several: bool = False
+) -> None:
+    """`--config` and `--rtl`. With `several`, `--config` gives a list."""
+    parser.add_argument(
+        "--config",
+        action="append" if several else "store",
+        help=f"such as tiny or default,rows=4{'; repeat it to compare' * several} (default: {default})",
+    )
+    parser.add_argument(
+        "--rtl", type=Path, metavar="FILE_LIST", help="the file list of another core, or of a bare unit"
+    )
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    """`--workers` and `--cluster`, for `open_device`."""
+    parser.add_argument(
+        "--workers", type=within(1), metavar="N", help="jobs to simulate at once (default: the CPU's cores)"
+    )
+    parser.add_argument("--cluster", metavar="ADDRESS", help="simulate on the workers of this Dask scheduler")
+
+
+def add_seed(parser: argparse.ArgumentParser, of: str) -> None:
+    parser.add_argument("--seed", type=within(0), default=0, help=f"of {of} (default: %(default)s)")
+
+
+def add_clock(parser: argparse.ArgumentParser) -> None:
+    """`--clock-mhz`, which is None unless the user states it."""
+    parser.add_argument(
+        "--clock-mhz", type=float, metavar="MHZ", help=f"for projected times (default: {DEFAULT_CLOCK_MHZ:g})"
+    )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def within(least: _Number, most: float = math.inf) -> Callable[[str], _Number]:
+    """An option's type: a number of the type of `least`, from `least` to `most`."""
+
+    def number(text: str) -> _Number:
+        value = type(least)(text)
+        if not least <= value <= most:
+            limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+            raise argparse.ArgumentTypeError(f"must be {limits}, not {text}")
+        return value
+
+    return number
+
+
+def refuse_unused(args: argparse.Namespace, when: str, *options: str) -> None:
+    """Raise if any of `options` was given, since it would be ignored `when`, as in "with --calibrate".
+
+    An option such as "--max-size" counts as given unless it is None, False or an empty list.
+    """
+    for option in options:
+        value = getattr(args, option.lstrip("-").replace("-", "_"))
+        if value is not None and value is not False and value != []:
+            raise ValueError(f"{option} would have no effect {when}")
