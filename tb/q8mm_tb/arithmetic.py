@@ -13,10 +13,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from q8mm.errors import RtlError
-from q8mm.formats import BLOCK
-from q8mm.golden.arithmetic import every_half
 from q8mm.golden.stages import quantized
 from q8mm.simulator.build import FAST_FLAGS, QUIET_FLAGS, VECTOR_CFLAGS
+from q8mm.simulator.config import LANE_VALUES
 from q8mm.simulator.sources import Sources
 from q8mm.tools.cache import cached, digest
 from q8mm.tools.process import run, usable_cores
@@ -82,7 +81,7 @@ def check_unit(name: str, batches: int, sources: Sources, *, seed: int = 1, plus
 def _compare(name: str, batch: Batch, found: NDArray[Any]) -> None:
     if batch.unit == _QUANTIZE:
         for block in np.flatnonzero((found != batch.expected).any(axis=1))[:1]:
-            floats = batch.operands[0].reshape(-1, BLOCK)[block].tolist()
+            floats = batch.operands[0].reshape(-1, LANE_VALUES)[block].tolist()
             blocks = (each[block].tobytes().hex() for each in (found, batch.expected))
             raise RtlError(f"{name} of {floats} gives {', not '.join(blocks)}")
         return
@@ -131,18 +130,23 @@ def _terms(rng: Generator, kind: int, *, round_twice: bool) -> Batch:
     dw = rng.permutation(_HALVES).astype(np.uint32)[:, None] ^ rng.integers(
         _HALVES, size=_LANES, dtype=np.uint32
     )
-    size, w, x = dot.astype(np.float32), every_half()[dw], every_half()[dx]
+    size = dot.astype(np.float32)
+    w, x = (bits.astype(np.uint16).view(np.float16).astype(np.float32) for bits in (dw, dx))
     expected = size * w * x if round_twice else size * (w * x)
     return Batch(_SCALE, (dot.view(np.uint32), dw, dx), expected, round_twice)
 
 
 def _dots(rng: Generator, kind: int) -> Batch:
     steps = 1024
-    w, x = (rng.integers(-128, 128, shape, np.int16) for shape in ((steps, _LANES, BLOCK), (steps, BLOCK)))
+    w, x = (
+        rng.integers(-128, 128, shape, np.int16)
+        for shape in ((steps, _LANES, LANE_VALUES), (steps, LANE_VALUES))
+    )
     if kind:  # The ends of the range: mixed, and in the last kind the same all through a block.
         ends = np.array([-128, 127, -128, -1, 0, 1][: 2 * kind], np.int16)
         w, x = (
-            ends[(each[..., [0] * BLOCK] if kind == 3 else each) % len(ends)].copy("C") for each in (w, x)
+            ends[(each[..., [0] * LANE_VALUES] if kind == 3 else each) % len(ends)].copy("C")
+            for each in (w, x)
         )
     expected = np.einsum("slk,sk->sl", w, x, dtype=np.int32, order="C")
     return Batch(_DOT, (w.view(np.uint16), x.view(np.uint16)), expected)
@@ -182,7 +186,7 @@ def _ieee(unit: int, operation: np.ufunc, lanes: int, cases: int, rng: Generator
 
 def _blocks(rng: Generator, kind: int) -> Batch:
     """Floats of one size in each block, at any size; then quants and scales on ties; then corners."""
-    shape = 1 << 11, BLOCK
+    shape = 1 << 11, LANE_VALUES
     size = 2.0 ** rng.integers(-150, 128, (shape[0], 1))
     if kind == 0:
         x = rng.uniform(-2, 2, shape) * size
@@ -190,7 +194,7 @@ def _blocks(rng: Generator, kind: int) -> Batch:
         x = make_floats(rng, shape, "corners").astype(np.float64)
     else:
         x = rng.integers(-254, 255, shape) / 2
-        x[np.arange(len(x)), rng.integers(BLOCK, size=len(x))] = 127
+        x[np.arange(len(x)), rng.integers(LANE_VALUES, size=len(x))] = 127
         x *= (
             size
             if kind == 1

@@ -9,7 +9,7 @@ from q8mm import golden
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job, Output
 from q8mm.errors import RtlError
-from q8mm.formats import BLOCK, FORMATS, QTensor
+from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.sparse import compress
 from q8mm.simulator.config import Config
 
@@ -48,13 +48,19 @@ def shrink(job: Job, actual: Output, run: Run, config: Config, *, most_runs: int
     wrong = golden.mismatches(actual, job.expected())
     if not len(wrong):
         return None
-    best = Shrunk(job, actual, (range(m), range(n), range(k // BLOCK)), 0)
+    best = Shrunk(job, actual, (range(m), range(n), range(k // job.w.spec.block)), 0)
     tried = {best.box}
 
     def fails(box: Box) -> bool:
         nonlocal best
         if job.quantize:
-            box = box[0], range(box[1].start // BLOCK * BLOCK, -(-box[1].stop // BLOCK) * BLOCK), box[2]
+            box = (
+                box[0],
+                range(
+                    box[1].start // _Q8_0.block * _Q8_0.block, -(-box[1].stop // _Q8_0.block) * _Q8_0.block
+                ),
+                box[2],
+            )
         if box in tried or len(tried) > most_runs:
             return False
         tried.add(box)
@@ -70,7 +76,7 @@ def shrink(job: Job, actual: Output, run: Run, config: Config, *, most_runs: int
 
     row, column = map(int, wrong[0])
     if job.quantize:
-        column = column // _Q8_0.block_bytes * BLOCK
+        column = column // _Q8_0.block_bytes * _Q8_0.block
     any(map(fails, _around(row, column, best.box, config)))
     before = None
     while best.box != before:

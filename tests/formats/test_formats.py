@@ -10,18 +10,18 @@ import numpy as np
 import pytest
 
 from q8mm.formats import FORMATS, QTensor, from_bytes, get_format, quantize
-from support import naive
 from support.operands import VECTORS, WEIGHT_FORMATS, assert_same_bits, random_blocks
 
 pytestmark = pytest.mark.filterwarnings("error")
 every_format = pytest.mark.parametrize("format", FORMATS)
 weight_formats = pytest.mark.parametrize("format", WEIGHT_FORMATS)
+FROM_GGML = ("q3_K", "q4_K", "q5_K", "q6_K", "iq4_nl", "mxfp4")
 
 
-def hard_blocks():
+def hard_blocks(block):
     """Finite blocks of every size that float32 has, and those on which ties and signs of zero decide."""
     rng = np.random.default_rng(0)
-    shape = (3000, 32)
+    shape = (96000 // block, block)
     halves = rng.integers(-254, 255, shape) / 2
     halves[:, 0] = 127
     steps = rng.integers(-32, 33, shape) / 2
@@ -36,7 +36,7 @@ def hard_blocks():
         rng.choice([0.0, -0.0], shape),
         rng.choice([0.0, -0.0, 1.0], shape),
         rng.choice([-1.0, 1.0], shape),
-        rng.standard_normal((len(halves), 1)).repeat(32, axis=1),
+        rng.standard_normal((len(halves), 1)).repeat(block, axis=1),
     ]
     return np.concatenate(groups).astype(np.float32)
 
@@ -45,14 +45,15 @@ def hard_blocks():
 def test_descriptions_match_ggml(format):
     spec = get_format(format.upper())
     assert spec is FORMATS[format] is get_format(spec)
-    assert spec.block_bytes == naive.BLOCK_BYTES[format]
+    sizes = (32, 36) if format == "q8_1" else gguf.GGML_QUANT_SIZES[spec.ggml_type]  # gguf is wrong there
+    assert (spec.block, spec.block_bytes) == sizes
     assert spec.ggml_type == gguf.GGMLQuantizationType[format.upper()]
-    assert spec.activation.name == ("q8_1" if format in ("q4_1", "q5_1") else "q8_0")
+    assert pickle.loads(pickle.dumps(spec)) is spec
 
 
 def test_unknown_formats_are_refused():
-    with pytest.raises(ValueError, match=r"'Q4_K'.*q8_0, q4_0"):
-        get_format("Q4_K")
+    with pytest.raises(ValueError, match=r"'Q2_K'.*q8_0, q4_0.*q4_K"):
+        get_format("Q2_K")
     with pytest.raises(TypeError, match="not int"):
         get_format(8)
 
@@ -63,13 +64,13 @@ def test_recorded_answers(vector):
     assert quantize(values, vector["format"]).tobytes().hex() == vector["block"]
 
 
-@every_format
-def test_quantisers_equal_ggml(ggml, format):
-    values = hard_blocks()
+@pytest.mark.parametrize("format", [name for name in FORMATS if name not in FROM_GGML])
+def test_our_quantisers_equal_ggml(ggml, format):
+    values = hard_blocks(get_format(format).block)
     np.testing.assert_array_equal(quantize(values, format).data, ggml.quantize(values, format).data)
 
 
-@weight_formats
+@pytest.mark.parametrize("format", ["q8_0", "q4_0", "q5_0", "q4_1", "q5_1", "mxfp4"])
 def test_quantisers_equal_the_gguf_package(format):
     values = np.random.default_rng(1).standard_normal((3, 70, 1024), np.float32)
     expected = gguf.quantize(values, gguf.GGMLQuantizationType[format.upper()])
@@ -91,15 +92,34 @@ def test_q8_1_holds_the_values_of_q8_0():
     assert_same_bits(quantize(values, "q8_1").dequantize(), quantize(values, "q8_0").dequantize())
 
 
-@every_format
-@pytest.mark.parametrize("poison", [np.nan, -np.nan, np.inf, -np.inf, 1e8, -3e38, 1e300])
+def test_q8_k_holds_its_values_to_half_a_step():
+    values = np.random.default_rng(3).standard_normal((9, 256))
+    assert (abs(quantize(values, "q8_K").dequantize() - values) <= abs(values).max() / 253).all()
+
+
+@pytest.mark.parametrize("poison", [np.nan, -np.inf, 1e300])
+def test_mxfp4_has_no_scale_for_a_bad_value_and_refuses_it(poison):
+    with pytest.raises(ValueError, match="mxfp4 cannot hold NaN or Inf"):
+        quantize([1.0] * 31 + [poison], "mxfp4")
+
+
+@pytest.mark.parametrize(
+    ("format", "poison"),
+    [
+        (format, poison)
+        for format in FORMATS
+        for poison in [np.nan, -np.nan, np.inf, -np.inf, 1e300, *[1e9, -1e15, -3e38] * (format != "q8_K")]
+        if format != "mxfp4"
+    ],
+)
 def test_a_bad_value_spoils_its_whole_block_and_no_other(format, poison):
-    values = np.random.default_rng(4).standard_normal((32, 64))
+    block = get_format(format).block
+    values = np.random.default_rng(4).standard_normal((32, 2 * block))
     clean = quantize(values, format).dequantize()
     np.fill_diagonal(values, poison)
     spoilt = quantize(values, format).dequantize()
-    assert not np.isfinite(spoilt[:, :32]).any()
-    assert_same_bits(spoilt[:, 32:], clean[:, 32:])
+    assert not np.isfinite(spoilt[:, :block]).any()
+    assert_same_bits(spoilt[:, block:], clean[:, block:])
 
 
 FORMS = {
@@ -129,7 +149,7 @@ def test_every_form_of_input_gives_the_same_bytes(format, form):
 
 
 @every_format
-@pytest.mark.parametrize("shape", [(32,), (32 * 9001,), (2, 32 * 4097), (2, 4100, 32), (700, 3, 2, 32)])
+@pytest.mark.parametrize("shape", [(256,), (256 * 600,), (2, 256 * 513), (2, 520, 256), (90, 3, 2, 256)])
 def test_any_shape_is_quantised_as_its_blocks(ggml, format, shape):
     values = np.random.default_rng(6).standard_normal(shape, np.float32)
     tensor = quantize(values, format)
@@ -140,7 +160,7 @@ def test_any_shape_is_quantised_as_its_blocks(ggml, format, shape):
 
 
 @every_format
-@pytest.mark.parametrize("shape", [(0,), (0, 32), (3, 0), (2, 0, 64)])
+@pytest.mark.parametrize("shape", [(0,), (0, 256), (3, 0), (2, 0, 512)])
 def test_empty_tensors(format, shape):
     for tensor in (quantize(np.empty(shape), format), from_bytes(b"", format, shape=shape)):
         assert tensor.shape == tensor.dequantize().shape == shape
@@ -240,5 +260,5 @@ def test_tensors_are_read_only_and_survive_pickling():
 
 
 def test_slow_packages_are_not_imported_up_front():
-    code = "import sys, q8mm.formats, q8mm.golden; print({'gguf', 'threadpoolctl'} & set(sys.modules))"
+    code = "import sys, q8mm.formats, q8mm.golden; print({'gguf', 'llvmlite'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

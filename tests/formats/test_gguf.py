@@ -16,7 +16,7 @@ from q8mm.tools import conda
 from support.operands import WEIGHT_FORMATS, random_blocks
 
 RNG = np.random.default_rng(0)
-TENSORS = {format: random_blocks(RNG, format, (3, 96)) for format in WEIGHT_FORMATS} | {
+TENSORS = {format: random_blocks(RNG, format, (3, 256)) for format in WEIGHT_FORMATS} | {
     "experts": random_blocks(RNG, "q4_0", (4, 5, 64)),
     "größe": random_blocks(RNG, "q8_0", (32,)),
     "empty": random_blocks(RNG, "q8_0", (0, 64)),
@@ -33,7 +33,7 @@ def write(path, *, alignment=None, **options):
     writer.add_array("nested", [["x"], ["y", "z"]])
     writer.add_bool("flag", True)
     writer.add_tensor("norm", np.ones(7, np.float32))
-    writer.add_tensor("k_quant", np.zeros((2, 144), np.uint8), raw_dtype=Type.Q4_K)
+    writer.add_tensor("k_quant", np.zeros((2, 84), np.uint8), raw_dtype=Type.Q2_K)
     for name, tensor in TENSORS.items():
         writer.add_tensor(name, tensor.data.copy(), raw_dtype=Type(tensor.spec.ggml_type))
     writer.write_header_to_file()
@@ -66,7 +66,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def shards(tmp_path):
-    write(tmp_path / "m.gguf", split_max_tensors=4, small_first_shard=True)
+    write(tmp_path / "m.gguf", split_max_tensors=6, small_first_shard=True)
     return sorted(tmp_path.glob("m-*"))
 
 
@@ -88,11 +88,11 @@ def test_other_types_are_listed_and_declined_by_name(path):
     model = load_gguf(path)
     assert list(model.tensors) == ["norm", "k_quant", *TENSORS]
     assert model.tensors["norm"] == TensorInfo("norm", "F32", (7,), supported=False)
-    assert model.tensors["k_quant"] == TensorInfo("k_quant", "Q4_K", (2, 256), supported=False)
+    assert model.tensors["k_quant"] == TensorInfo("k_quant", "Q2_K", (2, 256), supported=False)
     assert model.tensors["experts"] == TensorInfo("experts", "Q4_0", (4, 5, 64), supported=True)
     assert "k_quant" not in model
     assert model.get("k_quant") is None
-    with pytest.raises(ModelFileError, match=r"^k_quant .* is Q4_K, .*Q8_0"):
+    with pytest.raises(ModelFileError, match=r"^k_quant .* is Q2_K, .*Q8_0"):
         model["k_quant"]
     with pytest.raises(KeyError, match="did you mean experts"):
         model["expert"]
@@ -153,9 +153,9 @@ def test_a_shard_in_the_place_of_another_is_refused(shards):
 
 
 def test_a_shard_of_another_model_is_refused(shards):
-    write(shards[0].with_name("other.gguf"), split_max_tensors=3)
+    write(shards[0].with_name("other.gguf"), split_max_tensors=5)
     shards[3].with_name("other-00004-of-00004.gguf").replace(shards[3])
-    with pytest.raises(ModelFileError, match="hold 9 tensors, where the model has 10"):
+    with pytest.raises(ModelFileError, match="hold 13 tensors, where the model has 16"):
         load_gguf(shards[0])
 
 

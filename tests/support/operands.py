@@ -13,14 +13,21 @@ WEIGHT_FORMATS = [name for name, spec in FORMATS.items() if spec.holds_weights]
 VECTORS = json.loads((Path(__file__).parents[1] / "data/vectors.json").read_bytes())
 
 
+def whole_blocks(format, k):
+    """The least K from `k` up that the format can have."""
+    return k + -k % get_format(format).block
+
+
 def random_blocks(rng, format, shape, *, any_scale=False):
     """Random bytes as a tensor, -128 included. Scales are finite unless `any_scale` is set."""
     spec = get_format(format)
     raw = rng.integers(0, 256, (*shape[:-1], spec.row_bytes(shape[-1])), np.uint8)
     blocks = raw.view(spec.layout)
     if not any_scale:
-        for field in spec.halves.names:
+        for field in spec.float_fields:
             blocks[field] = rng.standard_normal(blocks.shape) * 2.0 ** rng.integers(-6, 3, blocks.shape)
+        if "e" in spec.fields:
+            blocks["e"] = rng.integers(120, 130, blocks.shape)
     return from_bytes(raw, spec, shape=shape)
 
 
@@ -47,7 +54,7 @@ def vector_operands(vector):
     """`w`, `xq` and the expected (1, 1) result of one of `VECTORS["dot"]`."""
     spec = get_format(vector["format"])
     w, x = bytes.fromhex(vector["w"]), bytes.fromhex(vector["x"])
-    shape = (1, len(w) // spec.block_bytes * 32)
+    shape = (1, len(w) // spec.block_bytes * spec.block)
     bits = 0x7FC00000 if vector["y"] == "nan" else int(vector["y"], 16)
     expected = np.array([[bits]], np.uint32).view(np.float32)
     return from_bytes(w, spec, shape=shape), from_bytes(x, spec.activation, shape=shape), expected

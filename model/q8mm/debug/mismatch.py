@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from q8mm import golden
 from q8mm.device.job import Job, Output
-from q8mm.formats import BLOCK, FORMATS
+from q8mm.formats import FORMATS
 from q8mm.simulator.config import Config
 
 _MOST_BLOCKS = 256  # Of a longer sum, the middle is left out.
@@ -44,10 +44,10 @@ def explain(job: Job, actual: Output, config: Config) -> str | None:
 def _explain_blocks(
     job: Job, actual: Output, expected: Output, wrong: NDArray[np.intp], config: Config
 ) -> str:
-    size = FORMATS["q8_0"].block_bytes
+    size, values = FORMATS["q8_0"].block_bytes, FORMATS["q8_0"].block
     row, byte = map(int, wrong[0])
     block, place = divmod(byte, size)
-    column = block * BLOCK + max(place - (size - BLOCK), 0)
+    column = block * values + max(place - (size - values), 0)
     return "\n".join(
         [
             f"{len(wrong)} quantised bytes differ in {'×'.join(map(str, job.shape))} on {config.name}",

@@ -16,11 +16,11 @@ from q8mm.debug.mismatch import explain
 from q8mm.device.driver import Counters, Driver, JobError
 from q8mm.device.job import Job
 from q8mm.errors import RtlError
-from q8mm.formats import BLOCK, FORMATS, Format, QTensor
+from q8mm.formats import FORMATS, Format, QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.formats.sparse import compress
 from q8mm.golden.table import LINES
-from q8mm.simulator.config import Config
+from q8mm.simulator.config import LANE_VALUES, Config
 from q8mm.simulator.simulator import Simulator
 
 MOST_GROWTH = 16 << 20
@@ -157,9 +157,9 @@ def _disturb(
 def _random_job(rng: Generator, config: Config) -> Job:
     spec = FORMATS[rng.choice(config.formats)]
     used = {name for name in config.features if rng.random() < _FEATURE_SHARE}
-    m, n, k = _random_shape(rng, config)
+    m, n, k = _random_shape(rng, config, spec.block)
     if "quantize" in used:
-        n += -n % BLOCK
+        n += -n % FORMATS["q8_0"].block
     sparse = "sparse" in used
     w = _random_blocks(rng, FORMATS["q8_0"] if sparse else spec, n, k, rng.random() if sparse else 0)
     return Job(
@@ -173,7 +173,7 @@ def _random_job(rng: Generator, config: Config) -> Job:
     )
 
 
-def _random_shape(rng: Generator, config: Config) -> tuple[int, int, int]:
+def _random_shape(rng: Generator, config: Config, block: int) -> tuple[int, int, int]:
     """Mostly small, with sizes around the array's, the tile's and the chunk's, and now and then 0."""
 
     def size(edges: Sequence[int]) -> int:
@@ -184,7 +184,8 @@ def _random_shape(rng: Generator, config: Config) -> tuple[int, int, int]:
     budget = min(_USUAL_CYCLES / (1 - rng.random()) ** 0.6, _MOST_CYCLES)
     while True:
         m, n = size((2, config.cols, config.tile_m)), size((2, config.rows, config.tile_n, 2 * config.tile_n))
-        k = size((2, config.chunk_blocks)) * BLOCK
+        k = size((2, config.chunk_blocks)) * LANE_VALUES
+        k += -k % block
         steps = max(m, config.cols) * max(n, config.rows) * k // config.macs_per_cycle
         if steps + ((m + n) * k + 4 * m * n) // config.bus_bytes <= budget:
             return m, n, k
@@ -196,7 +197,7 @@ def _random_blocks(rng: Generator, spec: Format, rows: int, k: int, zeros: float
     if zeros:
         blocks["qs"] *= rng.random(blocks["qs"].shape) >= zeros
     if rng.random() < 0.9:
-        for name in spec.halves.names or ():
+        for name in spec.float_fields:
             blocks[name] = rng.normal(0, 0.01, blocks.shape)
     return QTensor(spec, blocks.view(np.uint8).reshape(rows, spec.row_bytes(k)))
 

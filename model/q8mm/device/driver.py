@@ -14,10 +14,10 @@ from q8mm.device.placement import Matrix, Memory
 from q8mm.device.port import Port
 from q8mm.device.register import Register
 from q8mm.errors import RtlError
-from q8mm.formats import BLOCK, FORMATS
+from q8mm.formats import FORMATS
 from q8mm.formats.blocks import Floats
 from q8mm.formats.sparse import SparseTensor
-from q8mm.simulator.config import WEIGHT_FORMATS, Config
+from q8mm.simulator.config import LANE_VALUES, WEIGHT_FORMATS, Config
 
 __all__ = ["REGISTERS", "Counters", "Descriptor", "Driver", "JobError", "Matrix"]
 
@@ -172,7 +172,9 @@ class Driver:
         """Wait for the interrupt. `on_progress` hears the share that is done, and may raise to give up."""
         config = self.config
         steps = (
-            -(-descriptor.m // config.cols) * -(-descriptor.n // config.rows) * max(descriptor.k // BLOCK, 1)
+            -(-descriptor.m // config.cols)
+            * -(-descriptor.n // config.rows)
+            * max(descriptor.k // LANE_VALUES, 1)
         )
         # No core that makes progress needs a memory round trip for each block and each sum.
         round_trip = config.read_latency + config.write_latency + 64 / config.bandwidth

@@ -22,6 +22,7 @@ MAX_SIZE = 1 << 20
 Output = NDArray[Any]
 """A job's output: (M, N) float32, or if it is quantised, M rows of Q8_0 as uint8."""
 
+_GOLDEN_MACS = 1 << 24
 _PART_MACS = 1 << 30
 _PART_ROWS = 128  # Parts meet at multiples of this, so that they add no partly filled tiles.
 _Q8_0 = FORMATS["q8_0"]
@@ -106,8 +107,8 @@ class Job:
         return self.w.decompress() if isinstance(self.w, SparseTensor) else self.w
 
     def expected(self) -> Output:
-        """The golden model's output."""
-        return self._on_host(golden.matmul)
+        """The golden model's output. For a large job the CPU path, which is held to it, stands in."""
+        return self._on_host(golden.matmul if self.macs <= _GOLDEN_MACS else cpu.matmul)
 
     def run_on_cpu(self) -> Output:
         """The CPU path's output, which has the same bits."""

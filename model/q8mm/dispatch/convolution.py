@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from q8mm.dispatch.shim import Options, matmul
-from q8mm.formats import BLOCK, Format, QTensor, quantize
+from q8mm.formats import Format, QTensor, get_format, quantize
 from q8mm.formats.blocks import Floats
 from q8mm.formats.quantizer import as_floats
 
@@ -35,7 +35,8 @@ def quantize_kernel(w: ArrayLike, format: str | Format = "q8_0") -> Kernel:
     if values.ndim < 3 or 0 in values.shape[2:]:
         raise ValueError(f"a kernel has the shape (out channels, in channels, *size), not {values.shape}")
     rows = values.reshape(len(values), prod(values.shape[1:]))
-    return Kernel(quantize(np.pad(rows, ((0, 0), (0, -rows.shape[1] % BLOCK))), format), values.shape)
+    spec = get_format(format)
+    return Kernel(quantize(np.pad(rows, ((0, 0), (0, -rows.shape[1] % spec.block))), spec), values.shape)
 
 
 def conv1d(
@@ -107,7 +108,7 @@ def _convolve(
     reach = [np.arange(taps) * gap - pad for taps, gap, pad in zip(size, dilations, paddings, strict=True)]
     y = np.empty((*batch, outputs, *places), np.float32)
     width, k = prod(kernel.shape[1:]), kernel.matrix.shape[1]
-    slab = max(_SLAB_VALUES // max(k, outputs, BLOCK, _VALUES_PER_TAP * sum(size)), 1)
+    slab = max(_SLAB_VALUES // max(k, outputs, kernel.matrix.spec.block, _VALUES_PER_TAP * sum(size)), 1)
     for first in range(0, prod(positions), slab):
         where = np.unravel_index(np.arange(first, min(first + slab, prod(positions))), positions)
         rows = np.zeros((len(where[0]), k), np.float32)

@@ -1,9 +1,11 @@
 """ggml's block formats: their descriptions, tensors in them, quantisers and GGUF files."""
 
-from q8mm.formats.description import BLOCK, FORMATS, Format, get_format
+from q8mm.formats.description import FORMATS, Format, get_format
 from q8mm.formats.model_file import GgufModel, TensorInfo, load_gguf
 from q8mm.formats.quantizer import quantize
 from q8mm.formats.tensor import QTensor, from_bytes
+
+BLOCK = FORMATS["q8_0"].block
 
 __all__ = [
     "BLOCK",

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from q8mm.errors import ModelFileError
-from q8mm.formats.description import BLOCK, FORMATS
+from q8mm.formats.description import FORMATS
 from q8mm.formats.gguf_header import Header, TensorEntry, read_header
 from q8mm.formats.tensor import QTensor
 
@@ -125,7 +125,7 @@ def _map_tensor(shard: Header, entry: TensorEntry) -> tuple[TensorInfo, QTensor 
     if spec is None:
         type_name, block, block_bytes = _other_type(entry.ggml_type)
     else:
-        type_name, block, block_bytes = spec.name.upper(), BLOCK, spec.block_bytes
+        type_name, block, block_bytes = spec.name.upper(), spec.block, spec.block_bytes
     *leading, k = entry.shape
     if k % block or prod(size or 1 for size in entry.shape) > _MAX_VALUES:
         raise ModelFileError(

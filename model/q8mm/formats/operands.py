@@ -18,6 +18,13 @@ def check_operands(w: Weights, x: QTensor | ArrayLike) -> tuple[int, int, int]:
     return check_shapes(w, as_floats(x).shape, None)
 
 
+def check_quantized(w: Weights, xq: QTensor) -> tuple[int, int, int]:
+    """The same for a kernel, which takes no floats."""
+    if not isinstance(xq, QTensor):
+        raise TypeError(f"expected quantised activations, not {type(xq).__name__}")
+    return check_shapes(w, xq.shape, xq.format)
+
+
 def check_shapes(w: Weights, x_shape: tuple[int, ...], x_format: str | None) -> tuple[int, int, int]:
     """The same for activations that do not exist yet. Floats have no format."""
     if not isinstance(w, QTensor | SparseTensor):

@@ -1,13 +1,19 @@
-"""ggml's reference quantisers, equal to them in every bit on finite input."""
+"""From floats to blocks, with the bytes of ggml's quantisers on finite input."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from q8mm.formats.blocks import Blocks, Floats, pack_codes, slabs
-from q8mm.formats.description import BLOCK, Format, get_format
+from q8mm.formats import ggml_quantizer
+from q8mm.formats.blocks import Blocks, Floats, slabs
+from q8mm.formats.description import Format, get_format
 from q8mm.formats.tensor import QTensor
+
+_NIBBLES = 16  # bytes of them in a block of the 4- and 5-bit formats
+_LOW_NIBBLE = 0x0F
+_FIFTH_BIT = 0x10
+_ITEMS = {4: np.uint32, 16: np.complex128}  # by size; they are only copied, never computed with
 
 
 def as_floats(array: ArrayLike) -> NDArray[Any]:
@@ -36,52 +42,85 @@ def quantize(array: ArrayLike, format: str | Format = "q8_0") -> QTensor:
     *leading, k = values.shape
     data = np.empty((*leading, spec.row_bytes(k)), np.uint8)
     blocks = data.view(spec.layout)
-    values = values.reshape(*blocks.shape, BLOCK)
+    values = values.reshape(*blocks.shape, spec.block)
+    fill = _OURS.get(spec.name, ggml_quantizer.quantize_blocks)
     with np.errstate(all="ignore"):
-        for slab in slabs(blocks.shape):
+        for slab in slabs(blocks.shape, spec.block):
             floats = np.ascontiguousarray(values[slab], np.float32).reshape(-1)
-            _quantize_blocks(spec, floats, blocks[slab].reshape(-1))
+            fill(spec, floats, blocks[slab].reshape(-1))
     return QTensor(spec, data)
 
 
-def _quantize_blocks(spec: Format, x: Floats, blocks: Blocks) -> None:
-    """Fill B blocks from 32*B values."""
-    top_code = (1 << spec.bits) - 1
-    if spec.bits == 8:
+def _evenly(spec: Format, x: Floats, blocks: Blocks) -> None:
+    """Fill blocks whose codes are evenly spaced up to the largest value, from a flat array."""
+    block, zero_point, top_code = spec.block, spec.quants.zero_point, (1 << spec.quants.bits) - 1
+    if spec.quants.bits == 8:
         # As integers, magnitudes keep their order, with NaN on top, and NumPy reduces them faster.
         magnitudes = np.abs(x).view(np.int32)
-        d = np.maximum.reduceat(magnitudes, np.arange(0, x.size, BLOCK)).view(np.float32) / 127
-    elif spec.has_min:
-        blocks["m"] = low = _pick(x, x.reshape(-1, BLOCK).argmin(axis=1))
-        d = (_pick(x, x.reshape(-1, BLOCK).argmax(axis=1)) - low) / top_code
-        x = x - low.repeat(BLOCK)
+        d = np.maximum.reduceat(magnitudes, np.arange(0, x.size, block)).view(np.float32) / 127
+    elif "m" in spec.fields:
+        blocks["m"] = low = _pick(x, x.reshape(-1, block).argmin(axis=1))
+        d = (_pick(x, x.reshape(-1, block).argmax(axis=1)) - low) / top_code
+        x = x - low.repeat(block)
     else:
-        peak = _pick(x, np.abs(x).reshape(-1, BLOCK).argmax(axis=1))
-        d = (peak + 0) / -spec.zero_point  # adding 0 turns -0 into the +0 that ggml starts from
+        peak = _pick(x, np.abs(x).reshape(-1, block).argmax(axis=1))
+        d = (peak + 0) / -zero_point  # adding 0 turns -0 into the +0 that ggml starts from
     blocks["d"] = d
 
     inverse = 1 / d
     inverse[d == 0] = 0
-    scaled = inverse.repeat(BLOCK)
+    scaled = inverse.repeat(block)
     scaled *= x
-    if spec.bits == 8:
+    if spec.quants.bits == 8:
         # With its last bit set, a tie lies just beyond the half, so it rounds away from zero.
         # No other value crosses a half.
         bits = scaled.view(np.uint32)
         bits |= 1
         codes = np.rint(scaled, out=scaled).astype(np.int8).view(np.uint8)
     else:
-        scaled += spec.zero_point + 0.5
+        scaled += zero_point + 0.5
         codes = scaled.astype(np.uint8)
         codes -= (codes > top_code).view(np.uint8)  # only the negated peak gets there, and only by one
-    codes = codes.reshape(-1, BLOCK)
+    codes = codes.reshape(-1, block)
     # Where d or 1/d is not finite, C leaves the cast undefined. Take what x86 gives.
     usable = np.isfinite(d * inverse)
     if not usable.all():
         codes[~usable] = 0
-    if spec.has_sum:
+    if "s" in spec.fields:
         blocks["s"] = np.einsum("bj->b", codes.view(np.int8).astype(np.float32)) * d
-    pack_codes(spec, codes, blocks)
+    _pack(spec, codes, blocks)
+
+
+def _q8_k(spec: Format, x: Floats, blocks: Blocks) -> None:
+    """The first value of the largest magnitude becomes -127, and ties round to even."""
+    rows = x.reshape(-1, spec.block)
+    peak = _pick(x, np.abs(rows).argmax(axis=1))
+    inverse = -127 / peak
+    d = np.where(peak == 0, 0, 1 / inverse)
+    scaled = np.rint(rows * inverse[:, None])
+    scaled[~np.isfinite(d * inverse)] = 0
+    blocks["d"], blocks["qs"] = d, scaled
+    blocks["bsums"] = np.einsum("bij->bi", scaled.reshape(*blocks["bsums"].shape, -1))
+
+
+_OURS = dict.fromkeys(("q8_0", "q4_0", "q5_0", "q4_1", "q5_1", "q8_1"), _evenly) | {"q8_K": _q8_k}
+
+
+def _pack(spec: Format, codes: NDArray[np.uint8], blocks: Blocks) -> None:
+    """Store (B, 32) codes in B blocks. NumPy is slow over short rows, so each step takes the whole array."""
+    if spec.quants.bits == 8:
+        blocks["qs"] = codes.view(np.int8)
+        return
+    if spec.quants.bits == 5:
+        _as_item(blocks["qh"])[...] = np.packbits(codes & _FIFTH_BIT, bitorder="little").view(np.uint32)
+    # Pair each code with the one 16 further on. The second half of each block's pairs is then left unused.
+    flat = codes.reshape(-1)
+    pairs = (flat[:-_NIBBLES] & _LOW_NIBBLE) | (flat[_NIBBLES:] * np.uint8(1 << 4))
+    _as_item(blocks["qs"])[...] = pairs.view(_ITEMS[_NIBBLES])[::2]
+
+
+def _as_item(field: NDArray[np.uint8]) -> NDArray[Any]:
+    return field.view(_ITEMS[field.shape[-1]])[..., 0]
 
 
 def _pick(x: Floats, places: NDArray[np.intp]) -> Floats:
@@ -90,4 +129,4 @@ def _pick(x: Floats, places: NDArray[np.intp]) -> Floats:
     Those find a NaN if there is one. Otherwise they find, as ggml does, the first of equals, which decides
     between x and -x, and between 0 and -0.
     """
-    return x.take(np.arange(0, x.size, BLOCK) + places)
+    return x.take(np.arange(0, x.size, x.size // len(places)) + places)

@@ -8,14 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.formats.description import BLOCK, FORMATS, Format
+from q8mm.formats.description import FORMATS, Format
 from q8mm.formats.tensor import QTensor
 
 PANEL_ROWS = 32
 RECORD_BLOCKS = 4
 MAX_BYTES = (1 << 32) - 1
 
-_RECORD_VALUES = RECORD_BLOCKS * BLOCK
+_BLOCK = FORMATS["q8_0"].block
+_RECORD_VALUES = RECORD_BLOCKS * _BLOCK
 _HEADER = np.dtype([("bytes", "<u2"), ("d", "<u2", RECORD_BLOCKS), ("bitmap", "u1", _RECORD_VALUES // 8)])
 # A record with room for every quant and the pad byte.
 _ROOMY = np.dtype([("header", _HEADER), ("quants", "i1", _RECORD_VALUES), ("pad", "u1")])
@@ -94,7 +95,7 @@ class SparseTensor:
     @cached_property
     def _dense(self) -> QTensor:
         n, k = self.shape
-        blocks = np.empty((n, k // BLOCK), self.spec.layout)
+        blocks = np.empty((n, k // _BLOCK), self.spec.layout)
         entries = _entries(self.data, n, k)
         for panels, slab in _slabs(blocks):
             _unpack(self.data, entries[panels], slab)
@@ -135,9 +136,9 @@ def compress(w: QTensor | SparseTensor) -> SparseTensor:
 
 def zero_share(w: QTensor) -> float:
     """Of a Q8_0 tensor's quants."""
-    scales = w.data.reshape(*w.blocks.shape, w.spec.block_bytes)[..., :-BLOCK]
+    scales = w.data.reshape(*w.blocks.shape, w.spec.block_bytes)[..., :-_BLOCK]
     kept = np.count_nonzero(w.data) - sum(np.count_nonzero(byte) for byte in np.moveaxis(scales, -1, 0))
-    return 1 - int(kept) / max(w.blocks.size * BLOCK, 1)
+    return 1 - int(kept) / max(w.blocks.size * _BLOCK, 1)
 
 
 def gains(n: int, k: int, zeros: float) -> bool:
@@ -211,7 +212,7 @@ def _record_bytes(counts: NDArray[np.int64]) -> NDArray[np.int64]:
 def _pack(blocks: NDArray[np.void]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     """The records of a slab, and its panels' entries as offsets into them."""
     panels, rows, count = blocks.shape
-    columns = _records_per_row(count * BLOCK)
+    columns = _records_per_row(count * _BLOCK)
     padded = np.zeros((panels, rows, columns * RECORD_BLOCKS), blocks.dtype)
     padded.view(np.uint8)[..., : count * blocks.itemsize] = blocks.view(np.uint8)
     grouped = padded.reshape(panels, rows, columns, RECORD_BLOCKS).swapaxes(1, 2)
@@ -248,4 +249,4 @@ def _unpack(data: NDArray[np.uint8], entries: NDArray[np.uint32], blocks: NDArra
     records.reshape(-1).view(np.uint8)[_places_kept(present, counts)] = data[entries[0, 0] : entries[-1, -1]]
     shape = panels, rows, columns * RECORD_BLOCKS
     blocks["d"] = headers["d"].swapaxes(1, 2).reshape(shape)[..., :count].view("<f2")
-    blocks["qs"] = records["quants"].swapaxes(1, 2).reshape(*shape, BLOCK)[:, :, :count]
+    blocks["qs"] = records["quants"].swapaxes(1, 2).reshape(*shape, _BLOCK)[:, :, :count]

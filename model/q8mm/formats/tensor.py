@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.formats.blocks import Blocks, float_quants, slabs
-from q8mm.formats.description import BLOCK, Format, get_format
+from q8mm.formats.blocks import Blocks, slabs
+from q8mm.formats.description import Format, get_format
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +41,7 @@ class QTensor:
     def shape(self) -> tuple[int, ...]:
         """The shape in values, not in bytes."""
         shape = self.data.shape
-        return (*shape[:-1], shape[-1] // self.spec.block_bytes * BLOCK)
+        return (*shape[:-1], shape[-1] // self.spec.block_bytes * self.spec.block)
 
     @property
     def ndim(self) -> int:
@@ -53,7 +53,7 @@ class QTensor:
 
     @cached_property
     def blocks(self) -> Blocks:
-        """The same memory as a structured array of `(*shape[:-1], K/32)` blocks. `["d"]` are the scales."""
+        """The same memory as a structured array of blocks, in rows. `["d"]` are the scales."""
         return self.data.view(self.spec.layout)
 
     def tobytes(self) -> bytes:
@@ -62,13 +62,10 @@ class QTensor:
     def dequantize(self) -> NDArray[np.float32]:
         """The values as float32, equal to ggml's in every bit."""
         blocks = self.blocks
-        values = np.empty((*blocks.shape, BLOCK), np.float32)
+        values = np.empty((*blocks.shape, self.spec.block), np.float32)
         with np.errstate(all="ignore"):
-            for slab in slabs(blocks.shape):
-                part, out = blocks[slab], values[slab]
-                np.multiply(float_quants(self.spec, part), part["d"].astype(np.float32)[..., None], out=out)
-                if self.spec.has_min:
-                    out += part["m"].astype(np.float32)[..., None]
+            for slab in slabs(blocks.shape, self.spec.block):
+                values[slab] = self.spec.dequantize(blocks[slab])
         return values.reshape(self.shape)
 
     def reshape_rows(self) -> "QTensor":

@@ -53,11 +53,15 @@ class Ggml:
         self._library.ggml_cpu_init()  # fills the fp16 table, without which every product is 0
 
     def quantize(self, array: NDArray[Any], format: str | Format) -> QTensor:
-        """By `quantize_row_<format>_ref`."""
+        """Weights by `quantize_<format>`, as in `llama-quantize`, and activations by their `_ref`."""
         spec = get_format(format)
         values = np.ascontiguousarray(array, np.float32)
-        data = np.empty((*values.shape[:-1], spec.row_bytes(values.shape[-1])), np.uint8)
-        self._library[f"quantize_row_{spec.name}_ref"](values.ctypes, data.ctypes, c_int64(values.size))
+        data = np.zeros((*values.shape[:-1], spec.row_bytes(values.shape[-1])), np.uint8)
+        if spec.holds_weights:
+            rows, length = c_int64(values.size // spec.block), c_int64(spec.block)
+            self._library[f"quantize_{spec.name}"](values.ctypes, data.ctypes, rows, length, None)
+        else:
+            self._library[f"quantize_row_{spec.name}_ref"](values.ctypes, data.ctypes, c_int64(values.size))
         return QTensor(spec, data)
 
     def dequantize(self, tensor: QTensor) -> NDArray[np.float32]:

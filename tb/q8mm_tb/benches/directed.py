@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from q8mm.formats import BLOCK, QTensor
+from q8mm.formats import QTensor
+from q8mm.formats.samples import SCALES
+from q8mm.simulator.config import LANE_VALUES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.memory import WriteOrder
 from q8mm_tb.env.port import MEMORY_CHANNELS
-from q8mm_tb.env.stimulus import QUICK, SCALES, Place, Traffic
+from q8mm_tb.env.stimulus import QUICK, Place, Traffic
 
 
 @core_test(scales=SCALES)
@@ -16,7 +18,7 @@ def every_format(bench: Bench, scales: str) -> None:
     bench.set_traffic(QUICK)
     config = bench.config
     for format in config.formats:
-        bench.check(bench.job(config.cols + 2, config.rows + 5, 3 * BLOCK, format, scales))
+        bench.check(bench.job(config.cols + 2, config.rows + 5, 3 * LANE_VALUES, format, scales))
 
 
 @core_test()
@@ -25,7 +27,7 @@ def every_pair_of_corner_scales(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     halves = np.array([0, 1, 0x83FF, 0x3C00, 0x7BFF, 0xFC00, 0x7C01], np.uint16).view(np.float16)
     for format in bench.config.formats:
-        job = bench.job(len(halves), len(halves), 2 * BLOCK, format)
+        job = bench.job(len(halves), len(halves), 2 * LANE_VALUES, format)
         operands = {name: getattr(job, name).blocks.copy() for name in "wx"}
         for blocks in operands.values():
             blocks["d"][:, 1] = halves
@@ -45,7 +47,7 @@ def page_boundaries(bench: Bench) -> None:
 def longest_bursts(bench: Bench) -> None:
     """Rows that lie back to back are read as one range, of more than a page."""
     bench.set_traffic(QUICK)
-    bench.check(bench.job(1, 32, bench.config.chunk_blocks * BLOCK), w=Place(2))
+    bench.check(bench.job(1, 32, bench.config.chunk_blocks * LANE_VALUES), w=Place(2))
 
 
 @core_test(k=[32, 96])
@@ -69,7 +71,7 @@ def edge_tiles(bench: Bench, edge: str) -> None:
     edges = (config.cols, config.rows) if edge == "array" else (config.tile_m, config.tile_n)
     ms, ns = ([1, max(size - 1, 1), size, size + 1, 2 * size + 1] for size in edges)
     for m, n in zip(ms, ns[::-1], strict=True):
-        bench.check(bench.job(m, n + (m == n), BLOCK))
+        bench.check(bench.job(m, n + (m == n), LANE_VALUES))
 
 
 @core_test()
@@ -77,10 +79,10 @@ def several_tiles_and_chunks(bench: Bench) -> None:
     """Sums wait on chip from chunk to chunk, in more than one tile along each axis."""
     bench.set_traffic(QUICK)
     config = bench.config
-    k = (config.chunk_blocks + 1) * BLOCK
+    k = (config.chunk_blocks + 1) * LANE_VALUES
     bench.check(bench.job(2, 2 * config.tile_n + 33, k), w=Place(6), x=Place(2, 2), y=Place(8))
     bench.check(bench.job(config.tile_m + 1, 2, k), x=Place(6), y=Place(4, 8))
-    bench.check(bench.job(config.tile_m // 2 + 1, 3, 13 * BLOCK))
+    bench.check(bench.job(config.tile_m // 2 + 1, 3, 13 * LANE_VALUES))
 
 
 @core_test()
@@ -99,7 +101,7 @@ def new_scales_under_stalls(bench: Bench) -> None:
     """A scale that meets its quants a stage early or late shows only when neighbours differ."""
     bench.set_traffic(replace(QUICK, stalls=dict.fromkeys(MEMORY_CHANNELS, 0.5)))
     for format in dict.fromkeys((bench.config.formats[0], bench.config.formats[-1])):
-        bench.check(bench.job(bench.config.cols + 1, 9, 6 * BLOCK, format))
+        bench.check(bench.job(bench.config.cols + 1, 9, 6 * LANE_VALUES, format))
 
 
 @core_test(order=["data_first", "address_first"])

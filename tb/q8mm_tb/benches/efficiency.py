@@ -6,7 +6,7 @@ from functools import partial
 from q8mm.device import regmap
 from q8mm.device.driver import Counters
 from q8mm.device.job import Job
-from q8mm.formats import BLOCK
+from q8mm.simulator.config import LANE_VALUES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.clock import now
 from q8mm_tb.env.stimulus import QUICK, Traffic
@@ -27,7 +27,7 @@ def _worst_stall(counters: Counters) -> str:
 def array_stays_busy(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     config = bench.config
-    job = bench.job(config.tile_m, config.tile_n, 2 * config.chunk_blocks * BLOCK)
+    job = bench.job(config.tile_m, config.tile_n, 2 * config.chunk_blocks * LANE_VALUES)
     counters = bench.check(job)
     assert counters.compute_cycles == job.macs // config.macs_per_cycle
     assert counters.compute_cycles >= 0.88 * counters.cycles, counters
@@ -39,7 +39,7 @@ def bus_stays_busy(bench: Bench) -> None:
     """With one activation row, which is read once for all tiles."""
     config = bench.config
     bench.set_traffic(Traffic(read_latency=32, write_latency=2))
-    job = bench.job(1, 4 * config.tile_n, config.chunk_blocks * BLOCK)
+    job = bench.job(1, 4 * config.tile_n, config.chunk_blocks * LANE_VALUES)
     counters = bench.check(job)
     assert counters.read_beats <= _operand_beats(bench, job) + 1, counters
     limit = max(counters.read_beats, counters.compute_cycles)
@@ -53,7 +53,7 @@ def half_a_tile_is_twice_as_wide(bench: Bench) -> None:
     """So its activations are read once for twice the weight rows."""
     bench.set_traffic(QUICK)
     config = bench.config
-    m, k = config.tile_m // 2, (config.chunk_blocks + 1) * BLOCK
+    m, k = config.tile_m // 2, (config.chunk_blocks + 1) * LANE_VALUES
     jobs = [bench.job(m, tiles * config.tile_n, k) for tiles in (1, 2)]
     one, two = (bench.check(job).read_beats for job in jobs)
     assert two <= 2 * one - jobs[0].x.nbytes / config.bus_bytes, (one, two)
@@ -64,7 +64,7 @@ def stages_hide_behind_the_array(bench: Bench) -> None:
     """And a bias is read once for each panel."""
     bench.set_traffic(QUICK)
     config = bench.config
-    job = bench.job(config.tile_m, 64, config.chunk_blocks * BLOCK)
+    job = bench.job(config.tile_m, 64, config.chunk_blocks * LANE_VALUES)
     bare, fused = bench.check(job), bench.check(bench.featured(job, ["bias", "relu", "quantize"]))
     assert fused.cycles <= bare.cycles + _OVERHEAD_CYCLES + 8 * config.tile_m * (config.cols > 2), (
         bare,
@@ -81,7 +81,7 @@ def stalls_have_their_causes(bench: Bench) -> None:
     bench.set_traffic(replace(QUICK, stalls={"w": 0.9}))
     assert _worst_stall(bench.check(bench.job(8 * config.cols, 32, 0))) == "store_stalls"
     bench.set_traffic(QUICK)
-    assert bench.check(bench.job(1, 1, 4 * BLOCK)).sum_stalls > 0
+    assert bench.check(bench.job(1, 1, 4 * LANE_VALUES)).sum_stalls > 0
 
 
 @core_test()

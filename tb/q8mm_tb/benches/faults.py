@@ -10,8 +10,8 @@ from cocotbext.axi import AxiResp
 from q8mm.device import regmap
 from q8mm.device.driver import Descriptor, Matrix
 from q8mm.device.job import MAX_SIZE
-from q8mm.formats import BLOCK, FORMATS
-from q8mm.simulator.config import MODES
+from q8mm.formats import FORMATS
+from q8mm.simulator.config import LANE_VALUES, MODES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick
@@ -52,8 +52,8 @@ def _run_until(bench: Bench, channel: str, transfers: int) -> None:
 
 @core_test()
 def bad_sizes(bench: Bench) -> None:
-    bad = [("k", 48), ("k", 1), ("k", MAX_SIZE + BLOCK), ("m", MAX_SIZE + 1), ("n", MAX_SIZE + 1)]
-    for name, size in [*bad, *((name, 1 << 31 | BLOCK) for name in "mnk")]:
+    bad = [("k", 48), ("k", 1), ("k", MAX_SIZE + LANE_VALUES), ("m", MAX_SIZE + 1), ("n", MAX_SIZE + 1)]
+    for name, size in [*bad, *((name, 1 << 31 | LANE_VALUES) for name in "mnk")]:
         assert _refusal(bench, **{name: size}) == "bad_size", f"{name} = {size}"
     bench.check(bench.job(2, 3, 64))
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from q8mm.device import regmap
-from q8mm.formats import BLOCK
-from q8mm.simulator.config import MODES
+from q8mm.simulator.config import LANE_VALUES, MODES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.features import CORNERS, FLOATS
 from q8mm_tb.env.memory import READ_IDS
@@ -22,7 +21,7 @@ def each_alone(bench: Bench) -> None:
     """Under stalls, in rows that are unaligned, strided and cross a page."""
     bench.set_traffic(_STALLED)
     for feature in (*bench.config.features, "bias"):
-        job = bench.job(bench.config.cols + 1, 64 if feature == "quantize" else 37, 5 * BLOCK)
+        job = bench.job(bench.config.cols + 1, 64 if feature == "quantize" else 37, 5 * LANE_VALUES)
         y = Place(0xFF2, 2) if feature == "quantize" else Place(0xFF4, 4)
         floats = dict.fromkeys(("sums", "addend"), Place(0xFEC, 8))
         bench.check(bench.featured(job, [feature]), None, w=Place(0xFF4, 2), y=y, **floats)
@@ -87,17 +86,17 @@ def sums_and_addend_of_one_pass(bench: Bench, blocks: int) -> None:
     bench.set_traffic(QUICK)
     m = min(6 * bench.config.cols + 19, bench.config.tile_m)
     for addend in ("add", "bias"):
-        bench.check(bench.featured(bench.job(m, 3, blocks * BLOCK), ["sums", addend]))
+        bench.check(bench.featured(bench.job(m, 3, blocks * LANE_VALUES), ["sums", addend]))
 
 
 @core_test(needs=MODES)
 def several_tiles_and_chunks(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     config = bench.config
-    k = (config.chunk_blocks + 1) * BLOCK
+    k = (config.chunk_blocks + 1) * LANE_VALUES
     bench.check(bench.featured(bench.job(2, 2 * config.tile_n + 32, k), MODES))
     bench.check(bench.featured(bench.job(config.tile_m + 1, 2, k), _NO_TABLE))
-    bench.check(bench.featured(bench.job(config.tile_m // 2 + 1, 35, 13 * BLOCK), ["sparse", "bias"]))
+    bench.check(bench.featured(bench.job(config.tile_m // 2 + 1, 35, 13 * LANE_VALUES), ["sparse", "bias"]))
 
 
 @core_test(needs=["sums", "add"])
@@ -114,7 +113,7 @@ def in_place(bench: Bench) -> None:
 def one_id_is_late(bench: Bench, late: int) -> None:
     delays = tuple(150 * (id == late) for id in range(READ_IDS))
     bench.set_traffic(replace(QUICK, id_delays=delays, interleave=bool(late % 2)))
-    job = bench.featured(bench.job(3, 70, 2 * BLOCK), _NO_TABLE)
+    job = bench.featured(bench.job(3, 70, 2 * LANE_VALUES), _NO_TABLE)
     bench.check(job, None, **random_places(bench.rng, job))
 
 
@@ -124,4 +123,4 @@ def full_queues(bench: Bench) -> None:
     bench.set_traffic(replace(QUICK, stalls={"aw": 0.97}))
     bench.check(bench.featured(bench.job(44, 32, 0), ["add", "relu", "quantize"]))
     bench.set_traffic(Traffic(read_latency=300, write_latency=2, outstanding=64))
-    bench.check(bench.featured(bench.job(1, 12 * 32, BLOCK), ["sparse", "sums"]))
+    bench.check(bench.featured(bench.job(1, 12 * 32, LANE_VALUES), ["sparse", "sums"]))

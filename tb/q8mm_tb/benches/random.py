@@ -1,9 +1,10 @@
 """Constrained-random jobs: shapes, formats, scales, addresses, strides and stalls on every channel."""
 
+from q8mm.formats.samples import SCALES
 from q8mm.simulator.config import MODES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.features import FLOATS
-from q8mm_tb.env.stimulus import SCALES, pick, random_places, random_shape, random_traffic
+from q8mm_tb.env.stimulus import pick, random_places, random_shape, random_traffic
 
 _CYCLES_A_JOB = 1200
 

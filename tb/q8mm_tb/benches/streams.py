@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from q8mm.device.job import Job
-from q8mm.formats import BLOCK
 from q8mm.formats.sparse import SparseTensor, compress
+from q8mm.simulator.config import LANE_VALUES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.features import pruned
 from q8mm_tb.env.stimulus import QUICK, Place, random_traffic
@@ -16,7 +16,7 @@ _HEADER_BYTES, _MOST_RECORD_BYTES, _BITMAPS_AT = 26, 154, 10
 
 
 def _sparse_job(bench: Bench, n: int, blocks: int, zeros: float) -> Job:
-    job = bench.job(1, n, blocks * BLOCK)
+    job = bench.job(1, n, blocks * LANE_VALUES)
     return replace(job, w=compress(pruned(bench.rng, job.dense_w(), zeros)))
 
 

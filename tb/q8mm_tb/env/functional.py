@@ -10,8 +10,7 @@ from cocotb_coverage.coverage import CoverPoint, coverage_db
 from q8mm.device import regmap
 from q8mm.device.driver import Counters, Descriptor, Matrix
 from q8mm.device.job import Job
-from q8mm.formats import BLOCK
-from q8mm.simulator.config import MODES, WEIGHT_FORMATS, Config
+from q8mm.simulator.config import LANE_VALUES, MODES, WEIGHT_FORMATS, Config
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import Traffic
 from q8mm_tb.env.store import PAGE
@@ -53,7 +52,7 @@ def sample_job(
     m, n, k = job.shape
     hit("m_against_tile", _extent(m, config.tile_m))
     hit("n_against_tile", _extent(n, config.tile_n))
-    hit("k_against_chunk", _extent(k // BLOCK, config.chunk_blocks))
+    hit("k_against_chunk", _extent(k // LANE_VALUES, config.chunk_blocks))
     _sample_features(job, descriptor, config, traffic)
     if not job.macs:
         return
@@ -88,7 +87,7 @@ def _sample_features(job: Job, descriptor: Descriptor, config: Config, traffic: 
         "stalled": bool(traffic.stalls),
         "K of 0": k == 0,
         "several tiles": m > config.tile_m or n > 2 * config.tile_n,
-        "several chunks": k > config.chunk_blocks * BLOCK,
+        "several chunks": k > config.chunk_blocks * LANE_VALUES,
     }
     for feature, case in product(job.features, filter(cases.get, cases)):
         hit("feature", feature, case)

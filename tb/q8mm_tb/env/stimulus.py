@@ -4,24 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
-import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from q8mm.device.job import Job
-from q8mm.formats import BLOCK, FORMATS, Format, QTensor
-from q8mm.simulator.config import Config
+from q8mm.formats import FORMATS
+from q8mm.formats.samples import random_tensor
+from q8mm.simulator.config import LANE_VALUES, Config
 from q8mm_tb.env.memory import READ_IDS, WriteOrder
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.store import PAGE
 
 T = TypeVar("T")
-
-SCALES = ("ordinary", "finite", "corners", "special")
-"""Kinds of fp16 scale: of like size, of any finite size, at the ends of the range, and with Inf and NaN."""
-
-_CORNER_HALVES = (0x0000, 0x0001, 0x0002, 0x03FF, 0x0400, 0x3C00, 0x3C01, 0x7BFF)
-_SPECIAL_HALVES = (0x7C00, 0x7C00, 0x7C01, 0x7E00, 0x0000)
 
 
 @dataclass(frozen=True)
@@ -81,7 +74,7 @@ def pick(rng: Generator, choices: Sequence[T]) -> T:
 def make_job(rng: Generator, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
     """Random bytes, with a new scale on every block. No quantiser would make them, but ggml takes them."""
     spec = FORMATS[format]
-    return Job(_tensor(rng, spec, n, k, scales), _tensor(rng, spec.activation, m, k, scales))
+    return Job(random_tensor(rng, spec, (n, k), scales), random_tensor(rng, spec.activation, (m, k), scales))
 
 
 def random_shape(rng: Generator, config: Config, cycles: int) -> tuple[int, int, int]:
@@ -98,7 +91,7 @@ def random_shape(rng: Generator, config: Config, cycles: int) -> tuple[int, int,
         steps = -(-m // config.cols) * -(-n // config.rows) * blocks
         beats = ((m + n) * blocks * 34 + m * n * 4) // config.bus_bytes
         if steps // 4 + beats <= cycles:  # Steps cost little, since Python sleeps through them.
-            return m, n, blocks * BLOCK
+            return m, n, blocks * LANE_VALUES
 
 
 def random_place(rng: Generator, alignment: int) -> Place:
@@ -125,27 +118,3 @@ def random_traffic(rng: Generator) -> Traffic:
         id_delays=pick(rng, ((), tuple(pick(rng, (0, 10, 100)) for _ in range(READ_IDS)))),
         interleave=pick(rng, (False, True)),
     )
-
-
-def _tensor(rng: Generator, spec: Format, rows: int, k: int, scales: str) -> QTensor:
-    data = rng.integers(0, 256, (rows, spec.row_bytes(k)), np.uint8)
-    blocks = data.view(spec.layout)
-    if scales != "ordinary":  # Whole blocks of one code make the largest dot products, and zeros.
-        uniform = rng.random(blocks.shape) < 0.3
-        codes = rng.choice(np.array([0x80, 0x80, 0x7F, 0x00, 0xFF, 0x88], np.uint8), (uniform.sum(), 1))
-        blocks["qs"][uniform] = codes.view(blocks["qs"].dtype)
-    for name in spec.halves.names or ():
-        blocks[name] = _halves(rng, blocks.shape, scales).view(np.float16)
-    return QTensor(spec, data)
-
-
-def _halves(rng: Generator, shape: tuple[int, ...], scales: str) -> NDArray[np.uint16]:
-    least, most = (0, 0x7C00) if scales == "finite" else (0x2000, 0x3400)
-    halves = rng.integers(least, most, shape, np.uint16)
-    if scales == "corners":
-        halves[...] = rng.choice(_CORNER_HALVES, shape)
-    elif scales == "special":  # So few that most outputs stay finite.
-        chosen = rng.random(shape) < 0.15 / max(shape[-1], 1)
-        halves[chosen] = rng.choice(_SPECIAL_HALVES, chosen.sum())
-    halves |= rng.integers(0, 2, shape, np.uint16) << 15
-    return halves
