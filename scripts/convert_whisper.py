@@ -1,21 +1,21 @@
 """Download whisper-tiny (150 MB, Apache-2.0) and write it in the format that whisper.cpp runs."""
 
-import argparse
+import re
 import struct
 from pathlib import Path
 
 import gguf
 import numpy as np
-from checkpoint import read_json, read_weights
+from checkpoint import QUANTISED, Weight, new_parser, read_json, read_weights, write
 from gguf.vocab import bytes_to_unicode
-from numpy.typing import NDArray
 
 from q8mm.formats import get_format, quantize
+from q8mm.tools.outputs import OutputKind
 
 REPOSITORY = "openai/whisper-tiny"
 MAGIC = 0x67676D6C
-FILE_TYPES = {"q8_0": 7, "q4_0": 2, "q5_0": 8, "q4_1": 3, "q5_1": 9}  # enum ggml_ftype
 QUANT_VERSION_FACTOR = 1000
+FIRST_TENSORS = [b"decoder.positional_embedding", b"decoder.token_embedding"]
 HEADER_FIELDS = (
     "vocab_size",
     "max_source_positions",
@@ -64,7 +64,7 @@ def vocabulary() -> bytes:
     return integers(len(tokens)) + b"".join(integers(len(token)) + token for token in tokens)
 
 
-def tensor(name: str, weight: NDArray[np.float32], format: str) -> bytes:
+def tensor(name: str, weight: Weight, format: str) -> bytes:
     for old, new in RENAMES.items():
         name = name.replace(old, new)
     if weight.ndim == 2 and "positional" not in name:
@@ -79,21 +79,27 @@ def tensor(name: str, weight: NDArray[np.float32], format: str) -> bytes:
 
 def convert(output: Path, format: str) -> None:
     config = read_json(REPOSITORY, "config.json")
-    file_type = gguf.GGML_QUANT_VERSION * QUANT_VERSION_FACTOR + FILE_TYPES[format]
+    file_type = (
+        gguf.GGML_QUANT_VERSION * QUANT_VERSION_FACTOR + gguf.LlamaFileType[f"MOSTLY_{format.upper()}"]
+    )
     parts = [integers(MAGIC, *(config[key] for key in HEADER_FIELDS), file_type), mel_filters(), vocabulary()]
-    parts += [tensor(name, weight, format) for name, weight in read_weights(REPOSITORY).items()]
-    output.parent.mkdir(parents=True, exist_ok=True)
+    parts += [tensor(name, weight, format) for name, weight in read_weights(REPOSITORY)]
     output.write_bytes(b"".join(parts))
 
 
+def is_ours(path: Path) -> bool:
+    """The format has no place for a maker's name, so this goes by the order of the first two tensors."""
+    with path.open("rb") as file:
+        head = file.read(2 << 20)
+    names = re.findall(rb"(?:en|de)coder\.[a-z_]+", head)
+    return head.startswith(integers(MAGIC)) and names[:2] == FIRST_TENSORS
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path, nargs="?", help="default: whisper-tiny-FORMAT.bin")
-    parser.add_argument("--format", type=str.lower, default="q8_0", choices=FILE_TYPES, help="default: q8_0")
-    args = parser.parse_args()
+    args = new_parser(__doc__, "whisper-tiny-FORMAT.bin", QUANTISED).parse_args()
     output = args.output or Path(f"whisper-tiny-{args.format}.bin")
-    convert(output, args.format)
-    print(f"wrote {output}")
+    kind = OutputKind("this converter's whisper-tiny", is_ours)
+    write(kind, output, lambda draft: convert(draft, args.format))
 
 
 if __name__ == "__main__":

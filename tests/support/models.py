@@ -10,21 +10,31 @@ SCRIPTS = Path(__file__).parents[2] / "scripts"
 
 
 def smollm2(format="q8_0"):
-    """SmolLM2-135M-Instruct as GGUF.
+    """SmolLM2-135M-Instruct."""
+    return _gguf("smollm2", format)
 
-    Q8_0 and the float types come from our converter. The others come from llama-quantize, and so mix
-    types as people's files do.
-    """
+
+def gpt2(format):
+    """GPT-2, whose rows are whole blocks of the K-quants."""
+    return _gguf("gpt2", format)
+
+
+def granite(format):
+    """granite-3.1-1b-a400m-instruct, a mixture of experts."""
+    return _gguf("granite", format)
+
+
+def _gguf(model, format):
+    """Q8_0 and floats come from our converter. llama-quantize makes the others, with mixed types."""
     format = format.lower()
+    script, name = f"convert_{model}.py", f"{model}-{format}.gguf"
     if format in ("q8_0", "f16", "f32"):
-        return _converted("convert_smollm2.py", f"smollm2-{format}.gguf", format)
-    name = f"smollm2-{format}.gguf"
+        return _converted(script, name, format)
 
     def build(folder):
-        _run(conda.environment("llama") / "bin/llama-quantize", smollm2("f16"), folder / name, format)
+        _run(conda.environment("llama") / "bin/llama-quantize", _gguf(model, "f16"), folder / name, format)
 
-    key = _key(name, "convert_smollm2.py", conda.read_lock("llama").identity)
-    return cache.cached("models", key, build) / name
+    return cache.cached("models", _key(name, script, conda.read_lock("llama").identity), build) / name
 
 
 def pruned_smollm2(fraction):
@@ -46,7 +56,7 @@ def _converted(script, name, format, *options):
 
 
 def _key(name, script, *more):
-    sources = [(SCRIPTS / source).read_bytes() for source in (script, "checkpoint.py")]
+    sources = [(SCRIPTS / source).read_bytes() for source in (script, "checkpoint.py", "gguf_converter.py")]
     return f"{Path(name).stem}-{cache.digest(*sources, *more)[:12]}"
 
 
