@@ -104,7 +104,7 @@ def test_fusesoc_lints_the_core_and_passes_parameters_on():
             "lint",
             "q8mm",
         ]
-        options = [f"--{name}={value}" for name, value in TINY.parameters.items()]
+        options = [f"--{name}={value}" for name, value in (TINY.parameters | {"Formats": 0x100}).items()]
         run([*command, *options], cwd=folder, env=env, what="linting")
         with pytest.raises(BuildError, match="Rows must be a power of two"):
             run([*command, *options, "--Rows=3"], cwd=folder, env=env, what="linting")

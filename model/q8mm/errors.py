@@ -22,6 +22,10 @@ class RtlError(Error):
 
     advice = ""
     """Ends the message: where the job was saved, and how to replay it."""
+    job: int | None = 0
+    """Which of the jobs that the driver was given failed. None if they fail only together."""
+    item: int | None = None
+    """Which item of `Device.run_many` that job is part of."""
 
     def __str__(self) -> str:
         return f"{super().__str__()}\n{self.advice}" if self.advice else super().__str__()

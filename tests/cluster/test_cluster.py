@@ -19,7 +19,7 @@ import q8mm
 from q8mm import golden
 from q8mm.cluster import open_device
 from q8mm.commands.main import main
-from q8mm.device import job
+from q8mm.device import job, submission
 from q8mm.simulator.sources import shipped_rtl
 from support.gguf_files import write_model
 from support.operands import assert_same_bits, random_operands
@@ -42,6 +42,7 @@ def cluster():
 @pytest.fixture
 def client(cluster, monkeypatch):
     monkeypatch.setattr(job, "_PART_MACS", 1 << 22)
+    monkeypatch.setattr(submission, "_ROUND_TRIPS", 16)
     with Client(cluster, set_as_default=False) as connected:
         connected.wait_for_workers(2, timeout=120)
         yield connected
@@ -84,6 +85,23 @@ def test_bits_and_cycles_equal_a_local_run(client):
         assert there.output.tobytes() == here.output.tobytes()
         assert (there.counters, there.jobs, there.rtl_hash) == (here.counters, here.jobs, here.rtl_hash)
     assert client.status == "running"
+
+
+def test_run_many_equals_a_local_run(client):
+    w, x = operands(9, 640, 288)
+
+    def result(device):
+        with device:
+            resident = device.upload(w)
+            pairs = [(resident if row % 3 else w[row:], x[row:]) for row in range(9)]
+            chain = device.matmul(w[:8], device.matmul(w[:288], x))
+            return device.run_many([*pairs, device.matmul(w, x).gelu(), chain, device.matmul(w, x).silu()])
+
+    before = sum(parts_run(client).values())
+    there, here = result(open_device("default", cluster=client)), result(q8mm.Device("default"))
+    assert 1 < sum(parts_run(client).values()) - before < 11
+    assert [y.tobytes() for y in there.output] == [y.tobytes() for y in here.output]
+    assert (there.counters, there.jobs) == (here.counters, here.jobs)
 
 
 def test_weights_are_sent_once(client, monkeypatch):

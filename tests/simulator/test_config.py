@@ -63,7 +63,7 @@ def test_usual_spellings(text, name):
 def test_a_complete_set_is_left_to_the_rtl():
     assert not {"Formats", "Features"} & CONFIGS["small"].parameters.keys()
     parameters = get_config("formats=q8_0+q4_0,features=sums+queue").parameters
-    assert (parameters["Formats"], parameters["Features"]) == (0x104, 0x42)
+    assert (parameters["Formats"], parameters["Features"]) == ("64'h104", 0x42)
 
 
 @pytest.mark.parametrize(

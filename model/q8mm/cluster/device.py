@@ -1,9 +1,9 @@
-"""`ClusterDevice`: a `Device` whose jobs are Dask tasks."""
+"""`ClusterDevice`: a `Device` whose submissions are Dask tasks."""
 
 import logging
 import pickle
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
@@ -13,9 +13,10 @@ from weakref import WeakKeyDictionary
 from distributed import Client, KilledWorker
 
 from q8mm.cluster import worker
+from q8mm.device.chain import JobStep, Plan
 from q8mm.device.device import Advance, Device, Tensor
-from q8mm.device.job import Job, Output, cut
-from q8mm.device.run import Run
+from q8mm.device.execution import Execution
+from q8mm.device.submission import Submission
 from q8mm.errors import Error
 from q8mm.formats.operands import Weights
 from q8mm.simulator.config import Config, get_config
@@ -26,7 +27,6 @@ logger = logging.getLogger(__name__)
 
 _PIECE_BYTES = 1 << 22  # Dask wants its tasks below 10 MB.
 _POLL_SECONDS = 0.005
-_Task = tuple[tuple[slice, slice], Any]  # A part of the output, and its Dask future.
 
 
 class ClusterDevice(Device):
@@ -79,8 +79,8 @@ class ClusterDevice(Device):
             self._resident.clear()
             self._owned.close()
 
-    def _new_run(self, advance: Advance | None) -> Run:
-        return _ClusterRun(**vars(super()._new_run(advance)), start=self._start)
+    def _execution(self, plan: Plan, advance: Advance | None) -> Execution:
+        return _ClusterExecution(**vars(super()._execution(plan, advance)), start=self._start)
 
     def _send(self, value: object) -> Any:
         """As tasks, which the scheduler can run again. What is scattered would die with its worker."""
@@ -91,43 +91,51 @@ class ClusterDevice(Device):
         ]
         return self._client.submit(worker.assemble, *pieces, pure=False)
 
-    def _start(self, job: Job) -> list[_Task]:
-        """The operands are sent once, however many parts need them."""
-        uploaded = job.w in self._resident
-        w = self._resident[job.w] if uploaded else self._send(job.w)
-        others = self._send({f.name: getattr(job, f.name) for f in fields(job) if f.name != "w"})
+    def _start(self, submissions: Sequence[Submission]) -> list[Any]:
+        """A Dask future for each. A matmul's operands are sent once, however many parts need them."""
+        sent: dict[JobStep, tuple[Any, Any, bool]] = {}
+        for part in (part for submission in submissions for part in submission.parts):
+            if part.step not in sent:
+                others = {field.name: getattr(part.whole, field.name) for field in fields(part.whole)}
+                w = others.pop("w")
+                uploaded = w in self._resident
+                weights = self._resident[w] if uploaded else self._send(w)
+                sent[part.step] = weights, self._send(others), uploaded
         return [
-            (where, self._client.submit(worker.run_part, self._core, w, others, where, uploaded, pure=False))
-            for where in cut(*job.shape)
+            self._client.submit(
+                worker.run_parts, self._core, [(*sent[it.step], it.where) for it in each.parts], pure=False
+            )
+            for each in submissions
         ]
 
 
 @dataclass(kw_only=True)
-class _ClusterRun(Run):
-    start: Callable[[Job], list[_Task]]
+class _ClusterExecution(Execution):
+    start: Callable[[Sequence[Submission]], list[Any]]
 
-    def side_by_side(self, job: Job) -> Output:
-        y = job.new_output()
+    def _side_by_side(self, submissions: Sequence[Submission]) -> None:
+        remote = [submission for submission in submissions if not submission.shared]
         with _cluster_errors():
-            tasks = deque(self.start(job))
+            tasks = deque(zip(remote, self.start(remote), strict=True))
         try:
+            super()._side_by_side([submission for submission in submissions if submission.shared])
             while tasks:
-                where, future = tasks[0]
-                part = job.part(*where)
+                submission, future = tasks[0]
                 while not (future.done() or self.abandoned.wait(_POLL_SECONDS)):
                     pass
                 if self.abandoned.is_set():
                     raise CancelledError
-                with self.saved_on_failure(part), _cluster_errors():
-                    job.output_part(y, *where)[...], counters = future.result()
+                with self._saved_on_failure(submission), _cluster_errors():
+                    outputs, counters = future.result()
                 tasks.popleft()
-                self.counters.append(counters)
+                for part, output in zip(submission.parts, outputs, strict=True):
+                    part.out[...] = output
+                self._counters.append(counters)
                 if self.advance:
-                    self.advance(part.macs)
+                    self.advance(submission.macs)
         finally:
             for _, future in tasks:  # A traceback would keep them, and so the workers would go on.
                 future.release()
-        return y
 
 
 @contextmanager

@@ -3,12 +3,13 @@
 import functools
 import pickle
 import socket
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from q8mm.device.driver import Counters, Driver
+from q8mm.device.driver import Counters, Driver, Entry
 from q8mm.device.job import Job, Output
 from q8mm.device.pool import CorePool
 from q8mm.errors import Error
@@ -53,14 +54,19 @@ def assemble(*pieces: bytes) -> Any:
     return pickle.loads(b"".join(pieces))
 
 
-def run_part(
-    core: Core, w: Weights, others: dict[str, Any], where: tuple[slice, slice], uploaded: bool
-) -> tuple[Output, Counters]:
+def run_parts(
+    core: Core, parts: Sequence[tuple[Weights, dict[str, Any], bool, tuple[slice, slice]]]
+) -> tuple[list[Output], Counters]:
+    """Each part is a matmul's weights, its other operands, whether the weights are uploaded, and a place."""
+    entries = []
     with _pool(core).borrow() as driver, ExitStack() as kept:
-        if uploaded:  # The part then lies where a local device has it, and takes the same cycles.
-            driver.memory.keep(w.data)
-            kept.callback(driver.memory.release, w.data)
-        return driver.execute(Job(w, **others).part(*where))
+        for w, others, uploaded, where in parts:
+            if uploaded:  # The part then lies where a local device has it, and takes the same cycles.
+                driver.memory.keep(w.data)
+                kept.callback(driver.memory.release, w.data)
+            job = Job(w, **others).part(*where)
+            entries.append(Entry(job, job.new_output()))
+        return [entry.out for entry in entries], driver.execute_many(entries)
 
 
 @functools.lru_cache(maxsize=8)

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
@@ -16,13 +16,13 @@ from numpy.typing import ArrayLike
 
 from q8mm.device import chain, saved
 from q8mm.device.driver import Driver
+from q8mm.device.execution import Advance, Execution
 from q8mm.device.expression import Expression
 from q8mm.device.failures import keep
 from q8mm.device.job import Job, refusal
 from q8mm.device.pool import CorePool, Uploads
 from q8mm.device.port import Port
 from q8mm.device.result import Result
-from q8mm.device.run import Advance, Run
 from q8mm.errors import Error, RtlError
 from q8mm.formats import QTensor
 from q8mm.formats.operands import Weights, check_operands
@@ -96,6 +96,28 @@ class Device:
         """
         return self.evaluate(self.matmul(w, x, sums=sums), advance=advance, save=save)
 
+    def run_many(
+        self,
+        items: Iterable[tuple[Weights, QTensor | ArrayLike] | Expression[Any]],
+        *,
+        advance: Advance | None = None,
+    ) -> Result:
+        """Run pairs `(w, x)` and expressions through the core's queue. `.output` lists their outputs."""
+        expressions = []
+        for index, item in enumerate(items):
+            try:
+                match item:
+                    case Expression():
+                        expressions.append(item)
+                    case (w, x):
+                        expressions.append(self.matmul(w, x))
+                    case _:
+                        raise TypeError(f"this {type(item).__name__} is no expression and no pair (w, x)")
+            except (TypeError, ValueError) as error:
+                error.args = (f"item {index}: {error}",)
+                raise
+        return self._with_progress(self._plan(expressions), advance, f"{len(expressions)} matmuls")
+
     def submit(
         self,
         w: Weights,
@@ -105,8 +127,8 @@ class Device:
         advance: Advance | None = None,
     ) -> Future[Result]:
         """Like `run`, but in the background. Bad arguments raise at once; a float `x` may then change."""
-        expression = self.matmul(w, x, sums=sums)
-        return self._own_pool().requests.submit(self._evaluate, expression, advance)
+        plan = self._plan([self.matmul(w, x, sums=sums)])
+        return self._own_pool().requests.submit(lambda: _single(self._execute(plan, advance)))
 
     def matmul(
         self,
@@ -131,16 +153,10 @@ class Device:
         save: saved.JobPath | None = None,
     ) -> Result:
         """Run an expression, wherever it was described."""
-        nodes = chain.in_order(expression)
-        for node in nodes:
-            self._require(node.w, node.sizes, chain.needed_features(node))
+        plan = self._plan([expression])
         if save is not None:
             saved.save(save, chain.only_job(expression), self.config, rtl_hash=self.rtl_hash)
-        sizes = [node.sizes for node in nodes]
-        long = advance is None and sum(max(m, _LEAST_ROWS) * n * k for m, n, k in sizes) >= _LONG_MACS
-        title = "simulating " + "×".join(map(str, expression.sizes))
-        with progress(title, chain.macs(expression)) if long else nullcontext(advance) as advance:
-            return self._evaluate(expression, advance)
+        return _single(self._with_progress(plan, advance, "×".join(map(str, expression.sizes))))
 
     def upload(self, tensor: Tensor) -> Tensor:
         """A copy that stays in device memory for as long as it lives, for many jobs to use."""
@@ -174,9 +190,12 @@ class Device:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.config.name!r}, workers={self.workers}, RTL {self.rtl_hash})"
 
-    def _require(self, w: Weights, sizes: tuple[int, int, int], features: Collection[str] = ()) -> None:
+    def _require_open(self) -> None:
         if self._closed:
             raise Error("the device is closed")
+
+    def _require(self, w: Weights, sizes: tuple[int, int, int], features: Collection[str] = ()) -> None:
+        self._require_open()
         if reason := refusal(self.config, w.format, sizes, features):
             raise ValueError(reason)
 
@@ -188,21 +207,36 @@ class Device:
     def _advise(self, job: Job, error: RtlError) -> str:
         return keep(job, self.config, rtl=self._rtl, rtl_hash=self.rtl_hash, reason=str(error))
 
-    def _new_run(self, advance: Advance | None) -> Run:
-        return Run(
-            self._own_pool(), self.workers, self.config.features, self._abandoned, advance, self._advise
-        )
+    def _plan(self, expressions: Sequence[Expression[Any]]) -> chain.Plan:
+        self._require_open()
+        plan = chain.Plan(expressions, self.config.features)
+        for node in plan.nodes:
+            self._require(node.w, node.sizes, chain.needed_features(node))
+        return plan
 
-    def _evaluate(self, expression: Expression[Any], advance: Advance | None) -> Result:
+    def _with_progress(self, plan: chain.Plan, advance: Advance | None, what: str) -> Result:
+        sizes = (node.sizes for node in plan.nodes)
+        long = advance is None and sum(max(m, _LEAST_ROWS) * n * k for m, n, k in sizes) >= _LONG_MACS
+        with progress(f"simulating {what}", plan.macs) if long else nullcontext(advance) as advance:
+            return self._execute(plan, advance)
+
+    def _execution(self, plan: chain.Plan, advance: Advance | None) -> Execution:
+        pool = self._own_pool()
+        return Execution(plan, self.config, pool, self.workers, self._abandoned, advance, self._advise)
+
+    def _execute(self, plan: chain.Plan, advance: Advance | None) -> Result:
         started = time.perf_counter()
-        run = self._new_run(advance)
-        output = run.evaluate(expression)
+        values, counters, jobs = self._execution(plan, advance).run()
         return Result(
-            output=output,
-            macs=chain.macs(expression),
-            counters=sum(run.counters[1:], run.counters[0]),
-            jobs=len(run.counters),
+            output=plan.outputs(values),
+            macs=plan.macs,
+            counters=counters,
+            jobs=jobs,
             config=self.config,
             rtl_hash=self.rtl_hash,
             wall_seconds=time.perf_counter() - started,
         )
+
+
+def _single(result: Result) -> Result:
+    return replace(result, output=result.output[0])

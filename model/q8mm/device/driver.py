@@ -1,49 +1,44 @@
 """The driver of one core: all that knows the registers. Every bench and every backend goes through it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
+from operator import add
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.device import regmap
-from q8mm.device.job import Job, Output
-from q8mm.device.placement import Matrix, Memory
+from q8mm.device.descriptor import REGISTERS, WORD, Descriptor, array_steps, pack
+from q8mm.device.job import MAX_SIZE, Job, Output
+from q8mm.device.placement import AddressMap, Matrix
 from q8mm.device.port import Port
 from q8mm.device.register import Register
 from q8mm.errors import RtlError
 from q8mm.formats import FORMATS
 from q8mm.formats.blocks import Floats
 from q8mm.formats.sparse import SparseTensor
-from q8mm.simulator.config import LANE_VALUES, WEIGHT_FORMATS, Config
+from q8mm.simulator.config import FEATURES, WEIGHT_FORMATS, Config
 
-__all__ = ["REGISTERS", "Counters", "Descriptor", "Driver", "JobError", "Matrix"]
+__all__ = ["REGISTERS", "Counters", "Descriptor", "Driver", "Entry", "JobError", "Matrix"]
 
-REGISTERS = {register.name: register for register in regmap.ALL}
-_WORD = 1 << 32
+OnProgress = Callable[[float], None]
+"""Is called with the share of the work that is done. It may raise, to give the work up."""
+
 # The wait comes up for air this often, in steps of one lane: some tens of milliseconds of simulation.
 _LANE_STEPS_PER_WAIT = 1 << 21
 _MOST_CYCLES_PER_WAIT = 1 << 17
 
 
 @dataclass(frozen=True)
-class Descriptor:
-    """What the job registers hold."""
+class Entry:
+    """One of several jobs for a core."""
 
-    m: int
-    n: int
-    k: int
-    ggml_type: int
-    w: Matrix
-    x: Matrix
-    y: Matrix
-    mode: tuple[str, ...] = ()
-    """The features that the job uses."""
-    w_size: int = 0
-    sums: Matrix | None = None
-    addend: Matrix | None = None
+    job: Job
+    out: Output
+    after: int = 0
+    """How many of the jobs must be done before it reads anything."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,7 @@ class Counters:
     write_beats: int = 0
 
     def __add__(self, other: "Counters") -> "Counters":
-        return Counters(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Counters(*map(add, vars(self).values(), vars(other).values()))
 
 
 class JobError(RtlError):
@@ -80,17 +75,18 @@ class Driver:
 
     def __init__(self, port: Port, config: Config) -> None:
         self.port = port
-        self.memory = Memory(port)
+        self.memory = AddressMap(port)
         self._table = b""  # What the core's table holds, which a reset leaves alone.
         for register, name in ((regmap.ID, "magic"), (regmap.VERSION, "major")):
             found, wanted = self.read(register)[name], register.fields[name].reset or 0
             if found != wanted:
                 raise RtlError(f"the core's {register.name} register reads {found:#x}, not {wanted:#x}")
         capability = self.read(regmap.CAPABILITY)
-        formats = tuple(
-            name for name in WEIGHT_FORMATS if capability["formats"] >> FORMATS[name].ggml_type & 1
-        )
-        features = tuple(name for name, bit in regmap.MODE.unpack(capability["features"]).items() if bit)
+        types = capability["formats"]
+        if capability["more_formats"]:
+            types = self.read(regmap.FORMATS_HI)["value"] * WORD + self.read(regmap.FORMATS_LO)["value"]
+        formats = tuple(name for name in WEIGHT_FORMATS if types >> FORMATS[name].ggml_type & 1)
+        features = tuple(name for bit, name in enumerate(FEATURES) if capability["features"] >> bit & 1)
         try:
             shape = self.read(regmap.GEOMETRY) | self.read(regmap.TILING)
             self.config = replace(config, formats=formats, features=features, **shape)
@@ -103,19 +99,37 @@ class Driver:
     def write(self, register: Register, **values: int) -> None:
         self.port.write_register(register.offset, register.pack(**values))
 
-    def execute(
-        self, job: Job, on_progress: Callable[[float], None] | None = None, out: Output | None = None
-    ) -> tuple[Output, Counters]:
+    def execute(self, job: Job, on_progress: OnProgress | None = None) -> tuple[Output, Counters]:
         """Run a job from start to end. After a fault or an interruption the core is reset."""
-        with self.placed(job, out) as (descriptor, y):
+        y = job.new_output()
+        return y, self.execute_many([Entry(job, y)], on_progress)
+
+    def execute_many(self, entries: Sequence[Entry], on_progress: OnProgress | None = None) -> Counters:
+        """Run jobs in order, through the queue if the core has one. An error's `job` tells which failed.
+
+        An output that a later job reads must be kept in `memory`.
+        """
+        steps = [array_steps(self.config, *entry.job.shape) + 1 for entry in entries]
+        counters, total, done, ahead = Counters(), sum(steps), 0, 0
+
+        def report(share: float) -> None:
+            if on_progress:
+                on_progress((done + share * ahead) / total)
+
+        for first, end in self._starts(entries):
+            done, ahead = done + ahead, sum(steps[first:end])
             try:
-                self.start(descriptor)
-                self.wait(descriptor, on_progress)
-                counters = self.finish()
-            except BaseException:
-                self.port.reset()
+                with ExitStack() as attached:
+                    descriptors = []
+                    for entry in entries[first:end]:
+                        descriptor, _ = attached.enter_context(self.placed(entry.job, entry.out))
+                        descriptors.append(replace(descriptor, after=max(entry.after - first, 0)))
+                    counters += (self._run_queue if descriptors[1:] else self._run_alone)(descriptors, report)
+            except RtlError as error:
+                error.job = None if error.job is None else first + error.job
                 raise
-        return y, counters
+            report(1.0)
+        return counters
 
     @contextmanager
     def placed(self, job: Job, out: Output | None = None) -> Iterator[tuple[Descriptor, Output]]:
@@ -150,35 +164,26 @@ class Driver:
             self._table = wanted
 
     def start(self, descriptor: Descriptor) -> None:
-        for name in "mnk":
-            self.write(REGISTERS[name], value=getattr(descriptor, name))
-        self.write(regmap.FORMAT, value=descriptor.ggml_type)
-        self.write(regmap.MODE, **dict.fromkeys(descriptor.mode, 1))
-        if "sparse" in descriptor.mode:
-            self.write(regmap.W_SIZE, value=descriptor.w_size)
-        for name in ("w", "x", "y", "sums", "addend"):
-            if matrix := getattr(descriptor, name):
-                self.write(REGISTERS[f"{name}_matrix_addr_lo"], value=matrix.address % _WORD)
-                self.write(REGISTERS[f"{name}_matrix_addr_hi"], value=matrix.address // _WORD)
-                self.write(REGISTERS[f"{name}_matrix_stride"], value=matrix.stride)
-        self.write(regmap.STATUS, done=1)
-        self.write(regmap.IRQ_ENABLE, done=1)
-        self.write(regmap.CONTROL, start=1)
+        for offset, word in descriptor.registers().items():
+            self.port.write_register(offset, word)
+        self._command(start=1)
+
+    def start_queue(self, address: int, count: int) -> None:
+        self.write(regmap.QUEUE_ADDR_LO, value=address % WORD)
+        self.write(regmap.QUEUE_ADDR_HI, value=address // WORD)
+        self.write(regmap.QUEUE_COUNT, value=count)
+        self._command(start_queue=1)
 
     def abort(self) -> None:
         self.write(regmap.CONTROL, abort=1)
 
-    def wait(self, descriptor: Descriptor, on_progress: Callable[[float], None] | None = None) -> None:
-        """Wait for the interrupt. `on_progress` hears the share that is done, and may raise to give up."""
+    def wait(self, *descriptors: Descriptor, on_progress: OnProgress | None = None) -> None:
+        """Wait for the interrupt that ends these jobs."""
         config = self.config
-        steps = (
-            -(-descriptor.m // config.cols)
-            * -(-descriptor.n // config.rows)
-            * max(descriptor.k // LANE_VALUES, 1)
-        )
+        steps = sum(array_steps(config, job.m, job.n, job.k) for job in descriptors)
         # No core that makes progress needs a memory round trip for each block and each sum.
-        round_trip = config.read_latency + config.write_latency + 64 / config.bandwidth
-        limit = (steps * (config.rows + config.cols) + descriptor.m * descriptor.n + 1000) * round_trip
+        trips = steps * (config.rows + config.cols) + sum(job.m * job.n + 100 for job in descriptors) + 1000
+        limit = trips * (config.read_latency + config.write_latency + 64 / config.bandwidth)
         interval = min(_LANE_STEPS_PER_WAIT // (config.rows * config.cols), _MOST_CYCLES_PER_WAIT)
         waited = 0
         while not self.port.wait(interval):
@@ -199,6 +204,66 @@ class Driver:
     def counters(self) -> Counters:
         return Counters(*(self._counter(field.name) for field in fields(Counters)))
 
+    def jobs_done(self) -> int:
+        """After an error, this is the index in the queue of the job that failed."""
+        return self.read(regmap.JOBS_DONE)["value"]
+
+    def _command(self, **command: int) -> None:
+        self.write(regmap.STATUS, done=1)
+        self.write(regmap.IRQ_ENABLE, done=1)
+        self.write(regmap.CONTROL, **command)
+
+    def _starts(self, entries: Sequence[Entry]) -> Iterator[tuple[int, int]]:
+        """The spans of entries that each start of the core takes. One table serves a whole queue."""
+        most = MAX_SIZE if "queue" in self.config.features else 1
+        first, table = 0, None
+        for index, entry in enumerate(entries):
+            wanted = None if entry.job.table is None else entry.job.table.tobytes()
+            if index - first == most or (table and wanted and wanted != table):
+                yield first, index
+                first, table = index, None
+            table = table or wanted
+        if entries:
+            yield first, len(entries)
+
+    def _run_alone(self, descriptors: Sequence[Descriptor], on_progress: OnProgress) -> Counters:
+        with self._reset_on_failure():
+            self.start(*descriptors)
+            self.wait(*descriptors, on_progress=on_progress)
+            return self.finish()
+
+    def _run_queue(self, descriptors: Sequence[Descriptor], on_progress: OnProgress) -> Counters:
+        try:
+            with self.memory.placed(pack(descriptors)) as queue, self._reset_on_failure():
+                self.start_queue(queue.address, len(descriptors))
+                self.wait(*descriptors, on_progress=on_progress)
+                done = self.jobs_done()
+                counters = self.finish()
+                if done != len(descriptors):
+                    raise RtlError(f"the core ended well after {done} of a queue's {len(descriptors)} jobs")
+                return counters
+        except JobError as error:
+            error.job = min(done, len(descriptors) - 1)
+            raise
+        except RtlError as fault:
+            # An assertion or a hang does not tell which of the jobs under way is its cause.
+            for index, descriptor in enumerate(descriptors):
+                try:
+                    self._run_alone([replace(descriptor, after=0)], lambda _: on_progress(0.0))
+                except RtlError as error:
+                    error.job = index
+                    raise error from None
+            fault.job = None
+            raise
+
+    @contextmanager
+    def _reset_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.port.reset()
+            raise
+
     def _counter(self, name: str) -> int:
         low, high = (self.port.read_register(REGISTERS[f"{name}_{half}"].offset) for half in ("lo", "hi"))
-        return high * _WORD + low
+        return high * WORD + low

@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from q8mm.device.opaque import Opaque
 from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.formats.operands import Weights, check_shapes, prepare
@@ -17,15 +18,18 @@ from q8mm.golden import table as tables
 R = TypeVar("R")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stage:
     feature: str  # "add", "relu", "lookup" or "quantize"
     operand: "Floats | Expression[Any] | None" = None
+    before: "Stage | None" = None  # Linked, so that a longer expression shares the stages of the shorter.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Expression(Generic[R]):
+class Expression(Opaque, Generic[R]):
     """Each method gives a longer expression, and leaves this one as it is. Float operands are copied."""
+
+    _values = ".run().output"
 
     w: Weights
     x: "QTensor | Expression[Any]"
@@ -33,7 +37,7 @@ class Expression(Generic[R]):
     shape: tuple[int, ...]
     """Of the result, in values."""
     runner: Callable[["Expression[R]"], R]
-    stages: tuple[Stage, ...] = ()
+    last: Stage | None = None
 
     @classmethod
     def of(
@@ -57,8 +61,16 @@ class Expression(Generic[R]):
         return prod(self.shape[:-1]), self.w.shape[0], self.w.shape[1]
 
     @property
+    def stages(self) -> list[Stage]:
+        stages, stage = [], self.last
+        while stage:
+            stages.append(stage)
+            stage = stage.before
+        return stages[::-1]
+
+    @property
     def is_quantized(self) -> bool:
-        return bool(self.stages) and self.stages[-1].feature == "quantize"
+        return self.last is not None and self.last.feature == "quantize"
 
     def add(self, addend: "ArrayLike | Expression[Any]") -> Self:
         """Add a bias of shape (N,), or a residual of the result's shape."""
@@ -97,7 +109,7 @@ class Expression(Generic[R]):
     def _then(self, feature: str, operand: "Floats | Expression[Any] | None" = None) -> Self:
         if self.is_quantized:
             raise ValueError(f"{feature} cannot follow quantize, whose result is no longer floats")
-        return replace(self, stages=(*self.stages, Stage(feature, operand)))
+        return replace(self, last=Stage(feature, operand, self.last))
 
 
 def _like_output(

@@ -81,6 +81,9 @@ class Job:
 
     def part(self, rows: slice, columns: slice) -> "Job":
         """The job whose output is `y[rows, columns]`."""
+        m, n, _ = self.shape
+        if (rows, columns) == (slice(0, m), slice(0, n)):
+            return self
         addend = self.addend
         return replace(
             self,

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from q8mm.device.driver import Counters
+from q8mm.device.opaque import Opaque
 from q8mm.simulator.config import Config
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, eq=False)
+class Result(Opaque):
+    _values = ".output"
+
     output: Any = field(repr=False)
-    """An array of float32, or a `QTensor` if the last stage quantises."""
+    """An array of float32, or a `QTensor` if the last stage quantises. From `run_many`, a list of them."""
     macs: int
     counters: Counters
     """Simulated, and summed over the jobs."""

@@ -25,7 +25,7 @@ from q8mm.formats import QTensor
 from q8mm.formats.operands import Weights, check_operands, prepare
 from q8mm.formats.quantizer import as_floats
 from q8mm.formats.sparse import SparseTensor
-from q8mm.simulator.config import FEATURES, get_config
+from q8mm.simulator.config import get_config
 from q8mm.tools.process import usable_cores
 
 logger = logging.getLogger("q8mm.dispatch")
@@ -190,7 +190,7 @@ def _run(expression: Expression[Any], save: saved.JobPath | None, options: Optio
         return Outcome(result.output, chosen, result)
     if save is not None:
         saved.save(save, chain.only_job(expression), device.config if device else None)
-    return Outcome(chain.evaluate(expression, FEATURES, lambda job, _: job.run_on_cpu()), chosen, None)
+    return Outcome(chain.on_cpu(expression), chosen, None)
 
 
 def matmul(

@@ -104,7 +104,7 @@ class Config:
         parameters = {parameter: getattr(self, name) for name, (parameter, _, _) in _GEOMETRY.items()}
         if self.formats != WEIGHT_FORMATS:
             bits = sum(1 << FORMATS[name].ggml_type for name in self.formats)
-            parameters["Formats"] = f"64'h{bits:x}" if bits >> 31 else bits  # A bare number is an int32.
+            parameters["Formats"] = f"64'h{bits:x}"  # A bare number would have 32 bits.
         if self.features != FEATURES:
             parameters["Features"] = sum(1 << FEATURES.index(name) for name in self.features)
         return parameters

@@ -90,7 +90,8 @@ class Simulator:
         """The array itself becomes memory, `offset` bytes into a page, with unmapped pages around it."""
         if not data.flags.c_contiguous or (writable and not data.flags.writeable):
             raise ValueError("device memory must be a contiguous array, and writable if the core writes it")
-        end = max((start + array.nbytes for start, array in self._attached.items()), default=_FIRST_ADDRESS)
+        last = next(reversed(self._attached), None)  # Addresses rise in the order of attaching.
+        end = _FIRST_ADDRESS if last is None else last + self._attached[last].nbytes
         address = (end // _PAGE + 2) * _PAGE + offset
         self._call("attach", address, data.ctypes.data, data.nbytes, writable)
         self._attached[address] = data
