@@ -10,10 +10,12 @@ from q8mm.errors import BuildError, Error, ModelFileError, RtlError, ToolError
 from q8mm.formats import QTensor, from_bytes, load_gguf, quantize
 from q8mm.formats.sparse import SparseTensor, compress
 from q8mm.golden.table import fit_table
+from q8mm.reference import Comparison, compare
 from q8mm.simulator.config import Config
 
 __all__ = [
     "BuildError",
+    "Comparison",
     "Config",
     "Device",
     "Error",
@@ -25,6 +27,7 @@ __all__ = [
     "RtlError",
     "SparseTensor",
     "ToolError",
+    "compare",
     "compress",
     "conv1d",
     "conv2d",

@@ -9,6 +9,7 @@ from q8mm import RtlError, golden
 from q8mm.debug.mismatch import explain, runs
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job
+from q8mm.formats import get_format
 from q8mm.simulator.config import MODES, get_config
 from q8mm_tb.env.features import make_table, with_features
 from q8mm_tb.shrink import moved, part, shrink
@@ -74,7 +75,7 @@ def spoiled(rule):
 
 @pytest.mark.parametrize("format", WEIGHT_FORMATS)
 def test_shrinking_finds_the_one_block_that_matters(format):
-    job = make_job(50, 90, 640, format)
+    job = make_job(50, 90, 20 * get_format(format).block, format)
     poison = job.w.blocks[71, 13]
     run = spoiled(lambda job, _, columns: (job.w.blocks == poison).any(axis=1)[columns])
     shrunk = shrink(job, run(job), run, TINY)

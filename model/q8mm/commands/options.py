@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from q8mm.dispatch.adaptive import DEFAULT_CLOCK_MHZ
+from q8mm.reference import Reference
+from q8mm.reference.arithmetic import SPELLINGS
 
 _Number = TypeVar("_Number", int, float)
 
@@ -23,6 +25,21 @@ def add_core(
     parser.add_argument(
         "--rtl", type=Path, metavar="FILE_LIST", help="the file list of another core, or of a bare unit"
     )
+
+
+def add_reference(parser: argparse.ArgumentParser) -> None:
+    """`--reference` and `--tolerance`, for `reference`."""
+    parser.add_argument("--reference", metavar="ARITHMETIC", help=f"compare with {SPELLINGS} (default: ggml)")
+    parser.add_argument(
+        "--tolerance",
+        type=within(0.0),
+        metavar="T",
+        help="allow an error of T times the sum of an output's terms' magnitudes (default: equal bits)",
+    )
+
+
+def reference(args: argparse.Namespace) -> Reference:
+    return Reference("ggml" if args.reference is None else args.reference, args.tolerance)
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:

@@ -6,65 +6,76 @@ from numpy.typing import ArrayLike, NDArray
 from q8mm import golden
 from q8mm.device.job import Job, Output
 from q8mm.formats import FORMATS
+from q8mm.reference import GGML, Comparison, Reference
 from q8mm.simulator.config import Config
 
 _MOST_BLOCKS = 256  # Of a longer sum, the middle is left out.
 _MOST_RUNS = 8
 
 
-def explain(job: Job, actual: Output, config: Config) -> str | None:
-    """How `actual` differs from the golden model's output, or None if all bits agree."""
-    expected = job.expected()
-    wrong = golden.mismatches(actual, expected)
-    if not len(wrong):
+def explain(job: Job, actual: Output, config: Config, reference: Reference = GGML) -> str | None:
+    """How `actual` differs from the reference's output, or None if it passes."""
+    comparison = Comparison(job, actual, reference)
+    if comparison:
         return None
-    if job.quantize:
-        return _explain_blocks(job, actual, expected, wrong, config)
-    m, n, k = job.shape
-    row, column = map(int, wrong[0])
-    got, wanted = actual[row, column], expected[row, column]
-    rows, columns = wrong.T
+    row, column, lines = (_first_block if job.quantize else _first_value)(comparison, config)
+    got = np.float32("nan") if job.quantize else actual[row, column]
     return "\n".join(
         [
-            f"{len(wrong)} of {m * n} outputs differ in {m}×{n}×{k} {job.w.format} on {config.name}",
-            f"  rows {runs(rows)}; columns {runs(columns)}",
-            f"  lanes: x {runs(rows % config.cols)} of {config.cols}; "
-            f"w {runs(columns % config.rows)} of {config.rows}",
-            f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n}) "
-            f"of the {config.tile_m}×{config.tile_n} grid, "
-            f"at ({row % config.tile_m}, {column % config.tile_n})",
-            f"  RTL     {_number(got)}",
-            f"  golden  {_number(wanted)}",
-            f"  xor     {_bits(got) ^ _bits(wanted):#010x}",
-            *_history(job, row, column, got),
+            f"{comparison.headline} in {'×'.join(map(str, job.shape))} {job.w.format} on {config.name}",
+            *lines,
+            *comparison.diagnosis(),
+            *([f"the job uses: {', '.join(job.features)}"] if job.features else []),
+            *(_history(job, row, column, got) if reference.arithmetic.name == "ggml" else []),
         ]
     )
 
 
-def _explain_blocks(
-    job: Job, actual: Output, expected: Output, wrong: NDArray[np.intp], config: Config
-) -> str:
+def _first_value(comparison: Comparison, config: Config) -> tuple[int, int, list[str]]:
+    rows, columns = comparison.mismatches.T
+    row, column = int(rows[0]), int(columns[0])
+    got, wanted = comparison.actual[row, column], comparison.expected[row, column]
+    lines = [
+        f"  rows {runs(rows)}; columns {runs(columns)}",
+        f"  lanes: x {runs(rows % config.cols)} of {config.cols}; "
+        f"w {runs(columns % config.rows)} of {config.rows}",
+        _place(row, column, config),
+        *_beside(comparison, _number(got), _number(wanted)),
+        f"  xor     {_bits(got) ^ _bits(wanted):#010x}",
+    ]
+    return row, column, lines
+
+
+def _first_block(comparison: Comparison, config: Config) -> tuple[int, int, list[str]]:
     size, values = FORMATS["q8_0"].block_bytes, FORMATS["q8_0"].block
-    row, byte = map(int, wrong[0])
-    block, place = divmod(byte, size)
+    rows, places = comparison.mismatches.T
+    row, (block, place) = int(rows[0]), divmod(int(places[0]), size)
     column = block * values + max(place - (size - values), 0)
-    return "\n".join(
-        [
-            f"{len(wrong)} quantised bytes differ in {'×'.join(map(str, job.shape))} on {config.name}",
-            f"  rows {runs(wrong[:, 0])}; blocks {runs(wrong[:, 1] // size)}",
-            f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n})",
-            f"  RTL     {actual[row, block * size :][:size].tobytes().hex()}",
-            f"  golden  {expected[row, block * size :][:size].tobytes().hex()}",
-            *_history(job, row, column, np.float32("nan")),
-        ]
+    got, wanted = (y[row, block * size :][:size].tobytes() for y in (comparison.actual, comparison.expected))
+    lines = [
+        f"  rows {runs(rows)}; blocks {runs(places // size)}",
+        _place(row, column, config),
+        *_beside(comparison, got.hex(), wanted.hex()),
+    ]
+    return row, column, lines
+
+
+def _place(row: int, column: int, config: Config) -> str:
+    return (
+        f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n}) "
+        f"of the {config.tile_m}×{config.tile_n} grid, at ({row % config.tile_m}, {column % config.tile_n})"
     )
+
+
+def _beside(comparison: Comparison, got: str, wanted: str) -> list[str]:
+    label = {"ggml": "golden", "exact": "exact"}.get(comparison.reference.arithmetic.name, "yours")
+    return [f"  RTL     {got}", f"  {label:8}{wanted}"]
 
 
 def _history(job: Job, row: int, column: int, got: np.float32) -> list[str]:
     start = 0.0 if job.sums is None else job.sums[row, column]
     sums = golden.running_sums(job.dense_w(), job.x, row, column, start)
-    used = [f"the job uses: {', '.join(job.features)}"] if job.features else []
-    return [*used, "golden running sum after each block:", *_sums(sums, got)]
+    return ["golden running sum after each block:", *_sums(sums, got)]
 
 
 def _sums(sums: NDArray[np.float32], got: np.float32) -> list[str]:

@@ -12,6 +12,7 @@ import platformdirs
 
 from q8mm.device.job import Job
 from q8mm.device.saved import SUFFIX, Details, JobPath, save
+from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import RtlPath, rtl_option
 
@@ -39,19 +40,27 @@ def save_failure(job: Job, config: Config, **details: Unpack[Details]) -> Path |
         return None
 
 
-def replay_command(path: JobPath, rtl: RtlPath = None, *, shrink: bool = False) -> str:
-    """The file holds the configuration and the seed, but never names RTL to run: the command does."""
-    core = rtl_option(rtl)
-    return shlex.join(("q8mm-sim", "--replay", os.fspath(path), *core, *["--shrink"] * shrink, "--waves"))
+def replay_command(
+    path: JobPath, rtl: RtlPath = None, *, shrink: bool = False, reference: Reference = GGML
+) -> str:
+    """The file holds the configuration and the seed, but never names code to run: the command does."""
+    code = *rtl_option(rtl), *reference.options
+    return shlex.join(("q8mm-sim", "--replay", os.fspath(path), *code, *["--shrink"] * shrink, "--waves"))
 
 
 def keep(
-    job: Job, config: Config, *, rtl: RtlPath = None, shrink: bool = False, **details: Unpack[Details]
+    job: Job,
+    config: Config,
+    *,
+    rtl: RtlPath = None,
+    shrink: bool = False,
+    reference: Reference = GGML,
+    **details: Unpack[Details],
 ) -> str:
     """Save a failed job, and return the line that ends its error message."""
     path = save_failure(job, config, **details)
     return (
-        f"The job is saved. Replay it: {replay_command(path, rtl, shrink=shrink)}"
+        f"The job is saved. Replay it: {replay_command(path, rtl, shrink=shrink, reference=reference)}"
         if path
         else "The job could not be saved."
     )

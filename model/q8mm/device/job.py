@@ -118,7 +118,10 @@ class Job:
         return self._on_host(cpu.matmul)
 
     def _on_host(self, matmul: Callable[[QTensor, QTensor, Floats | None], Floats]) -> Output:
-        y = matmul(self.dense_w(), self.x, self.sums)
+        return self.apply_stages(matmul(self.dense_w(), self.x, self.sums))
+
+    def apply_stages(self, y: Floats) -> Output:
+        """The output that follows from these sums, which are overwritten."""
         if self.addend is not None or self.relu or self.table is not None:
             apply_stages(y, addend=self.addend, relu=self.relu, table=self.table)
         return quantized(y) if self.quantize else y

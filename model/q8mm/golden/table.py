@@ -15,6 +15,8 @@ LINES = 128
 _KEY_SHIFT = 20
 _FIRST_KEY = int(np.float32(1 / 16).view(np.uint32)) >> _KEY_SHIFT
 _SIDE = LINES // 2
+BORDERS = ((_FIRST_KEY + np.arange(1, _SIDE, dtype=np.int32)) << _KEY_SHIFT).view(np.float32)
+"""The magnitudes at which one line gives way to the next."""
 _FAR = 2.0**20
 
 Function = Callable[[NDArray[np.float64]], NDArray[np.float64]]
