@@ -1,12 +1,17 @@
-"""When the CPU path compiles its loops, and how it keeps them. `test_golden.py` checks their bits."""
+"""When and for what the CPU path compiles its kernels. `test_golden.py` checks their bits."""
 
-import os
-import shutil
+import mmap
 import subprocess
 import sys
-from pathlib import Path
+from types import SimpleNamespace
 
-import q8mm
+import numpy as np
+import pytest
+from llvmlite import binding
+
+from q8mm import cpu, from_bytes, golden
+from q8mm.cpu import kernels
+from support.operands import WEIGHT_FORMATS, assert_same_bits, random_operands
 
 PROGRAM = """
 import sys
@@ -18,37 +23,40 @@ rng = np.random.default_rng(0)
 for n in sys.argv[1:]:
     w, x = (q8mm.quantize(rng.standard_normal((rows, 1024))) for rows in (int(n), 1))
     same = np.array_equal(q8mm.matmul(w, x), golden.matmul(w, x))
-    print(same, "numba" in sys.modules)
+    print(same, "llvmlite" in sys.modules)
 """
 
 
-def run(*rows, **env):
+@pytest.mark.parametrize("rows", [(1, 4096), (3000, 3000)])
+def test_only_enough_work_waits_for_the_compiler(rows):
     command = [sys.executable, "-W", "error", "-c", PROGRAM, *map(str, rows)]
-    return subprocess.check_output(command, env=os.environ | env, text=True).splitlines()
+    assert subprocess.check_output(command, text=True).splitlines() == ["True False", "True True"]
 
 
-def copy_package(folder):
-    shutil.copytree(Path(q8mm.__file__).parent, folder / "q8mm", ignore=shutil.ignore_patterns("__pycache__"))
+@pytest.mark.parametrize("format", ["q5_1", "q4_K", "mxfp4"])
+@pytest.mark.parametrize("rows", [1, 5])
+def test_a_processor_without_extensions_gives_the_same_bits(monkeypatch, format, rows):
+    monkeypatch.setattr(binding, "get_host_cpu_name", lambda: "")
+    monkeypatch.setattr(binding, "get_host_cpu_features", lambda: SimpleNamespace(flatten=str))
+    monkeypatch.setattr(kernels, "get_kernel", kernels.get_kernel.__wrapped__)
+    w, xq = random_operands(np.random.default_rng(0), format, rows, 21, 512)
+    assert_same_bits(kernels.multiply(w, xq, None), golden.matmul(w, xq))
 
 
-def test_only_a_large_matmul_waits_for_the_compiler():
-    assert run(4095, 4096, 1) == ["True False", "True True", "True True"]
+@pytest.mark.parametrize("format", WEIGHT_FORMATS)
+@pytest.mark.parametrize("rows", [1, 5])
+def test_nothing_is_read_past_the_end_of_a_mapped_file(tmp_path, format, rows):
+    def at_the_end(tensor, path):
+        """A read from the page after the file's last would kill the process."""
+        size = tensor.nbytes + -tensor.nbytes % mmap.PAGESIZE
+        with path.open("w+b") as file:
+            file.write(tensor.tobytes().rjust(size) + bytes(mmap.PAGESIZE))
+            file.flush()
+            mapped = memoryview(mmap.mmap(file.fileno(), 0))
+            file.truncate(size)
+        return from_bytes(mapped[size - tensor.nbytes : size], tensor.format, tensor.shape)
 
-
-def test_the_loops_are_kept_and_follow_an_edit_to_the_arithmetic(tmp_path):
-    copy_package(tmp_path)
-    env = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "kept")}
-    assert run(4096, **env) == ["True True"]
-    assert len(list(tmp_path.glob("kept/*/*.nbc"))) == 2
-    arithmetic = tmp_path / "q8mm/golden/arithmetic.py"
-    arithmetic.write_text(arithmetic.read_text().replace("sums *= dw * dx", "sums *= dw"))
-    assert run(4096, **env) == ["True True"]
-    assert len(list(tmp_path.glob("kept/*/*.nbc"))) == 4
-
-
-def test_it_works_where_no_folder_can_be_written(tmp_path):
-    copy_package(tmp_path)
-    blocked = tmp_path / "q8mm/cpu/__pycache__"
-    blocked.touch()  # A file in a folder's place stops even root.
-    homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
-    assert run(4096, PYTHONPATH=str(tmp_path), **homes) == ["True True"]
+    cpu.compile_loops(format)
+    w, xq = random_operands(np.random.default_rng(1), format, rows, 3, 256)
+    y = cpu.matmul(at_the_end(w, tmp_path / "w"), at_the_end(xq, tmp_path / "x"))
+    assert_same_bits(y, golden.matmul(w, xq))

@@ -205,7 +205,7 @@ def test_mismatches_tell_bits_apart_but_not_nans():
         golden.mismatches(a, np.zeros((2, 2)))
 
 
-@pytest.mark.parametrize("shape", [(2048, 2048, 64), (1, 8192, 8192), (8192, 2, 8192), (2, 2, 1 << 23)])
+@pytest.mark.parametrize("shape", [(2048, 2048, 64), (1, 8192, 8192), (8192, 2, 8192), (9, 2, 1 << 20)])
 def test_the_cpu_paths_temporaries_are_bounded(shape):
     cpu.compile_loops()
     w, xq = operands(9, "q4_1", *shape)

@@ -1,4 +1,4 @@
-"""The CPU path: the golden model's arithmetic, with its inner loops compiled once a matmul is large."""
+"""The CPU path: the golden model's arithmetic, compiled for this machine once there is enough work."""
 
 from q8mm.cpu.path import compile_loops, matmul
 

@@ -88,6 +88,10 @@ class Format:
             raise ValueError(f"{self.name} is a format for activations only")
         return FORMATS[self.activation_name]
 
+    def offset(self, field: str) -> int:
+        """Of a field in the block, in bytes."""
+        return sum(self.layout[name].itemsize for name in self.fields[: self.fields.index(field)])
+
     def row_bytes(self, k: int) -> int:
         """The size of a row of `k` values."""
         if k % self.block:

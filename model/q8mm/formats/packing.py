@@ -36,6 +36,10 @@ class Plane:
     def mask(self) -> int:
         return (1 << self.width) - 1
 
+    def read(self, raw: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        bits: NDArray[np.uint8] = raw.take(self.byte, axis=-1, mode="wrap") >> self.shift & self.mask
+        return bits
+
 
 @dataclass(frozen=True, eq=False)
 class Packed:
@@ -61,7 +65,7 @@ class Packed:
             return raw[..., first : first + len(self)].view(np.int8)
         codes, place = np.zeros((*raw.shape[:-1], len(self)), np.uint8), 0
         for plane in self.planes:
-            codes |= (raw.take(plane.byte, axis=-1) >> plane.shift & plane.mask) * np.uint8(1 << place)
+            codes |= plane.read(raw) * np.uint8(1 << place)
             place += plane.width
         if self.table:
             return np.array(self.table, np.int8).take(codes)
