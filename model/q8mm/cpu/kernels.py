@@ -159,8 +159,8 @@ class _ManyRows(_Kernel):
         self, weights: Callable[[Value], list[Value]], fields: Mapping[str, Value], m: Value, records: Value
     ) -> None:
         with self._code.loop(self.panel) as lane:
-            for step, integers in enumerate(weights(lane)):
-                self._keep(step, lane, integers)
+            for index, integers in enumerate(weights(lane)):
+                self._keep(index, lane, integers)
         with self._code.loop(self._steps) as step:
             for place, pairs in zip(self._places(step), _transposed(self._kept(step)), strict=True):
                 place.store(pairs)

@@ -50,7 +50,7 @@ def floats(spec: Format, block: Value) -> dict[str, Value]:
 
 
 def _read(packed: Packed, places: Sequence[int], block: Value) -> Value:
-    parts, low_bits = [], 0
+    parts, low_bits = list[Value](), 0
     for plane in packed.planes:
         byte, shift = plane.byte[places], plane.shift[places]
         first = int(byte.min())

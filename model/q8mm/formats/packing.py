@@ -37,8 +37,18 @@ class Plane:
         return (1 << self.width) - 1
 
     def read(self, raw: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        bits: NDArray[np.uint8] = raw.take(self.byte, axis=-1, mode="wrap") >> self.shift & self.mask
+        # NumPy moves one item at a time, however large. So each run of bytes is taken as one.
+        first, run = self.byte[0], self._run
+        runs = raw[..., first : self.byte.max() + 1].view(f"V{run}")
+        bits: NDArray[np.uint8] = runs.take((self.byte[::run] - first) // run, axis=-1).view(np.uint8)
+        bits >>= self.shift
+        bits &= self.mask
         return bits
+
+    @cached_property
+    def _run(self) -> int:
+        """The integers come in runs of this many, which lie in consecutive bytes."""
+        return int(np.gcd.reduce([len(self.byte), *np.flatnonzero(np.diff(self.byte) != 1) + 1]))
 
 
 @dataclass(frozen=True, eq=False)
