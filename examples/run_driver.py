@@ -1,4 +1,4 @@
-"""Compile driver.c, and let it run a matmul on the simulated core: python run_driver.py [M N K]"""
+"""Compile driver.c, and let it run matmuls on the simulated core: python run_driver.py [M N K]"""
 
 import ctypes
 import sys
@@ -10,6 +10,7 @@ import numpy as np
 
 import q8mm
 from q8mm import golden
+from q8mm.device import regmap
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
 from q8mm.simulator.simulator import Simulator
@@ -18,6 +19,8 @@ from q8mm.tools.process import run
 from q8mm.tools.verilator import find_verilator
 
 PATIENCE = 100_000_000  # Cycles.
+QUEUED_JOBS = 4
+NO_QUEUE = -3
 
 
 class Platform(ctypes.Structure):
@@ -28,6 +31,10 @@ class Platform(ctypes.Structure):
         ("unmap", CFUNCTYPE(None, c_uint64)),
         ("await_interrupt", CFUNCTYPE(c_bool)),
     )
+
+
+class Matmul(ctypes.Structure):
+    _fields_ = (*((size, c_uint32) for size in "mnk"), *((matrix, c_void_p) for matrix in "wxy"))
 
 
 def platform_of(core: Simulator) -> Platform:
@@ -60,14 +67,28 @@ def compile_driver() -> ctypes.CDLL:
 def main(m: int = 8, n: int = 40, k: int = 256) -> None:
     config, sources, rng = get_config(), read_sources(), np.random.default_rng(1)
     w, x = (q8mm.quantize(rng.standard_normal((rows, k), np.float32), "q8_0") for rows in (n, m))
-    y, cycles = np.full((m, n), np.nan, np.float32), c_uint64()
-    platform = platform_of(Simulator(build_library(config, sources), config))
-    matrices = w.tobytes(), x.tobytes(), y.ctypes
-    if result := compile_driver().q8mm_matmul(byref(platform), m, n, k, *matrices, byref(cycles)):
-        sys.exit(f"the driver returned {result}")
-    if y.tobytes() != golden.matmul(w, x).tobytes():
-        sys.exit("the output differs from the golden model's")
-    print(f"{m}×{n}×{k} on {config.name}, RTL {sources.hash}: bit-exact, in {cycles.value} simulated cycles")
+    platform, driver = platform_of(Simulator(build_library(config, sources), config)), compile_driver()
+    outputs = np.full((1 + QUEUED_JOBS, m, n), np.nan, np.float32)
+    cycles, done = c_uint64(), c_uint32()
+
+    def check(result: int, ys: np.ndarray, what: str) -> None:
+        if result:
+            sys.exit(f"the driver returned {result}")
+        if ys.tobytes() != golden.matmul(w, x).tobytes() * len(ys):
+            sys.exit("the output differs from the golden model's")
+        print(f"{what}: bit-exact, in {cycles.value} simulated cycles")
+
+    matrices = w.data.ctypes, x.data.ctypes, outputs[0].ctypes
+    result = driver.q8mm_matmul(byref(platform), m, n, k, *matrices, byref(cycles))
+    check(result, outputs[:1], f"{m}×{n}×{k} on {config.name}, RTL {sources.hash}")
+
+    jobs = [Matmul(m, n, k, w.data.ctypes.data, x.data.ctypes.data, y.ctypes.data) for y in outputs[1:]]
+    queue = np.empty((len(jobs), len(regmap.DESCRIPTOR)), np.uint32)
+    result = driver.q8mm_matmuls(
+        byref(platform), (Matmul * len(jobs))(*jobs), len(jobs), queue.ctypes, byref(done), byref(cycles)
+    )
+    if result != NO_QUEUE:
+        check(result, outputs[1:], f"{done.value} of them through the queue")
 
 
 if __name__ == "__main__":

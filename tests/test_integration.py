@@ -122,6 +122,14 @@ def test_the_c_driver_runs_a_matmul():
     assert int(re.search(r"bit-exact, in (\d+) ", done.stdout)[1]) > 3 * 37 * 320 / TINY.macs_per_cycle
 
 
+def test_the_c_driver_overlaps_jobs_through_the_queue():
+    done = run_c_driver(3, 37, 320, Q8MM_CONFIG="small")
+    assert done.returncode == 0, done.stderr
+    one, four = map(int, re.findall(r"bit-exact, in (\d+) ", done.stdout))
+    assert "4 of them through the queue" in done.stdout
+    assert 2 * one < four < 4 * one - 300
+
+
 def test_the_c_driver_reports_an_error_status():
     done = run_c_driver(1, (1 << 20) + 1, 32)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "the driver returned 1")

@@ -94,6 +94,7 @@ def test_run_many_equals_a_local_run(client):
         with device:
             resident = device.upload(w)
             pairs = [(resident if row % 3 else w[row:], x[row:]) for row in range(9)]
+            pairs += [operands(3, 40, 512, format) for format in device.config.formats[-3:]]
             chain = device.matmul(w[:8], device.matmul(w[:288], x))
             return device.run_many([*pairs, device.matmul(w, x).gelu(), chain, device.matmul(w, x).silu()])
 

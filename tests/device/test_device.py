@@ -20,11 +20,18 @@ from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
 from q8mm.simulator.simulator import Simulator
 from q8mm.simulator.sources import read_sources
-from support.operands import VECTORS, WEIGHT_FORMATS, assert_same_bits, random_operands, vector_operands
+from support.operands import (
+    VECTORS,
+    WEIGHT_FORMATS,
+    assert_same_bits,
+    random_operands,
+    vector_operands,
+    whole_blocks,
+)
 from support.planted import plant
 
 ODD = [
-    "rows=1,cols=16,bus_bytes=4,tile_m=64,tile_n=32,chunk_blocks=4,features=",
+    "rows=1,cols=16,bus_bytes=4,tile_m=64,tile_n=32,chunk_blocks=4,formats=q8_0+q4_0+q5_1+mxfp4,features=",
     "rows=32,cols=2,bus_bytes=128,tile_m=32,tile_n=512,chunk_blocks=64,features=",
 ]
 
@@ -34,7 +41,7 @@ def nightly(*values):
 
 
 def operands(m, n, k, format="q8_0"):
-    return random_operands(np.random.default_rng((m, n, k)), format, m, n, k)
+    return random_operands(np.random.default_rng((m, n, k)), format, m, n, whole_blocks(format, k))
 
 
 def checked(device, *shape, format="q8_0"):
@@ -190,7 +197,9 @@ def test_the_result_accounts_for_the_job(default):
     [
         ("q8_0", (1024, 1024, 1024), 0.97),
         nightly("q8_0", (512, 1024, 14336), 0.97),
-        *(nightly(format, (1024, 1024, 1024), 0.95) for format in WEIGHT_FORMATS if format != "q8_0"),
+        *(nightly(format, (1024, 1024, 1024), 0.95) for format in ("q4_0", "q5_0", "q4_1", "q5_1")),
+        *(nightly(format, (512, 1024, 4096), 0.88) for format in ("q3_K", "q6_K", "iq4_nl", "mxfp4")),
+        *(nightly(format, (512, 1024, 4096), 0.80) for format in ("q4_K", "q5_K")),
         ("q8_0", (250, 1000, 2080), 0.88),
         ("q8_0", (240, 253, 1152), 0.96),  # Only if the opening chunks grow in steps.
         ("q8_0", (137, 577, 576), 0.88),
@@ -203,8 +212,11 @@ def test_the_array_is_kept_busy(default, format, shape, least):
     assert checked(default, *shape, format=format).utilization >= least
 
 
-@pytest.mark.parametrize("format", WEIGHT_FORMATS)
-@pytest.mark.parametrize(("n", "k"), [(4096, 4096), (1536, 576)])
+@pytest.mark.parametrize(
+    ("format", "n", "k"),
+    [(format, 4096, 4096) for format in WEIGHT_FORMATS]
+    + [(format, 1536, 576) for format in WEIGHT_FORMATS if whole_blocks(format, 576) == 576],
+)
 def test_one_row_keeps_the_bus_full_of_weights(default, format, n, k):
     cycles = checked(default, 1, n, k, format=format).cycles
     share = n * q8mm.formats.FORMATS[format].row_bytes(k) / (cycles * default.config.bus_bytes)

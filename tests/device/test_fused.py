@@ -6,9 +6,19 @@ import numpy as np
 import pytest
 
 import q8mm
-from q8mm.device import job
+from q8mm import golden
+from q8mm.device import chain, job
+from q8mm.formats import FORMATS
 from q8mm.golden import table as tables
-from support.operands import WEIGHT_FORMATS, any_floats, assert_same_bits, pruned_weights, random_operands
+from support.operands import (
+    WEIGHT_FORMATS,
+    any_floats,
+    assert_same_bits,
+    pruned_weights,
+    random_blocks,
+    random_operands,
+    whole_blocks,
+)
 from support.spy import spied
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -92,7 +102,7 @@ def test_any_order_of_stages_gives_the_same_bits(request, ggml, rng, where):
         quantizes = rng.random() < 0.5
         m, n, k = rng.choice([1, 7, 9, 33, 129]), rng.choice([1, 31, 65, 129]), 32 * rng.integers(1, 4)
         format = "q8_0" if where == "tiny" else rng.choice(WEIGHT_FORMATS)
-        w, x = random_operands(rng, format, m, -(-n // 32) * 32 if quantizes else n, k)
+        w, x = random_operands(rng, format, m, -(-n // 32) * 32 if quantizes else n, whole_blocks(format, k))
         expression, y = random_stages(rng, matmul(w, x), ggml.matmul(w, x), rng.integers(6))
         if quantizes:
             assert_same_bits(expression.quantize().run().output.data, ggml.quantize(y, "q8_0").data)
@@ -194,7 +204,7 @@ def test_sums_and_an_addend_do_not_wait_for_each_other(rng, k, stall):
         assert_same_bits(y, naive_sums(w, x, sums) + addend)
 
 
-@pytest.mark.parametrize("format", WEIGHT_FORMATS)
+@pytest.mark.parametrize("format", [name for name in WEIGHT_FORMATS if FORMATS[name].partial_sums == 1])
 def test_splitting_k_changes_no_bit(matmul, ggml, rng, format):
     w, x = random_operands(rng, format, 9, 70, 32 * 50)
     y = None
@@ -205,6 +215,31 @@ def test_splitting_k_changes_no_bit(matmul, ggml, rng, format):
         ]
         y = matmul(*part, sums=y)
     assert_same_bits(y.run().output, ggml.matmul(w, x))
+
+
+@pytest.mark.parametrize("format", WEIGHT_FORMATS)
+@pytest.mark.parametrize("k", [0, 768])
+def test_every_format_continues_sums_and_feeds_the_stages(matmul, rng, format, k):
+    w, x = random_operands(rng, format, 9, 64, k)
+    sums, residual = any_floats(rng, 9, 64), floats(rng, 9, 64)
+    y = golden.matmul(w, x, sums) if k else sums
+    assert_same_bits(matmul(w, x, sums=sums).run().output, y)
+    with np.errstate(all="ignore"):
+        assert_same_bits(matmul(w, x, sums=sums).add(residual).run().output, y + residual)
+
+
+def test_the_host_quantises_a_result_once_for_the_k_quants_that_read_it(core, ggml, rng, monkeypatch):
+    first, x = random_operands(rng, "mxfp4", 3, 256, 64)
+    gate, up = (random_blocks(rng, format, (40, 256)) for format in ("q4_K", "q6_K"))
+    hidden = ggml.quantize(ggml.matmul(first, x), "q8_K")
+    formats = []
+    monkeypatch.setattr(
+        chain, "quantize", lambda y, spec: formats.append(spec.name) or q8mm.quantize(y, spec)
+    )
+    h = core.matmul(core.upload(first), x)
+    result = core.matmul(core.upload(gate), h).add(core.matmul(up, h)).run()
+    assert_same_bits(result.output, ggml.matmul(gate, hidden) + ggml.matmul(up, hidden))
+    assert (result.jobs, formats) == (3, ["q8_K"])
 
 
 def test_a_sparse_correction_adds_to_a_low_bit_matrix_on_the_device(ggml, rng):
@@ -273,10 +308,10 @@ def test_expressions_larger_than_one_part(ggml, rng, monkeypatch, workers):
     hidden = ggml.quantize(naive_relu(naive_sums(w, x, sums) + residual), "q8_0")
     with q8mm.Device("default", workers) if workers > 1 else spied()[0] as device:
         h = device.matmul(q8mm.compress(w), x, sums=sums).add(residual).relu().quantize()
-        one, chain = h.run(), device.matmul(down, h).relu().add(bias).run()
-    assert (one.jobs, chain.jobs) == (6, 6 + 4 + 1)
+        one, both = h.run(), device.matmul(down, h).relu().add(bias).run()
+    assert (one.jobs, both.jobs) == (6, 6 + 4 + 1)
     assert_same_bits(one.output.data, hidden.data)
-    assert_same_bits(chain.output, naive_relu(ggml.matmul(down, hidden)) + bias)
+    assert_same_bits(both.output, naive_relu(ggml.matmul(down, hidden)) + bias)
 
 
 def test_uploaded_weights_are_sent_once_and_freed_with_their_tensor(ggml, rng, monkeypatch):

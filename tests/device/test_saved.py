@@ -21,7 +21,7 @@ from q8mm.device.failures import keep, save_failure
 from q8mm.device.job import Job
 from q8mm.device.saved import JobFileError, load, save
 from q8mm.simulator.config import MODES, Config, get_config
-from support.operands import WEIGHT_FORMATS, assert_same_bits, random_operands
+from support.operands import WEIGHT_FORMATS, assert_same_bits, random_operands, whole_blocks
 from support.planted import plant
 
 SAMPLE = Path(__file__).parents[1] / "data/jobs/format-1.q8job"
@@ -63,6 +63,16 @@ def test_the_sample_of_format_1_opens_whole():
     assert found.reason == "a sample of format 1"
 
 
+def test_the_sample_of_format_2_opens_whole():
+    found = load(SAMPLE.with_name("format-2.q8job"))
+    assert [(format, shape, zlib.crc32(raw)) for format, shape, raw in contents(found.job)] == [
+        ("q4_K", (2, 256), 578658516),
+        ("q8_K", (1, 256), 1758409237),
+    ]
+    assert found.job.expected().view(np.uint32).tolist() == [[1130944643, 3272364058]]
+    assert (found.config.formats, found.config.features) == (("q8_0", "q4_K", "mxfp4"), ("queue",))
+
+
 def test_the_sample_with_every_field_opens_whole_and_runs():
     found = load(FUSED_SAMPLE)
     job = found.job
@@ -102,7 +112,8 @@ def test_an_expression_is_saved_if_it_is_one_job(tmp_path, backend):
 @pytest.mark.parametrize("format", WEIGHT_FORMATS)
 @pytest.mark.parametrize("shape", [(6, 9, 96), (0, 2, 32), (2, 0, 32), (2, 2, 0)])
 def test_a_job_comes_back_whole(tmp_path, format, shape):
-    w, x = random_operands(np.random.default_rng(1), format, *shape, any_scale=True)
+    m, n, k = shape
+    w, x = random_operands(np.random.default_rng(1), format, m, n, whole_blocks(format, k), any_scale=True)
     job = Job(w[::2], x[::-1])
     found = load(save(tmp_path / "a b/job", job, "tiny,read_latency=9"))
     assert contents(found.job) == contents(job)
@@ -126,7 +137,7 @@ def test_new_fields_of_job_are_stored_and_older_files_still_open(tmp_path, monke
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda m: m.update(version=2), "format version 2.*upgrade"),
+        (lambda m: m.update(version=3), "format version 3.*upgrade"),
         (lambda m: m.update(kind="other"), "another kind"),
         (lambda m: m["job"]["w"].update(shape=[1 << 40, 1 << 40]), "but the buffer has 120"),
         (lambda m: m["job"]["w"].update(shape=[1, 192]), "K differs"),

@@ -25,7 +25,8 @@ from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.config import Config, get_config
 from q8mm.tools.outputs import OutputKind
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds names of formats and the feature `queue`, which the first release would call damage."""
 SUFFIX = ".q8job"
 MAX_OUTPUTS = 1 << 30
 """The most that M·N may be. A small file could otherwise ask for terabytes."""
