@@ -1,9 +1,11 @@
 // y = x * w^T for ggml's block-quantised matrices, equal to ggml's scalar kernels in every bit.
 //
-//   s_axil -> regs -> host -> scheduler -> load -> compute -> store
-//                                          | |      |          | |
-//                                          | +-- sparse, fused-+ |
-//                                          +------- m_axi -------+
+//   s_axil -> host -> scheduler -+------+---------+--------+--------+   passes
+//              ^                 v      v         v        v        v
+//              |              sparse -> load -> compute -> store <-> fused
+//              |                 ^      ^                    |        ^
+//   m_axi -> reader -------------+------+--------------------|--------+   beats
+//   m_axi <--------------------------------------------------+
 //
 // One clock. The reset is synchronous. docs/integration.md describes ports and parameters.
 module q8_0_matmul
@@ -18,8 +20,8 @@ module q8_0_matmul
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
     parameter longint unsigned Formats = AllFormats,  // bit t: weights of ggml type t
-    parameter int unsigned Features = 32'(AllFeatures),  // the bits that `mode` may have
-    parameter int unsigned GateClocks = 1  // 0 for an FPGA
+    parameter int unsigned Features = AllFeatures,  // the bits that `mode` may have, and the queue
+    parameter int unsigned GateClocks = 0  // 1 for an ASIC or a simulator
 ) (
     input  logic clk_i,
     input  logic rst_ni,
@@ -77,7 +79,9 @@ module q8_0_matmul
     input  logic [           1:0] m_axi_rid,
     input  logic [8*BusBytes-1:0] m_axi_rdata,
     input  logic [           1:0] m_axi_rresp,
-    input  logic                  m_axi_rlast
+    input  logic                  m_axi_rlast,
+
+    input logic test_en_i = 1'b0  // opens every clock gate, for scan
 );
   function automatic bit power_of_two(int unsigned value, int unsigned least, int unsigned most);
     return value >= least && value <= most && (value & (value - 1)) == 0;
@@ -102,17 +106,19 @@ module q8_0_matmul
     $fatal(1, "ChunkBlocks must be a power of two from 4 to 64");
   end
   if (!Formats[Q8_0] || (Formats & ~AllFormats) != 0) begin : g_bad_formats
-    $fatal(1, "Formats must have Q8_0, and may add Q4_0, Q4_1, Q5_0 and Q5_1");
+    $fatal(1, "Formats must have Q8_0, and may add only the core's other formats of weights");
   end
-  if (Features > 32'(AllFeatures)) begin : g_bad_features
-    $fatal(1, "Features may have only the bits of the mode register");
+  if (Features > AllFeatures) begin : g_bad_features
+    $fatal(1, "Features may have only the bits of the mode register, and the queue's");
   end
 
-  localparam formats_t FormatSet = formats_t'(Formats);
-  localparam features_t FeatureSet = features_t'(Features);
-  // Blocks that reach a buffer in one cycle.
-  localparam int unsigned Width = max(blocks_per_beat(FormatSet, BusBytes),
-      FeatureSet[ModeSparse] ? RecordBlocks : 1);
+  localparam modes_t ModeSet = modes_t'(Features);
+  localparam bit Queue = Features[FeatureQueue];
+  localparam bit Gate = GateClocks != 0;
+  // Blocks that reach a buffer in one cycle, and superblocks.
+  localparam int unsigned Width = max(max(per_beat(Formats, BusBytes), super_width(Formats, BusBytes)),
+      ModeSet[ModeSparse] ? RecordBlocks : 1);
+  localparam int unsigned Supers = per_beat(supers(Formats), BusBytes);
 
   localparam logic [1:0] BurstIncrement = 2'b01;
   localparam logic [3:0] CacheNormalBufferable = 4'b0011;
@@ -126,13 +132,29 @@ module q8_0_matmul
   assign m_axi_bready = 1'b1;
 
   logic unused_inputs;
-  assign unused_inputs = ^{m_axi_bid, m_axi_bresp[0], m_axi_rresp[0]};
+  assign unused_inputs = ^{s_axil_awprot, s_axil_arprot, m_axi_bid, m_axi_bresp[0], m_axi_rresp[0]};
+
+  // The reader's ports, from the most urgent.
+  typedef enum int unsigned {
+    FromQueue,
+    FromFused,
+    FromSparse,
+    FromLoad,
+    Askers
+  } asker_e;
+
+  logic [Askers-1:0] range_valid, range_ready;
+  range_t range[Askers];
+  readers_t beat_valid;
+  logic beat_error;
+  logic [8*BusBytes-1:0] beat;
 
   job_t job;
   table_write_t table_write;
-  logic run, halt, stored, load_quiet, store_quiet, read_error, write_error, bad_stream;
-  logic [3:0] beat_valid;
+  needs_t needs;
   activity_e activity;
+  fault_t read_error, bad_stream;
+  logic job_valid, job_ready, alone, halt, flush, reads_quiet, writes_quiet, written, write_error;
 
   q8mm_host #(
       .Rows       (Rows),
@@ -141,34 +163,57 @@ module q8_0_matmul
       .TileM      (TileM),
       .TileN      (TileN),
       .ChunkBlocks(ChunkBlocks),
-      .Formats    (FormatSet),
-      .Features   (FeatureSet),
-      .GateClocks (GateClocks != 0)
+      .Formats    (Formats),
+      .Features   (ModeSet),
+      .Queue      (Queue),
+      .GateClocks (Gate)
   ) u_host (
       .*,
-      .job_o   (job),
-      .table_o (table_write),
-      .run_o   (run),
-      .halt_o  (halt),
-      .report_i(report_t'{
+      .job_valid_o  (job_valid),
+      .job_ready_i  (job_ready),
+      .job_o        (job),
+      .alone_o      (alone),
+      .table_o      (table_write),
+      .needs_o      (needs),
+      .halt_o       (halt),
+      .flush_o      (flush),
+      .range_valid_o(range_valid[FromQueue]),
+      .range_ready_i(range_ready[FromQueue]),
+      .range_o      (range[FromQueue]),
+      .beat_valid_i (beat_valid[ForQueue]),
+      .beat_error_i (beat_error),
+      .beat_i       (beat),
+      .report_i     (report_t'{
           activity: activity,
           read_beat: beat_valid != 0,
           write_beat: m_axi_wvalid && m_axi_wready,
-          stored: stored,
-          reads_quiet: load_quiet,
-          writes_quiet: store_quiet,
-          read_error: read_error,
+          quiet: reads_quiet && writes_quiet,
+          written: written,
           write_error: write_error,
+          read_error: read_error,
           bad_stream: bad_stream
       })
   );
 
-  // Releases the stages for the length of a job.
-  logic job_rst_n;
-  assign job_rst_n = rst_ni && run;
+  // The datapath's reset, which also clears away what an error or an abort leaves.
+  logic path_rst_n, supers_clk;
+  assign path_rst_n = rst_ni && !flush;
 
-  logic planned, plan_ready;
-  pass_t planned_pass;
+  q8mm_clock_gate #(
+      .Gate(Gate && has_supers(Formats))
+  ) u_supers_gate (
+      .clk_i,
+      .en_i (needs.supers || !path_rst_n),
+      .test_en_i,
+      .clk_o(supers_clk)
+  );
+
+  logic [Consumers-1:0] pass_valid, pass_ready;
+  load_pass_t load_pass;
+  compute_pass_t compute_pass;
+  store_pass_t store_pass;
+  floats_pass_t floats_pass;
+  index_pass_t index_pass;
 
   q8mm_scheduler #(
       .Rows       (Rows),
@@ -178,76 +223,99 @@ module q8_0_matmul
       .ChunkBlocks(ChunkBlocks)
   ) u_scheduler (
       .clk_i,
-      .rst_ni         (job_rst_n),
-      .job_i          (job),
-      .w_block_bytes_i(block_bytes(job.w_format)),
-      .valid_o        (planned),
-      .ready_i        (plan_ready),
-      .pass_o         (planned_pass)
+      .rst_ni   (path_rst_n),
+      .valid_i  (job_valid),
+      .ready_o  (job_ready),
+      .job_i    (job),
+      .alone_i  (alone),
+      .valid_o  (pass_valid),
+      .ready_i  (pass_ready),
+      .load_o   (load_pass),
+      .compute_o(compute_pass),
+      .store_o  (store_pass),
+      .floats_o (floats_pass),
+      .index_o  (index_pass)
   );
 
-  logic loading, compute_ready, w_vacant, x_vacant, w_reserve, x_reserve, sparse_room;
+  logic sparse_room, blocks_on_bus;
+
+  q8mm_reader #(
+      .BusBytes(BusBytes),
+      .Ports   (Askers),
+      .Queue   (Queue)
+  ) u_reader (
+      .clk_i,
+      .rst_ni    (path_rst_n),
+      .halt_i    (halt),
+      .quiet_o   (reads_quiet),
+      .fault_o   (read_error),
+      .valid_i   (range_valid),
+      .ready_o   (range_ready),
+      .range_i   (range),
+      .ar_valid_o(m_axi_arvalid),
+      .ar_ready_i(m_axi_arready),
+      .ar_id_o   (m_axi_arid),
+      .ar_addr_o (m_axi_araddr),
+      .ar_len_o  (m_axi_arlen),
+      .r_valid_i (m_axi_rvalid),
+      .r_ready_o (m_axi_rready),
+      .r_id_i    (m_axi_rid),
+      .r_data_i  (m_axi_rdata),
+      .r_error_i (m_axi_rresp[1]),
+      .r_last_i  (m_axi_rlast),
+      .room_i    (sparse_room),
+      .blocks_o  (blocks_on_bus),
+      .valid_o   (beat_valid),
+      .error_o   (beat_error),
+      .beat_o    (beat)
+  );
+
+  logic w_vacant, x_vacant, w_reserve, x_reserve, records_reserved;
   logic [Width-1:0] w_valid, x_valid;
   block_t w_block[Width], x_block[Width];
   place_t w_place[Width], x_place[Width];
   arrival_t w_arrival, x_arrival;
-  logic [1:0] side_valid, side_ready;
-  range_t fused_range, sparse_range;
-  logic [8*BusBytes-1:0] beat;
+  w_header_t w_header[Supers];
+  x_header_t x_header[Supers];
   expanded_t expanded;
 
   q8mm_load #(
       .BusBytes(BusBytes),
       .Width   (Width),
-      .Formats (FormatSet),
-      .Sparse  (FeatureSet[ModeSparse])
+      .Formats (Formats),
+      .Sparse  (ModeSet[ModeSparse])
   ) u_load (
       .clk_i,
-      .rst_ni        (job_rst_n),
-      .job_i         (job),
-      .halt_i        (halt),
-      .quiet_o       (load_quiet),
-      .error_o       (read_error),
-      .pass_valid_i  (planned),
-      .pass_ready_o  (plan_ready),
-      .pass_i        (planned_pass),
-      .pass_room_i   (compute_ready),
-      .pass_taken_o  (loading),
-      .ar_valid_o    (m_axi_arvalid),
-      .ar_ready_i    (m_axi_arready),
-      .ar_id_o       (m_axi_arid),
-      .ar_addr_o     (m_axi_araddr),
-      .ar_len_o      (m_axi_arlen),
-      .r_valid_i     (m_axi_rvalid),
-      .r_ready_o     (m_axi_rready),
-      .r_id_i        (m_axi_rid),
-      .r_data_i      (m_axi_rdata),
-      .r_error_i     (m_axi_rresp[1]),
-      .r_last_i      (m_axi_rlast),
-      .side_valid_i  (side_valid),
-      .side_ready_o  (side_ready),
-      .fused_range_i (fused_range),
-      .sparse_range_i(sparse_range),
-      .beat_valid_o  (beat_valid),
-      .beat_o        (beat),
-      .sparse_room_i (sparse_room),
-      .expanded_i    (expanded),
-      .w_vacant_i    (w_vacant),
-      .w_reserve_o   (w_reserve),
-      .w_valid_o     (w_valid),
-      .w_block_o     (w_block),
-      .w_place_o     (w_place),
-      .w_arrival_o   (w_arrival),
-      .x_vacant_i    (x_vacant),
-      .x_reserve_o   (x_reserve),
-      .x_valid_o     (x_valid),
-      .x_block_o     (x_block),
-      .x_place_o     (x_place),
-      .x_arrival_o   (x_arrival)
+      .supers_clk_i (supers_clk),
+      .rst_ni       (path_rst_n),
+      .pass_valid_i (pass_valid[ToLoad]),
+      .pass_ready_o (pass_ready[ToLoad]),
+      .pass_i       (load_pass),
+      .range_valid_o(range_valid[FromLoad]),
+      .range_ready_i(range_ready[FromLoad]),
+      .range_o      (range[FromLoad]),
+      .bus_valid_i  (blocks_on_bus),
+      .bus_i        (m_axi_rdata),
+      .beat_valid_i (beat_valid[ForBlocks]),
+      .records_o    (records_reserved),
+      .expanded_i   (expanded),
+      .w_vacant_i   (w_vacant),
+      .w_reserve_o  (w_reserve),
+      .w_valid_o    (w_valid),
+      .w_block_o    (w_block),
+      .w_place_o    (w_place),
+      .w_arrival_o  (w_arrival),
+      .w_header_o   (w_header),
+      .x_vacant_i   (x_vacant),
+      .x_reserve_o  (x_reserve),
+      .x_valid_o    (x_valid),
+      .x_block_o    (x_block),
+      .x_place_o    (x_place),
+      .x_arrival_o  (x_arrival),
+      .x_header_o   (x_header)
   );
 
-  logic finishing, store_ready, y_vacant, y_reserve, sum_valid, seeds_full, seeds_claim, seeds_free;
-  pass_t finishing_pass;
+  logic y_vacant, y_reserve, sum_valid, seeds_full, seeds_claim, seeds_free;
   step_t step;
   word_t sum[Cols][Rows];
   segment_t seeds[Cols];
@@ -255,35 +323,36 @@ module q8_0_matmul
   q8mm_compute #(
       .Rows       (Rows),
       .Cols       (Cols),
+      .BusBytes   (BusBytes),
       .Width      (Width),
       .TileM      (TileM),
       .TileN      (TileN),
       .ChunkBlocks(ChunkBlocks),
-      .Formats    (FormatSet),
-      .GateClocks (GateClocks != 0)
+      .Formats    (Formats),
+      .GateClocks (Gate)
   ) u_compute (
       .clk_i,
-      .rst_ni       (job_rst_n),
-      .job_i        (job),
+      .supers_clk_i (supers_clk),
+      .test_en_i,
+      .rst_ni       (path_rst_n),
       .activity_o   (activity),
-      .pass_valid_i (loading),
-      .pass_ready_o (compute_ready),
-      .pass_i       (planned_pass),
-      .pass_valid_o (finishing),
-      .pass_ready_i (store_ready),
-      .pass_o       (finishing_pass),
+      .pass_valid_i (pass_valid[ToCompute]),
+      .pass_ready_o (pass_ready[ToCompute]),
+      .pass_i       (compute_pass),
       .w_vacant_o   (w_vacant),
       .w_reserve_i  (w_reserve),
       .w_valid_i    (w_valid),
       .w_block_i    (w_block),
       .w_place_i    (w_place),
       .w_arrival_i  (w_arrival),
+      .w_header_i   (w_header),
       .x_vacant_o   (x_vacant),
       .x_reserve_i  (x_reserve),
       .x_valid_i    (x_valid),
       .x_block_i    (x_block),
       .x_place_i    (x_place),
       .x_arrival_i  (x_arrival),
+      .x_header_i   (x_header),
       .seeds_full_i (seeds_full),
       .seeds_claim_o(seeds_claim),
       .seeds_free_o (seeds_free),
@@ -295,30 +364,35 @@ module q8_0_matmul
       .sum_o        (sum)
   );
 
-  logic staged_full;
+  logic results_full, staged_full;
+  stages_t stages;
+  result_slot_t results_slot;
   result_read_t stages_read, staged_read;
   logic [8*BusBytes-1:0] results, staged;
 
   q8mm_store #(
       .Rows    (Rows),
       .Cols    (Cols),
-      .BusBytes(BusBytes)
+      .BusBytes(BusBytes),
+      .Features(ModeSet)
   ) u_store (
       .clk_i,
-      .rst_ni       (job_rst_n),
-      .job_i        (job),
+      .rst_ni       (path_rst_n),
       .halt_i       (halt),
-      .stored_o     (stored),
-      .quiet_o      (store_quiet),
+      .written_o    (written),
+      .quiet_o      (writes_quiet),
       .error_o      (write_error),
-      .pass_valid_i (finishing),
-      .pass_ready_o (store_ready),
-      .pass_i       (finishing_pass),
+      .pass_valid_i (pass_valid[ToStore]),
+      .pass_ready_o (pass_ready[ToStore]),
+      .pass_i       (store_pass),
       .vacant_o     (y_vacant),
       .reserve_i    (y_reserve),
       .valid_i      (sum_valid),
       .step_i       (step),
       .sum_i        (sum),
+      .stages_o     (stages),
+      .full_o       (results_full),
+      .slot_o       (results_slot),
       .stages_read_i(stages_read),
       .results_o    (results),
       .staged_full_i(staged_full),
@@ -337,43 +411,41 @@ module q8_0_matmul
       .b_error_i    (m_axi_bresp[1])
   );
 
-  if ((FeatureSet & FusedFeatures) != 0) begin : g_fused
-    logic clk, used;
-    assign used = (job.mode & FusedFeatures) != 0;
+  if ((ModeSet & FusedModes) != 0) begin : g_fused
+    logic clk;
 
     q8mm_clock_gate #(
-        .Gate(GateClocks != 0)
+        .Gate(Gate)
     ) u_gate (
         .clk_i,
-        .en_i(used || !job_rst_n),
-        .test_en_i(1'b0),
+        .en_i (needs.fused || table_write.valid || !path_rst_n),
+        .test_en_i,
         .clk_o(clk)
     );
 
     q8mm_fused #(
-        .Rows       (Rows),
-        .Cols       (Cols),
-        .BusBytes   (BusBytes),
-        .TileM      (TileM),
-        .TileN      (TileN),
-        .ChunkBlocks(ChunkBlocks),
-        .Features   (FeatureSet)
+        .Cols    (Cols),
+        .BusBytes(BusBytes),
+        .Features(ModeSet)
     ) u_fused (
         .clk_i        (clk),
-        .rst_ni       (job_rst_n && used),
-        .job_i        (job),
+        .rst_ni       (path_rst_n),
         .table_i      (table_write),
-        .range_valid_o(side_valid[0]),
-        .range_ready_i(side_ready[0]),
-        .range_o      (fused_range),
-        .beat_valid_i (beat_valid[FloatsId]),
+        .pass_valid_i (pass_valid[ToFloats]),
+        .pass_ready_o (pass_ready[ToFloats]),
+        .pass_i       (floats_pass),
+        .range_valid_o(range_valid[FromFused]),
+        .range_ready_i(range_ready[FromFused]),
+        .range_o      (range[FromFused]),
+        .beat_valid_i (beat_valid[ForFloats]),
         .beat_i       (beat),
         .seeds_full_o (seeds_full),
         .seeds_claim_i(seeds_claim),
         .seeds_free_i (seeds_free),
         .seeds_o      (seeds),
-        .sum_valid_i  (sum_valid),
-        .step_i       (step),
+        .stages_i     (stages),
+        .full_i       (results_full),
+        .slot_i       (results_slot),
         .results_o    (stages_read),
         .results_i    (results),
         .full_o       (staged_full),
@@ -382,49 +454,48 @@ module q8_0_matmul
     );
   end else begin : g_no_fused
     logic unused;
-    assign unused = ^{table_write, side_ready[0], beat, seeds_claim, seeds_free, results, staged_read};
-    assign {side_valid[0], fused_range, seeds_full, stages_read, staged_full, staged} = '0;
+    assign unused = ^{needs.fused, table_write, pass_valid[ToFloats], floats_pass, range_ready[FromFused],
+                      seeds_claim, seeds_free, stages, results_full, results_slot, results, staged_read};
+    assign {pass_ready[ToFloats], range_valid[FromFused], range[FromFused]} = '0;
+    assign {seeds_full, stages_read, staged_full, staged} = '0;
     assign seeds = '{default: '0};
   end
 
-  if (FeatureSet[ModeSparse]) begin : g_sparse
+  if (ModeSet[ModeSparse]) begin : g_sparse
     logic clk;
 
     q8mm_clock_gate #(
-        .Gate(GateClocks != 0)
+        .Gate(Gate)
     ) u_gate (
         .clk_i,
-        .en_i(job.mode[ModeSparse] || !job_rst_n),
-        .test_en_i(1'b0),
+        .en_i (needs.sparse || !path_rst_n),
+        .test_en_i,
         .clk_o(clk)
     );
 
     q8mm_sparse #(
-        .Rows       (Rows),
-        .Cols       (Cols),
-        .BusBytes   (BusBytes),
-        .TileM      (TileM),
-        .TileN      (TileN),
-        .ChunkBlocks(ChunkBlocks)
+        .BusBytes(BusBytes)
     ) u_sparse (
         .clk_i          (clk),
-        .rst_ni         (job_rst_n && job.mode[ModeSparse]),
-        .job_i          (job),
-        .error_o        (bad_stream),
-        .reserved_i     (w_reserve),
-        .range_valid_o  (side_valid[1]),
-        .range_ready_i  (side_ready[1]),
-        .range_o        (sparse_range),
-        .index_valid_i  (beat_valid[IndexId]),
-        .records_valid_i(beat_valid[RecordsId]),
+        .rst_ni         (path_rst_n),
+        .fault_o        (bad_stream),
+        .pass_valid_i   (pass_valid[ToIndex]),
+        .pass_ready_o   (pass_ready[ToIndex]),
+        .pass_i         (index_pass),
+        .reserved_i     (records_reserved),
+        .range_valid_o  (range_valid[FromSparse]),
+        .range_ready_i  (range_ready[FromSparse]),
+        .range_o        (range[FromSparse]),
+        .index_valid_i  (beat_valid[ForIndex]),
+        .records_valid_i(beat_valid[ForRecords]),
         .beat_i         (beat),
         .room_o         (sparse_room),
         .expanded_o     (expanded)
     );
   end else begin : g_no_sparse
     logic unused;
-    assign unused = side_ready[1];
-    assign {bad_stream, side_valid[1], sparse_range, expanded} = '0;
+    assign unused = ^{needs.sparse, pass_valid[ToIndex], index_pass, range_ready[FromSparse], records_reserved};
+    assign {bad_stream, pass_ready[ToIndex], range_valid[FromSparse], range[FromSparse], expanded} = '0;
     assign sparse_room = 1'b1;
   end
 endmodule

@@ -99,7 +99,46 @@ package q8mm_format_pkg;
     return with_term(formats, term) != 0;
   endfunction
 
-  function automatic bit has_supers(formats_t formats);
-    return has_term(formats, Partial) || has_term(formats, WithMinimums);
+  function automatic formats_t supers(formats_t formats);
+    return with_term(formats, Partial) | with_term(formats, WithMinimums);
   endfunction
+
+  function automatic bit has_supers(formats_t formats);
+    return supers(formats) != 0;
+  endfunction
+
+  function automatic formats_t weights(formats_t formats);
+    return formats & ~with_term(formats, NoTerm);
+  endfunction
+
+  function automatic formats_t activations(formats_t formats);
+    activations = '0;
+    for (int unsigned f = 0; f < $bits(formats_t); f++)
+      if (formats[f]) activations[describe(format_e'(f)).activation] = 1'b1;
+  endfunction
+
+  // The least and the most bytes that these formats, or their activations, store at a time.
+  function automatic int unsigned least_bytes(formats_t formats);
+    least_bytes = most_bytes(formats);
+    for (int unsigned f = 0; f < $bits(formats_t); f++)
+      if (formats[f] && 32'(describe(format_e'(f)).bytes) < least_bytes)
+        least_bytes = 32'(describe(format_e'(f)).bytes);
+  endfunction
+
+  function automatic int unsigned most_bytes(formats_t formats);
+    formats_t both = formats | activations(formats);
+    most_bytes = 0;
+    for (int unsigned f = 0; f < $bits(formats_t); f++)
+      if (both[f] && 32'(describe(format_e'(f)).bytes) > most_bytes)
+        most_bytes = 32'(describe(format_e'(f)).bytes);
+  endfunction
+
+  // Their blocks lie at multiples of this many bytes.
+  function automatic int unsigned grain(formats_t formats);
+    grain = 2;
+    for (int unsigned f = 0; f < $bits(formats_t); f++)
+      if (formats[f] && describe(format_e'(f)).bytes % 2 != 0) grain = 1;
+  endfunction
+
+  localparam formats_t AllFormats = 1 << Q8_0 | 1 << Q4_0 | 1 << Q5_0 | 1 << Q4_1 | 1 << Q5_1 | 1 << IQ4_NL;
 endpackage

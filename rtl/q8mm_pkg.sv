@@ -1,6 +1,7 @@
 // Types and constants that the modules of the core share.
 //
 // The core's words, from large to small:
+//   queue    jobs that lie in memory as descriptors, and overlap as they run
 //   job      one matmul y = x * w^T, with w N x K, x M x K and y M x N
 //   tile     the part of y whose sums are on chip
 //   chunk    the blocks along K that are on chip
@@ -17,6 +18,7 @@ package q8mm_pkg;
   localparam int unsigned AddrWidth = 48;
   localparam int unsigned MaxSize = 1 << 20;  // of M, N and K
   localparam int unsigned PageBytes = 4096;  // no AXI burst may cross one
+  localparam int unsigned MostBursts = 64;  // in flight each way
   localparam int unsigned FloatBytes = 4;
   localparam int unsigned SegmentBytes = PanelRows * FloatBytes;
 
@@ -33,44 +35,45 @@ package q8mm_pkg;
   typedef logic [20:0] size_t;  // up to MaxSize
   typedef logic [9:0] rows_t;  // rows of one operand in a tile
   typedef logic [6:0] blocks_t;  // blocks in a chunk
+  typedef logic [6:0] lane_t;  // a byte of a beat
   typedef logic [11:0] row_bytes_t;  // bytes in one row of a chunk
   typedef logic [20:0] run_bytes_t;  // bytes in all rows of a chunk
   typedef logic [14:0] panel_t;  // names the panels along N
   typedef logic [14:0] subtile_t;  // counts or names the Rows x Cols parts of a tile
 
-  // ---------------------------------------------------------------- formats
-
-  localparam formats_t OffsetFormats = 1 << Q4_1 | 1 << Q5_1;
-  localparam formats_t NibbleFormats = 1 << Q4_0 | 1 << Q5_0 | OffsetFormats;
-  localparam formats_t AllFormats = 1 << Q8_0 | NibbleFormats;
-
-  localparam int unsigned MaxBlockBytes = 36;
-  typedef logic [5:0] block_bytes_t;
-
-  function automatic block_bytes_t block_bytes(format_e format);
-    return block_bytes_t'(describe(format).bytes);
-  endfunction
+  // ---------------------------------------------------------------- geometry
 
   // The most blocks of one of `formats` that can end in one beat.
-  function automatic int unsigned blocks_per_beat(formats_t formats, int unsigned bus_bytes);
-    int unsigned most = 1;
-    for (int unsigned f = 0; f < $bits(formats_t); f++)
-      if (formats[f]) while (most * block_bytes(format_e'(f)) < bus_bytes) most++;
-    return most;
+  function automatic int unsigned per_beat(formats_t formats, int unsigned bus_bytes);
+    return formats == 0 ? 1 : (bus_bytes + least_bytes(formats) - 1) / least_bytes(formats);
   endfunction
 
-  // A block as it lies in memory, with its last byte at the top.
-  typedef logic [8*MaxBlockBytes-1:0] raw_block_t;
+  // How many blocks of superblocks must be unpacked in a cycle to keep up with the bus.
+  function automatic int unsigned super_width(formats_t formats, int unsigned bus_bytes);
+    int unsigned beats = least_bytes(supers(formats)) / bus_bytes;  // between two superblocks, at least
+    if (!has_supers(formats)) return 1;
+    if (beats == 0) return SuperBlocks * per_beat(supers(formats), bus_bytes);
+    return 2 ** $clog2((SuperBlocks + beats - 1) / beats);
+  endfunction
+
+  // A tile of superblocks has nine sums for each output, and so takes fewer activation rows.
+  function automatic int unsigned super_tile_m(int unsigned tile_m, int unsigned cols);
+    return max(tile_m / 2, cols);
+  endfunction
 
   // A quant, sign-extended to the width of a product.
   typedef logic [15:0] quant_t;
 
   // ---------------------------------------------------------------- features
 
-  typedef logic [Modes-1:0] features_t;  // laid out as the mode register is
-  localparam features_t AllFeatures = '1;
-  localparam features_t StageFeatures = 1 << ModeAdd | 1 << ModeRelu | 1 << ModeLookup | 1 << ModeQuantize;
-  localparam features_t FusedFeatures = StageFeatures | 1 << ModeSums;
+  typedef logic [Modes-1:0] modes_t;  // laid out as the mode register is
+  localparam modes_t AllModes = '1;
+  localparam modes_t StageModes = 1 << ModeAdd | 1 << ModeRelu | 1 << ModeLookup | 1 << ModeQuantize;
+  localparam modes_t FusedModes = StageModes | 1 << ModeSums;
+
+  // The features of a core are the modes that it has, and the queue.
+  localparam int unsigned FeatureQueue = Modes;
+  localparam int unsigned AllFeatures = 32'(AllModes) | 1 << FeatureQueue;
 
   // A record of sparse weights holds this many neighbouring blocks of one row.
   localparam int unsigned RecordBlocks = 4;
@@ -78,6 +81,7 @@ package q8mm_pkg;
   typedef struct packed {
     logic       valid;
     logic [7:0] word;
+    logic [3:0] strobe;
     word_t      data;
   } table_write_t;
 
@@ -88,83 +92,149 @@ package q8mm_pkg;
     word_t stride;
   } matrix_t;
 
+  // Tells apart the jobs that are under way: the low bits of a job's index.
+  typedef logic [2:0] tag_t;
+
   typedef struct packed {
-    matrix_t   sums;
-    matrix_t   addend;
-    word_t     w_size;    // in bytes, if the weights are sparse
-    matrix_t   w;
-    matrix_t   x;
-    matrix_t   y;
-    size_t     m;
-    size_t     n;
-    size_t     blocks;    // K / 32, or 1 if K is 0
-    features_t mode;
-    format_e   w_format;
-    format_e   x_format;
-    logic      no_blocks; // K is 0: no operand is read, and the sums stay as they start
+    logic valid;
+    tag_t tag;
+  } fault_t;
+
+  typedef struct packed {
+    matrix_t sums;
+    matrix_t addend;
+    word_t   w_size;     // in bytes, if the weights are sparse
+    matrix_t w;
+    matrix_t x;
+    matrix_t y;
+    size_t   m;
+    size_t   n;
+    size_t   blocks;     // K / 32, or 1 if K is 0
+    modes_t  mode;
+    format_e format;
+    logic    no_blocks;  // K is 0: no operand is read, and the sums stay as they start
+    tag_t    tag;
   } job_t;
 
-  // Why a job does not run.
+  // The parts of the core that sleep unless a job under way needs them.
   typedef struct packed {
-    logic bad_size;
-    logic bad_address;
-    logic bad_format;
-    logic bad_mode;
-    logic empty;
-  } verdict_t;
+    logic fused;
+    logic sparse;
+    logic supers;
+  } needs_t;
+
+  // The scheduler tells each stage of a pass in that stage's own terms.
+  typedef enum int unsigned {
+    ToLoad,
+    ToCompute,
+    ToStore,
+    ToFloats,
+    ToIndex,
+    Consumers
+  } consumer_e;
+
+  // One operand's rows of a chunk.
+  typedef struct packed {
+    matrix_t    matrix;  // from the first of them
+    rows_t      rows;
+    row_bytes_t bytes;   // in each
+    format_e    format;
+  } strip_t;
+
+  // The ways by which weights reach their buffer.
+  typedef enum logic [1:0] {
+    AsBlocks,
+    AsSuperblocks,
+    AsRecords
+  } path_e;
 
   typedef struct packed {
-    addr_t      w_addr;
-    addr_t      x_addr;
-    row_bytes_t w_bytes;
-    row_bytes_t x_bytes;
-    logic       load_x;   // otherwise the activations are on chip already
-  } pass_load_t;
+    strip_t  w;
+    strip_t  x;
+    blocks_t stored;  // blocks or superblocks in each row
+    path_e   path;
+    logic    load_x;  // otherwise the activations are on chip already
+    tag_t    tag;
+  } load_pass_t;
 
   typedef struct packed {
+    rows_t    rows;
+    rows_t    cols;
+    blocks_t  blocks;
     subtile_t subtiles;
     subtile_t first_sum;    // where the panel's sums start
+    term_e    term;
+    logic     seeded;
     logic     first_chunk;
     logic     last_chunk;
     logic     free_x;       // no later pass needs these activations
-  } pass_compute_t;
+    logic     ends_job;     // if it is of the last chunk
+  } compute_pass_t;
+
+  // What happens to a job's results on their way out.
+  typedef struct packed {
+    modes_t mode;
+    logic   bias;  // the addend has no stride, and is read once for a pass
+  } stages_t;
+
+  // Only passes of the last chunk have one.
+  typedef struct packed {
+    matrix_t y;  // from the pass's first segment
+    rows_t   rows;
+    rows_t   cols;
+    stages_t stages;
+    logic    ends_job;
+  } store_pass_t;
 
   typedef struct packed {
-    panel_t panel;
-    logic   ends_band;  // the next pass of this kind has other rows of y
-    logic   ends_job;
-  } pass_store_t;
+    matrix_t sums;  // from the pass's first segment
+    matrix_t addend;
+    rows_t   rows;
+    rows_t   cols;
+    logic    read_sums;
+    logic    read_addend;
+    tag_t    tag;
+  } floats_pass_t;
 
   typedef struct packed {
-    rows_t         rows;
-    rows_t         cols;
-    blocks_t       blocks;
-    pass_load_t    load;
-    pass_compute_t compute;
-    pass_store_t   store;
-  } pass_t;
+    addr_t   tensor;
+    word_t   size;
+    addr_t   entry;  // the pass's first, in the index
+    rows_t   rows;
+    blocks_t blocks;
+    tag_t    tag;
+  } index_pass_t;
 
-  // The AXI ID of a read says who gets its data.
-  typedef enum logic [1:0] {
-    BlocksId,
-    FloatsId,
-    IndexId,
-    RecordsId
-  } read_id_e;
+  // Who gets the data of a read. The two low bits are its AXI ID.
+  typedef enum logic [2:0] {
+    ForBlocks  = 3'd0,
+    ForFloats  = 3'd1,
+    ForIndex   = 3'd2,
+    ForRecords = 3'd3,
+    ForQueue   = 3'd6
+  } reader_e;
+
+  typedef logic [2**$bits(reader_e)-1:0] readers_t;  // one bit for each
 
   typedef struct packed {
-    read_id_e   id;
+    reader_e reader;
+    tag_t    tag;
+  } owner_t;
+
+  typedef struct packed {
+    owner_t     owner;
     addr_t      addr;
     run_bytes_t bytes;
   } range_t;
 
   // Whole rows of a chunk that lie back to back in memory.
   typedef struct packed {
-    logic [6:0] start;    // of the first block in its beat
+    lane_t      start;     // of the first block in its beat
     rows_t      last_row;
-    blocks_t    blocks;   // in each row
+    blocks_t    stored;    // blocks or superblocks in each row
+    format_e    format;
     logic       is_x;
-    logic       last;     // of this operand in this pass
+    logic       last;      // of this operand in this pass
   } run_t;
 
   // Where a block belongs in a buffer slot.
@@ -177,6 +247,8 @@ package q8mm_pkg;
   typedef struct packed {
     rows_t   whole_rows;  // so far in this slot
     blocks_t blocks;      // in each row
+    format_e format;
+    logic    is_super;
     logic    is_x;
     logic    last;        // the slot is full
   } arrival_t;
@@ -209,7 +281,15 @@ package q8mm_pkg;
     logic       finish;     // the outcome is a result
     logic       last_row;   // no subtile of these columns follows
     logic       ends_pass;  // and no other columns do
+    logic       ends_job;   // and no other pass
   } step_t;
+
+  // What a slot of results holds.
+  typedef struct packed {
+    logic [4:0] last_col;
+    logic       ends_pass;
+    logic       ends_job;
+  } result_slot_t;
 
   // A read of a beat from a slot of results.
   typedef struct packed {
@@ -226,6 +306,7 @@ package q8mm_pkg;
     logic [7:0] segment_bytes;
     logic       first;
     logic       last;
+    logic       ends_job;       // the segment is its job's last
   } piece_t;
 
   // What the array does in a cycle.
@@ -237,17 +318,16 @@ package q8mm_pkg;
     NoPass
   } activity_e;
 
-  // How a job is going. Its errors stay raised until it ends.
+  // How the jobs are going. Each event lasts one cycle.
   typedef struct packed {
     activity_e activity;
     logic      read_beat;
     logic      write_beat;
-    logic      stored;        // the last result has gone to the writer
-    logic      reads_quiet;   // nothing is offered or in flight
-    logic      writes_quiet;
-    logic      read_error;
-    logic      write_error;
-    logic      bad_stream;
+    logic      quiet;        // no burst is offered or in flight
+    logic      written;      // the oldest job's last write has been answered
+    logic      write_error;  // in the oldest job
+    fault_t    read_error;
+    fault_t    bad_stream;
   } report_t;
 
   typedef logic [47:0] count_t;
@@ -256,13 +336,22 @@ package q8mm_pkg;
     return a > b ? a : b;
   endfunction
 
+  function automatic logic oversize(word_t size);
+    return size / MaxSize != 0 && size != MaxSize;
+  endfunction
+
+  // Whether an address with this high half is beyond the bus.
+  function automatic logic too_high(word_t high_half);
+    return high_half >> (AddrWidth - 32) != 0;
+  endfunction
+
   // Bursts end at multiples of 2^this many beats: AXI allows 256 beats, within one page.
   function automatic int unsigned burst_span_shift(int unsigned bus_bytes);
     return PageBytes / bus_bytes < 256 ? $clog2(PageBytes / bus_bytes) : 8;
   endfunction
 
   // By shifts and adds, so that synthesis spends no multiplier on it.
-  function automatic word_t times(word_t value, logic [5:0] factor);
+  function automatic word_t times(word_t value, blocks_t factor);
     times = '0;
     for (int unsigned b = 0; b < $bits(factor); b++) if (factor[b]) times += value << b;
   endfunction

@@ -8,30 +8,32 @@
 module q8mm_bursts
   import q8mm_pkg::*;
 #(
-    parameter int unsigned BusBytes = 64
+    parameter int unsigned BusBytes = 64,
+    parameter type label_t = logic [1:0]  // passes from a range to its bursts
 ) (
     input  logic             clk_i,
     input  logic             rst_ni,
     input  logic             halt_i,
     input  logic             valid_i,
     output logic             ready_o,
-    input  logic       [1:0] id_i,
+    input  label_t           label_i,
     input  addr_t            addr_i,
     input  run_bytes_t       bytes_i,
     output logic             valid_o,
     input  logic             ready_i,
-    output logic       [1:0] id_o,
+    output label_t           label_o,
     output addr_t            addr_o,
     output logic       [7:0] len_o,     // beats, less one
+    output logic             last_o,    // of its range
     input  logic             retire_i,  // a burst has ended
     output logic             quiet_o    // no burst is offered or in flight
 );
   localparam int unsigned BeatShift = $clog2(BusBytes);
   localparam int unsigned SpanShift = burst_span_shift(BusBytes);
-  localparam int unsigned FlightWidth = 7;  // the top bit stops new bursts
+  localparam int unsigned FlightWidth = $clog2(MostBursts) + 1;  // the top bit stops new bursts
 
   logic busy_q;
-  logic [1:0] id_q;
+  label_t label_q;
   logic [AddrWidth-BeatShift-SpanShift-1:0] span_q;
   logic [SpanShift-1:0] first_q;  // beat in the span
   run_bytes_t last_q;  // beat of the range, counted from the start of the span
@@ -43,8 +45,8 @@ module q8mm_bursts
   always_ff @(posedge clk_i) begin
     automatic logic issue = busy_q && !halt_i && !flight_q[FlightWidth-1] && (!valid_o || ready_i);
     if (valid_i && ready_o) begin
-      busy_q <= 1'b1;
-      id_q   <= id_i;
+      busy_q  <= 1'b1;
+      label_q <= label_i;
       {span_q, first_q} <= addr_i[AddrWidth-1:BeatShift];
       last_q <= (run_bytes_t'(addr_i[BeatShift+SpanShift-1:0]) + bytes_i - 1'b1) >> BeatShift;
     end
@@ -53,7 +55,8 @@ module q8mm_bursts
       automatic logic goes_on = last_q >> SpanShift != 0;
       automatic logic [SpanShift-1:0] len = (goes_on ? '1 : last_q[SpanShift-1:0]) - first_q;
       valid_o <= 1'b1;
-      id_o    <= id_q;
+      label_o <= label_q;
+      last_o  <= !goes_on;
       addr_o  <= {span_q, first_q, BeatShift'(0)};
       len_o   <= 8'(len);
       busy_q  <= goes_on;

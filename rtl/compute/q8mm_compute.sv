@@ -1,31 +1,28 @@
 // The compute stage: buffers the operands, and runs each pass on the array as they come in.
-//
-// A pass of the last chunk is handed on to the store stage as it starts.
 module q8mm_compute
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
-  import q8mm_words_pkg::*;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
-    parameter int unsigned Width = 4,
+    parameter int unsigned BusBytes = 64,
+    parameter int unsigned Width = 8,
     parameter int unsigned TileM = 128,
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
     parameter formats_t Formats = AllFormats,
-    parameter bit GateClocks = 1'b0
+    parameter bit GateClocks = 1'b0,
+    localparam int unsigned Supers = per_beat(supers(Formats), BusBytes)
 ) (
     input  logic                  clk_i,
+    input  logic                  supers_clk_i,  // may stop unless a job has superblocks
+    input  logic                  test_en_i,
     input  logic                  rst_ni,
-    input  job_t                  job_i,
     output activity_e             activity_o,
     // Passes
     input  logic                  pass_valid_i,
     output logic                  pass_ready_o,
-    input  pass_t                 pass_i,
-    output logic                  pass_valid_o,
-    input  logic                  pass_ready_i,
-    output pass_t                 pass_o,
+    input  compute_pass_t         pass_i,
     // Operands
     output logic                  w_vacant_o,
     input  logic                  w_reserve_i,
@@ -33,12 +30,14 @@ module q8mm_compute
     input  block_t                w_block_i[Width],
     input  place_t                w_place_i[Width],
     input  arrival_t              w_arrival_i,
+    input  w_header_t             w_header_i[Supers],
     output logic                  x_vacant_o,
     input  logic                  x_reserve_i,
     input  logic      [Width-1:0] x_valid_i,
     input  block_t                x_block_i[Width],
     input  place_t                x_place_i[Width],
     input  arrival_t              x_arrival_i,
+    input  x_header_t             x_header_i[Supers],
     // Sums to continue from
     input  logic                  seeds_full_i,
     output logic                  seeds_claim_o,
@@ -51,11 +50,17 @@ module q8mm_compute
     output step_t                 step_o,
     output word_t                 sum_o  [Cols][Rows]
 );
-  logic queued, idle;
+  localparam int unsigned SuperTileM = super_tile_m(TileM, Cols);
+  localparam int unsigned PartSums = has_supers(Formats) ? TileN / Rows * (SuperTileM / Cols) : 0;
+  localparam int unsigned Subtiles = max(TileN / Rows * (TileM / Cols), (SuperBlocks + 1) * PartSums);
 
+  logic queued, ready;
+  compute_pass_t pass;
+
+  // It holds the passes that are loading, and those that wait to.
   q8mm_fifo #(
-      .data_t(pass_t),
-      .Depth (WeightSlots)
+      .data_t(compute_pass_t),
+      .Depth (2 * WeightSlots)
   ) u_passes (
       .clk_i,
       .rst_ni,
@@ -63,13 +68,12 @@ module q8mm_compute
       .ready_o(pass_ready_o),
       .data_i (pass_i),
       .valid_o(queued),
-      .ready_i(idle && pass_ready_i),
-      .data_o (pass_o)
+      .ready_i(ready),
+      .data_o (pass)
   );
 
-  assign pass_valid_o = queued && idle && pass_o.compute.last_chunk;
-
-  logic w_full, x_full, x_read, w_free, x_free;
+  logic w_full, x_full, x_read, w_read_header, x_read_header, w_free, x_free, empty;
+  term_e term;
   rows_t x_rows, unused_w_rows;
   lookup_t w_lookup, x_lookup;
   logic [Cols-1:0] step_valid;
@@ -77,27 +81,30 @@ module q8mm_compute
 
   q8mm_sequencer #(
       .Rows(Rows),
-      .Cols(Cols)
+      .Cols(Cols),
+      .PartSums(PartSums)
   ) u_sequencer (
       .clk_i,
       .rst_ni,
-      .no_blocks_i(job_i.no_blocks),
-      .valid_i    (queued && pass_ready_i),
-      .ready_o    (idle),
-      .pass_i     (pass_o),
+      .valid_i    (queued),
+      .ready_o    (ready),
+      .pass_i     (pass),
       .w_full_i   (w_full),
       .x_full_i   (x_full),
       .x_rows_i   (x_rows),
       .w_lookup_o (w_lookup),
       .x_lookup_o (x_lookup),
       .x_read_o   (x_read),
+      .w_header_o (w_read_header),
+      .x_header_o (x_read_header),
       .w_free_o   (w_free),
       .x_free_o   (x_free),
-      .seeded_i   (job_i.mode[ModeSums]),
       .seeds_full_i,
       .seeds_claim_o,
       .y_vacant_i,
       .y_reserve_o,
+      .term_o (term),
+      .empty_i(empty),
       .valid_o(step_valid),
       .step_o (step),
       .activity_o
@@ -106,18 +113,20 @@ module q8mm_compute
   block_t w_blocks[Rows], x_blocks[Cols];
   w_header_t w_headers[Rows];
   x_header_t x_headers[Cols];
-  logic unused_empty;
-  assign w_headers = '{default: '0};
-  assign x_headers = '{default: '0};
 
   q8mm_buffer #(
+      .header_t   (w_header_t),
+      .BusBytes   (BusBytes),
       .Width      (Width),
       .Lanes      (Rows),
       .Slots      (WeightSlots),
       .SlotRows   (PanelRows),
-      .ChunkBlocks(ChunkBlocks)
+      .SuperRows  (PanelRows),
+      .ChunkBlocks(ChunkBlocks),
+      .Formats    (Formats)
   ) u_weights (
       .clk_i,
+      .supers_clk_i,
       .rst_ni,
       .vacant_o    (w_vacant_o),
       .reserve_i   (w_reserve_i),
@@ -125,22 +134,30 @@ module q8mm_compute
       .block_i     (w_block_i),
       .place_i     (w_place_i),
       .arrival_i   (w_arrival_i),
+      .header_i    (w_header_i),
       .full_o      (w_full),
       .whole_rows_o(unused_w_rows),
       .read_i      (step_valid[0]),
+      .read_header_i(w_read_header),
       .lookup_i    (w_lookup),
       .free_i      (w_free),
-      .block_o     (w_blocks)
+      .block_o     (w_blocks),
+      .header_o    (w_headers)
   );
 
   q8mm_buffer #(
+      .header_t   (x_header_t),
+      .BusBytes   (BusBytes),
       .Width      (Width),
       .Lanes      (Cols),
       .Slots      (ActivationSlots),
       .SlotRows   (TileM),
-      .ChunkBlocks(ChunkBlocks)
+      .SuperRows  (SuperTileM),
+      .ChunkBlocks(ChunkBlocks),
+      .Formats    (Formats)
   ) u_activations (
       .clk_i,
+      .supers_clk_i,
       .rst_ni,
       .vacant_o    (x_vacant_o),
       .reserve_i   (x_reserve_i),
@@ -148,26 +165,29 @@ module q8mm_compute
       .block_i     (x_block_i),
       .place_i     (x_place_i),
       .arrival_i   (x_arrival_i),
+      .header_i    (x_header_i),
       .full_o      (x_full),
       .whole_rows_o(x_rows),
       .read_i      (x_read),
+      .read_header_i(x_read_header),
       .lookup_i    (x_lookup),
       .free_i      (x_free),
-      .block_o     (x_blocks)
+      .block_o     (x_blocks),
+      .header_o    (x_headers)
   );
 
   q8mm_array #(
       .Rows    (Rows),
       .Cols    (Cols),
-      .Subtiles(TileN / Rows * (TileM / Cols)),
+      .Subtiles(Subtiles),
       .Formats (Formats),
       .GateClocks(GateClocks)
   ) u_array (
       .clk_i,
-      .test_en_i (1'b0),
+      .test_en_i,
       .rst_ni,
-      .term_i    (job_i.no_blocks ? NoTerm : describe(job_i.w_format).term),
-      .empty_o   (unused_empty),
+      .term_i    (term),
+      .empty_o   (empty),
       .valid_i   (step_valid),
       .step_i    (step),
       .w_i       (w_blocks),

@@ -82,9 +82,9 @@ module q8mm_terms
   );
 
   logic has_offsets;
-  assign has_offsets = (Formats & OffsetFormats) != 0 && OffsetFormats[format_i];
+  assign has_offsets = has_term(Formats, WithOffset) && format_i == Q4_1;
 
-  if ((Formats & OffsetFormats) != 0) begin : g_offsets
+  if (has_term(Formats, WithOffset)) begin : g_offsets
     localparam lanes_t Ones = '{default: 1};
     word_t m_q[Rows], s_q[Cols];
     logic [Cols-1:0] offset_valid;

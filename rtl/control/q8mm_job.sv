@@ -1,18 +1,23 @@
-// Reads the job out of its words and judges it, for as long as the core is idle. Both then hold,
-// so the host may write the next job while this one runs. Latency 1.
+// Reads a job out of its words and judges it. Both hold until the next take_i, so the host may write
+// the next job, or the queue read it, while this one is being scheduled. Latency 1.
 module q8mm_job
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
+  import q8mm_regs_pkg::*;
   import q8mm_words_pkg::*;
 #(
-    parameter formats_t  Formats  = AllFormats,
-    parameter features_t Features = AllFeatures
+    parameter formats_t Formats  = AllFormats,
+    parameter modes_t   Features = AllModes
 ) (
-    input  logic     clk_i,
-    input  logic     idle_i,
-    input  word_t    words_i[JobWords],
-    output job_t     job_o,
-    output verdict_t verdict_o
+    input  logic                clk_i,
+    input  logic                take_i,
+    input  segment_t            words_i,   // the job's registers, then zeros
+    input  logic                unread_i,  // the words could not be read
+    input  size_t               index_i,   // in the queue
+    output job_t                job_o,
+    output size_t               after_o,
+    output logic                empty_o,
+    output q8mm_regs__error_e_e error_o    // why it cannot run
 );
   // A matrix is three words: the halves of its address, and its stride.
   function automatic matrix_t matrix(int unsigned at);
@@ -20,20 +25,28 @@ module q8mm_job
   endfunction
 
   function automatic logic misplaced(int unsigned at, word_t alignment);
-    return words_i[at+1] >> (AddrWidth - 32) != 0 || ((words_i[at] | words_i[at+2]) & (alignment - 1)) != 0;
+    return too_high(words_i[at+1]) || ((words_i[at] | words_i[at+2]) & (alignment - 1)) != 0;
   endfunction
 
-  function automatic logic oversize(word_t size);
-    return size / MaxSize != 0 && size != MaxSize;
-  endfunction
+  typedef struct packed {
+    logic unread;
+    logic descriptor;
+    logic size;
+    logic address;
+    logic format;
+    logic mode;
+  } bad_t;
+
+  bad_t bad_q;
 
   always_ff @(posedge clk_i)
-    if (idle_i) begin
-      automatic word_t m = words_i[JobM], n = words_i[JobN], k = words_i[JobK],
-          ggml_type = words_i[JobFormat];
+    if (take_i) begin
+      automatic word_t m = words_i[JobM], n = words_i[JobN], k = words_i[JobK];
+      automatic word_t ggml_type = words_i[JobFormat];
+      automatic logic known = ggml_type / $bits(formats_t) == 0 && Formats[ggml_type%$bits(formats_t)];
       // Written so that synthesis sees which formats and features cannot occur.
-      automatic format_e format = Formats == 1 << Q8_0 ? Q8_0 : format_e'(ggml_type[5:0]);
-      automatic features_t mode = features_t'(words_i[JobMode]) & Features;
+      automatic format_e format = known && Formats != 1 << Q8_0 ? format_e'(ggml_type) : Q8_0;
+      automatic modes_t mode = modes_t'(words_i[JobMode]) & Features;
 
       job_o <= '{
           sums: matrix(JobSumsMatrix),
@@ -45,22 +58,35 @@ module q8mm_job
           m: size_t'(m),
           n: size_t'(n),
           blocks: k == 0 ? 1 : size_t'(k / BlockValues),
-          mode: k == 0 ? mode & ~features_t'(1 << ModeSparse) : mode,
-          w_format: format,
-          x_format: OffsetFormats[format] ? Q8_1 : Q8_0,
-          no_blocks: k == 0
+          mode: k == 0 ? mode & ~modes_t'(1 << ModeSparse) : mode,
+          format: format,
+          no_blocks: k == 0,
+          tag: tag_t'(index_i)
       };
-      verdict_o <= '{
-          bad_size: oversize(m) || oversize(n) || oversize(k) || k % BlockValues != 0,
-          bad_address: misplaced(JobWMatrix, 2) || misplaced(JobXMatrix, 2)
+      after_o <= size_t'(words_i[JobAfter]);
+      empty_o <= m == 0 || n == 0;
+      bad_q <= '{
+          unread: unread_i,
+          descriptor: words_i[JobAfter] > 32'(index_i) || words_i[PanelRows-1:JobWords] != 0,
+          size: oversize(m) || oversize(n) || oversize(k) || k % BlockValues != 0
+              || describe(format).is_super && k / BlockValues % SuperBlocks != 0,
+          address: misplaced(JobWMatrix, describe(format).bytes % 2 != 0 ? 1 : 2) || misplaced(JobXMatrix, 2)
               || misplaced(JobYMatrix, mode[ModeQuantize] ? 2 : FloatBytes)
               || mode[ModeSparse] && words_i[JobWMatrix] % FloatBytes != 0
               || mode[ModeSums] && misplaced(JobSumsMatrix, FloatBytes)
               || mode[ModeAdd] && misplaced(JobAddendMatrix, FloatBytes),
-          bad_format: ggml_type / $bits(formats_t) != 0 || !Formats[ggml_type[5:0]],
-          bad_mode: words_i[JobMode] != word_t'(mode) || mode[ModeSparse] && format != Q8_0
-              || mode[ModeQuantize] && n % BlockValues != 0,
-          empty: m == 0 || n == 0
+          format: !known,
+          mode: words_i[JobMode] != word_t'(mode) || mode[ModeSparse] && format != Q8_0
+              || mode[ModeQuantize] && n % BlockValues != 0
       };
     end
+
+  always_comb
+    if (bad_q.unread) error_o = q8mm_regs__error_e__read_error;
+    else if (bad_q.descriptor) error_o = q8mm_regs__error_e__bad_descriptor;
+    else if (bad_q.size) error_o = q8mm_regs__error_e__bad_size;
+    else if (bad_q.address) error_o = q8mm_regs__error_e__bad_address;
+    else if (bad_q.format) error_o = q8mm_regs__error_e__bad_format;
+    else if (bad_q.mode) error_o = q8mm_regs__error_e__bad_mode;
+    else error_o = q8mm_regs__error_e__none;
 endmodule

@@ -1,9 +1,12 @@
-// Cuts a job into passes. All tiling policy is here; the other stages do as each pass says.
+// Cuts each job into passes. All tiling policy is here; the other stages do as each pass says.
 //
 // Loops, outermost first: tile along M, tile along N, chunk, panel. Chunks come in order, which
-// keeps ggml's order of addition. It starts when reset ends, and gives a pass every few cycles.
+// keeps ggml's order of addition. A job stays on offer until its last pass has been made. Each pass
+// is offered to the stages that it concerns, and the next comes a few cycles after all have taken it.
 module q8mm_scheduler
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
+  import q8mm_words_pkg::*;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
@@ -11,21 +14,25 @@ module q8mm_scheduler
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32
 ) (
-    input  logic         clk_i,
-    input  logic         rst_ni,
-    input  job_t         job_i,
-    input  block_bytes_t w_block_bytes_i,
-    output logic         valid_o,
-    input  logic         ready_i,
-    output pass_t        pass_o
+    input  logic                          clk_i,
+    input  logic                          rst_ni,
+    input  logic                          valid_i,
+    output logic                          ready_o,
+    input  job_t                          job_i,
+    input  logic                          alone_i,  // the array has no other job to work on
+    output logic          [Consumers-1:0] valid_o,
+    input  logic          [Consumers-1:0] ready_i,
+    output load_pass_t                    load_o,
+    output compute_pass_t                 compute_o,
+    output store_pass_t                   store_o,
+    output floats_pass_t                  floats_o,
+    output index_pass_t                   index_o
 );
   localparam int unsigned PanelSums = PanelRows / Rows * (TileM / Cols);
   // The array idles until its first operands are in, so a job with many activation rows opens
   // with a chunk this short. Each next one is twice as long, and loads while the last is computed.
   localparam int unsigned OpeningBlocks = 4;
-  // A tile with half the activation rows or fewer has sums for twice the weight rows. Taking them
-  // halves the loads of its activations.
-  localparam bit CanWiden = TileM > Cols && 2 * TileN < 2 ** $bits(rows_t);
+  localparam bit CanWiden = 2 * TileN < 2 ** $bits(rows_t);
 
   // A tile or chunk is whole, or half of one if that keeps the next from being a sliver, whose
   // loads or stores would outlast its steps.
@@ -49,6 +56,7 @@ module q8mm_scheduler
   endfunction
 
   typedef enum logic [2:0] {
+    Idle,
     Cut,
     Size,
     Measure,
@@ -58,137 +66,229 @@ module q8mm_scheduler
   } state_e;
 
   state_e state_q;
+  logic is_super_q, short_q;  // the format has superblocks, and so its tiles are half as high
   size_t m_left_q, n_left_q, k_left_q;  // from the start of this tile or chunk
   cut_e m_cut_q, n_cut_q, k_cut_q;
   rows_t cols_q, tile_rows_q, rows_left_q;  // the last counts from the start of this panel
-  blocks_t blocks_q;
+  blocks_t blocks_q, stored_q;
+  blocks_t reach_q;  // the blocks of a whole chunk, which are fewer as the job opens
+  stored_bytes_t w_size_q, x_size_q;
   row_bytes_t w_bytes_q, x_bytes_q;
-  addr_t w_tile_q, w_panel_q, x_tile_q;
+  addr_t w_tile_q, w_panel_q, x_band_q, y_band_q, sums_band_q, addend_band_q;
   panel_t tile_panel_q, panel_q;
   size_t w_offset_q, x_offset_q;  // bytes from the start of a row to this chunk
+  logic [$bits(panel_t)+6:0] y_offset_q;  // and to this panel
   subtile_t first_sum_q;
   rows_t rows_q, row_groups_q, col_groups_q;
-  blocks_t reach_q;  // the blocks of a whole chunk, which are fewer as the job opens
   logic wide_q, first_chunk_q, first_panel_q, last_panel_q, x_resident_q;
 
-  logic opening;
-  assign opening = 32'(reach_q) != ChunkBlocks;
+  assign ready_o = state_q == Finished;
 
-  always_ff @(posedge clk_i)
-    if (!rst_ni) begin
-      state_q       <= Cut;
-      valid_o       <= 1'b0;
-      m_left_q      <= job_i.m;
-      n_left_q      <= job_i.n;
-      k_left_q      <= job_i.blocks;
-      w_tile_q      <= job_i.w.addr;
-      x_tile_q      <= job_i.x.addr;
-      tile_panel_q  <= '0;
-      w_offset_q    <= '0;
-      x_offset_q    <= '0;
-      reach_q       <= blocks_t'(32'(job_i.m) > TileM / 2 ? OpeningBlocks : ChunkBlocks);
-      first_chunk_q <= 1'b1;
-      x_resident_q  <= 1'b0;
+  // A chunk has whole superblocks.
+  function automatic blocks_t at_least_one(int unsigned blocks, logic is_super);
+    return blocks_t'(is_super ? max(blocks, SuperBlocks) : blocks);
+  endfunction
+
+  function automatic logic opening();
+    return reach_q != at_least_one(ChunkBlocks, is_super_q);
+  endfunction
+
+  // From one tile's first row to the next tile's, in a matrix with this stride.
+  function automatic addr_t band(word_t stride);
+    return addr_t'(stride) << $clog2(TileM) >> short_q >> (m_cut_q == Half);
+  endfunction
+
+  task automatic start_job();
+    automatic logic is_super = describe(job_i.format).is_super && !job_i.no_blocks;
+    automatic logic opens = alone_i && 32'(job_i.m) > (is_super ? TileM / 4 : TileM / 2);
+    is_super_q <= is_super;
+    short_q    <= is_super && super_tile_m(TileM, Cols) != TileM;
+    // For sparse weights a panel's index stands in the place of its rows, at one byte a block.
+    w_size_q   <= job_i.mode[ModeSparse] ? 1 : describe(job_i.format).bytes;
+    x_size_q   <= describe(describe(job_i.format).activation).bytes;
+    reach_q    <= opens ? at_least_one(OpeningBlocks, is_super) : at_least_one(ChunkBlocks, is_super);
+    {m_left_q, n_left_q, k_left_q} <= {job_i.m, job_i.n, job_i.blocks};
+    {w_tile_q, x_band_q, y_band_q} <= {job_i.w.addr, job_i.x.addr, job_i.y.addr};
+    {sums_band_q, addend_band_q} <= {job_i.sums.addr, job_i.addend.addr};
+    {tile_panel_q, w_offset_q, x_offset_q, x_resident_q} <= '0;
+    first_chunk_q <= 1'b1;
+  endtask
+
+  task automatic cut_tile();
+    automatic cut_e m_cut = short_q ? cut(m_left_q, TileM / 2, Cols) : cut(m_left_q, TileM, Cols);
+    // A tile with half the activation rows or fewer has sums for twice the weight rows. Taking
+    // them halves the loads of its activations.
+    automatic int unsigned half = short_q ? TileM / 4 : TileM / 2;
+    automatic logic wide = CanWiden && half >= Cols && (m_cut == Half || 32'(m_left_q) <= half);
+    m_cut_q <= m_cut;
+    wide_q  <= wide;
+    n_cut_q <= wide ? cut(n_left_q, 2 * TileN, PanelRows) : cut(n_left_q, TileN, PanelRows);
+    if (opening()) k_cut_q <= k_left_q <= size_t'(reach_q) << 1 ? Rest : Whole;
+    else if (is_super_q) k_cut_q <= cut(k_left_q, max(ChunkBlocks, SuperBlocks), SuperBlocks);
+    else k_cut_q <= cut(k_left_q, ChunkBlocks, OpeningBlocks);
+  endtask
+
+  task automatic size_tile();
+    automatic rows_t tile_rows = extent(n_cut_q, rows_t'(n_left_q), wide_q ? 2 * TileN : TileN);
+    automatic blocks_t blocks = blocks_t'(extent(k_cut_q, rows_t'(k_left_q), 32'(reach_q)));
+    cols_q        <= extent(m_cut_q, rows_t'(m_left_q), TileM >> short_q);
+    tile_rows_q   <= tile_rows;
+    rows_left_q   <= tile_rows;
+    blocks_q      <= blocks;
+    stored_q      <= is_super_q ? blocks / blocks_t'(SuperBlocks) : blocks;
+    w_panel_q     <= w_tile_q;
+    panel_q       <= tile_panel_q;
+    first_sum_q   <= '0;
+    first_panel_q <= 1'b1;
+  endtask
+
+  task automatic measure_panel();
+    automatic logic last = 32'(rows_left_q) <= PanelRows;
+    w_bytes_q    <= row_bytes_t'(times(32'(w_size_q), stored_q));
+    x_bytes_q    <= row_bytes_t'(times(32'(x_size_q), stored_q));
+    rows_q       <= last ? rows_left_q : rows_t'(PanelRows);
+    last_panel_q <= last;
+    row_groups_q <= last ? groups(rows_left_q, Rows) : rows_t'(PanelRows / Rows);
+    col_groups_q <= groups(cols_q, Cols);
+    y_offset_q   <= $bits(y_offset_q)'(job_i.mode[ModeQuantize]
+        ? times(32'(panel_q), blocks_t'(describe(Q8_0).bytes)) : 32'(panel_q) * SegmentBytes);
+  endtask
+
+  task automatic offer_pass();
+    automatic logic last_chunk = k_cut_q == Rest;
+    automatic logic ends_job = last_panel_q && n_cut_q == Rest && m_cut_q == Rest;
+    // Activations that fit one chunk serve every tile along N.
+    automatic logic keep_x = first_chunk_q && last_chunk && n_cut_q != Rest;
+    automatic logic read_sums = job_i.mode[ModeSums] && first_chunk_q;
+    automatic logic read_addend = job_i.mode[ModeAdd] && last_chunk;
+    automatic addr_t w_addr = w_panel_q + addr_t'(w_offset_q);
+    automatic addr_t floats_offset = addr_t'(panel_q) * addr_t'(SegmentBytes);
+
+    valid_o[ToLoad] <= !job_i.no_blocks;
+    load_o <= '{
+        w: '{'{w_addr, job_i.w.stride}, rows_q, w_bytes_q, job_i.format},
+        x: '{'{x_band_q + addr_t'(x_offset_q), job_i.x.stride}, cols_q, x_bytes_q, describe(job_i.format).activation},
+        stored: stored_q,
+        path: job_i.mode[ModeSparse] ? AsRecords : is_super_q ? AsSuperblocks : AsBlocks,
+        load_x: first_panel_q && !x_resident_q,
+        tag: job_i.tag
+    };
+
+    valid_o[ToCompute] <= 1'b1;
+    compute_o <= '{
+        rows: rows_q,
+        cols: cols_q,
+        blocks: blocks_q,
+        subtiles: subtile_t'(row_groups_q) * subtile_t'(col_groups_q),
+        first_sum: first_sum_q,
+        term: job_i.no_blocks ? NoTerm : describe(job_i.format).term,
+        seeded: job_i.mode[ModeSums],
+        first_chunk: first_chunk_q,
+        last_chunk: last_chunk,
+        free_x: last_panel_q && !keep_x,
+        ends_job: ends_job
+    };
+
+    valid_o[ToStore] <= last_chunk;
+    store_o <= '{
+        y: '{y_band_q + addr_t'(y_offset_q), job_i.y.stride},
+        rows: rows_q,
+        cols: cols_q,
+        stages: '{mode: job_i.mode & StageModes, bias: job_i.addend.stride == 0},
+        ends_job: ends_job
+    };
+
+    valid_o[ToFloats] <= read_sums || read_addend;
+    floats_o <= '{
+        sums: '{sums_band_q + floats_offset, job_i.sums.stride},
+        addend: '{addend_band_q + floats_offset, job_i.addend.stride},
+        rows: rows_q,
+        cols: cols_q,
+        read_sums: read_sums,
+        read_addend: read_addend,
+        tag: job_i.tag
+    };
+
+    valid_o[ToIndex] <= job_i.mode[ModeSparse];
+    index_o <= '{
+        tensor: job_i.w.addr,
+        size: job_i.w_size,
+        entry: w_addr,
+        rows: rows_q,
+        blocks: blocks_q,
+        tag: job_i.tag
+    };
+
+    x_resident_q  <= keep_x;
+    w_panel_q     <= w_panel_q + addr_t'(job_i.w.stride) * addr_t'(PanelRows);
+    panel_q       <= panel_q + 1'b1;
+    rows_left_q   <= rows_left_q - rows_t'(PanelRows);
+    first_sum_q   <= first_sum_q + subtile_t'(PanelSums >> short_q >> wide_q);
+    first_panel_q <= 1'b0;
+  endtask
+
+  // To the next chunk, or else the next tile.
+  task automatic advance();
+    first_chunk_q <= k_cut_q == Rest;
+    if (opening()) reach_q <= k_cut_q == Rest ? at_least_one(ChunkBlocks, is_super_q) : reach_q << 1;
+    if (k_cut_q != Rest) begin
+      k_left_q   <= k_left_q - size_t'(blocks_q);
+      w_offset_q <= w_offset_q + size_t'(w_bytes_q);
+      x_offset_q <= x_offset_q + size_t'(x_bytes_q);
     end else begin
-      if (ready_i) valid_o <= 1'b0;
-      case (state_q)
-        Cut: begin
-          automatic cut_e m_cut = cut(m_left_q, TileM, Cols);
-          automatic logic wide = CanWiden && (m_cut == Half || 32'(m_left_q) <= TileM / 2);
-          m_cut_q <= m_cut;
-          wide_q  <= wide;
-          n_cut_q <= wide ? cut(n_left_q, 2 * TileN, PanelRows) : cut(n_left_q, TileN, PanelRows);
-          if (opening) k_cut_q <= k_left_q <= size_t'(reach_q) << 1 ? Rest : Whole;
-          else k_cut_q <= cut(k_left_q, ChunkBlocks, OpeningBlocks);
-          state_q <= Size;
-        end
-        Size: begin
-          automatic rows_t tile_rows = extent(n_cut_q, rows_t'(n_left_q), wide_q ? 2 * TileN : TileN);
-          cols_q <= extent(m_cut_q, rows_t'(m_left_q), TileM);
-          tile_rows_q <= tile_rows;
-          rows_left_q <= tile_rows;
-          blocks_q <= blocks_t'(extent(k_cut_q, rows_t'(k_left_q), 32'(reach_q)));
-          w_panel_q <= w_tile_q;
-          panel_q <= tile_panel_q;
-          first_sum_q <= '0;
-          first_panel_q <= 1'b1;
-          state_q <= Measure;
-        end
-        Measure: begin
-          w_bytes_q <= row_bytes_t'(times(32'(blocks_q), w_block_bytes_i));
-          x_bytes_q <= row_bytes_t'(times(32'(blocks_q), block_bytes(job_i.x_format)));
-          rows_q <= 32'(rows_left_q) > PanelRows ? rows_t'(PanelRows) : rows_left_q;
-          last_panel_q <= 32'(rows_left_q) <= PanelRows;
-          row_groups_q <= 32'(rows_left_q) > PanelRows
-              ? rows_t'(PanelRows / Rows) : groups(rows_left_q, Rows);
-          col_groups_q <= groups(cols_q, Cols);
-          state_q <= Offer;
-        end
-        Offer:
-        if (!valid_o) begin
-          // Activations that fit one chunk serve every tile along N.
-          automatic logic keep_x = first_chunk_q && k_cut_q == Rest && n_cut_q != Rest;
-          valid_o <= 1'b1;
-          pass_o  <= '{
-              rows: rows_q,
-              cols: cols_q,
-              blocks: blocks_q,
-              load: '{
-                  w_addr: w_panel_q + addr_t'(w_offset_q),
-                  x_addr: x_tile_q + addr_t'(x_offset_q),
-                  w_bytes: w_bytes_q,
-                  x_bytes: x_bytes_q,
-                  load_x: first_panel_q && !x_resident_q
-              },
-              compute: '{
-                  subtiles: subtile_t'(row_groups_q) * subtile_t'(col_groups_q),
-                  first_sum: first_sum_q,
-                  first_chunk: first_chunk_q,
-                  last_chunk: k_cut_q == Rest,
-                  free_x: last_panel_q && !keep_x
-              },
-              store: '{
-                  panel: panel_q,
-                  ends_band: last_panel_q && n_cut_q == Rest,
-                  ends_job: last_panel_q && n_cut_q == Rest && m_cut_q == Rest
-              }
-          };
-          x_resident_q  <= keep_x;
-          w_panel_q     <= w_panel_q + addr_t'(job_i.w.stride) * addr_t'(PanelRows);
-          panel_q       <= panel_q + 1'b1;
-          rows_left_q   <= rows_left_q - rows_t'(PanelRows);
-          first_sum_q   <= first_sum_q + subtile_t'(wide_q ? PanelSums / 2 : PanelSums);
-          first_panel_q <= 1'b0;
-          state_q       <= last_panel_q ? Advance : Measure;
-        end
-        Advance: begin
-          first_chunk_q <= k_cut_q == Rest;
-          state_q       <= Cut;
-          if (opening) reach_q <= k_cut_q == Rest ? blocks_t'(ChunkBlocks) : reach_q << 1;
-          if (k_cut_q != Rest) begin
-            k_left_q   <= k_left_q - size_t'(blocks_q);
-            w_offset_q <= w_offset_q + size_t'(w_bytes_q);
-            x_offset_q <= x_offset_q + size_t'(x_bytes_q);
-          end else begin
-            k_left_q   <= job_i.blocks;
-            w_offset_q <= '0;
-            x_offset_q <= '0;
-            if (n_cut_q != Rest) begin
-              n_left_q     <= n_left_q - size_t'(tile_rows_q);
-              w_tile_q     <= w_panel_q;
-              tile_panel_q <= panel_q;
-            end else begin
-              automatic addr_t half_tile = addr_t'(job_i.x.stride) << $clog2(TileM / 2);
-              n_left_q     <= job_i.n;
-              m_left_q     <= m_left_q - size_t'(cols_q);
-              w_tile_q     <= job_i.w.addr;
-              x_tile_q     <= x_tile_q + (m_cut_q == Half ? half_tile : half_tile << 1);
-              tile_panel_q <= '0;
-              if (m_cut_q == Rest) state_q <= Finished;
-            end
-          end
-        end
-        default: ;
-      endcase
+      k_left_q <= job_i.blocks;
+      {w_offset_q, x_offset_q} <= '0;
+      if (n_cut_q != Rest) begin
+        n_left_q     <= n_left_q - size_t'(tile_rows_q);
+        w_tile_q     <= w_panel_q;
+        tile_panel_q <= panel_q;
+      end else begin
+        n_left_q      <= job_i.n;
+        m_left_q      <= m_left_q - size_t'(cols_q);
+        w_tile_q      <= job_i.w.addr;
+        tile_panel_q  <= '0;
+        x_band_q      <= x_band_q + band(job_i.x.stride);
+        y_band_q      <= y_band_q + band(job_i.y.stride);
+        sums_band_q   <= sums_band_q + band(job_i.sums.stride);
+        addend_band_q <= addend_band_q + band(job_i.addend.stride);
+      end
     end
+  endtask
+
+  always_ff @(posedge clk_i) begin
+    valid_o <= valid_o & ~ready_i;
+    case (state_q)
+      Offer:
+      if (valid_o == 0) begin
+        offer_pass();
+        state_q <= last_panel_q ? Advance : Measure;
+      end
+      Idle:
+      if (valid_i) begin
+        start_job();
+        state_q <= Cut;
+      end
+      Cut: begin
+        cut_tile();
+        state_q <= Size;
+      end
+      Size: begin
+        size_tile();
+        state_q <= Measure;
+      end
+      Measure: begin
+        measure_panel();
+        state_q <= Offer;
+      end
+      Advance: begin
+        advance();
+        state_q <= k_cut_q == Rest && n_cut_q == Rest && m_cut_q == Rest ? Finished : Cut;
+      end
+      default: state_q <= Idle;
+    endcase
+    if (!rst_ni) begin
+      state_q <= Idle;
+      valid_o <= '0;
+    end
+  end
 endmodule

@@ -39,7 +39,7 @@ module q8mm_words
     if (!rst_ni) words_o <= '{default: '0};
     else if (job_q.req && job_q.req_is_wr)
       for (int unsigned i = 0; i < JobWords; i++) begin
-        automatic word_t data = job_q.wr_data & (i == JobMode ? word_t'(AllFeatures) : '1);
+        automatic word_t data = job_q.wr_data & (i == JobMode ? word_t'(AllModes) : '1);
         for (int unsigned b = 0; b < 32; b += 8)
           if (i == 32'(word) && job_q.wr_biten[b]) words_o[i][b+:8] <= data[b+:8];
       end
@@ -58,6 +58,11 @@ module q8mm_words
 
   always_ff @(posedge clk_i) begin
     table_o <= '{rd_ack: 1'b0, rd_data: '0, wr_ack: rst_ni && table_i.req};
-    write_o <= '{valid: rst_ni && table_i.req && !busy_i, word: table_i.addr[2+:8], data: table_i.wr_data};
+    write_o <= '{
+        valid: rst_ni && table_i.req && !busy_i,
+        word: table_i.addr[2+:8],
+        strobe: {table_i.wr_biten[24], table_i.wr_biten[16], table_i.wr_biten[8], table_i.wr_biten[0]},
+        data: table_i.wr_data
+    };
   end
 endmodule

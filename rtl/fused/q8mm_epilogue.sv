@@ -2,20 +2,21 @@
 //
 // To the drain it looks like the results buffer, with one segment in each slot. A segment starts
 // only when there is room for it and its addend is here, so the stages never stall.
+// It serves the job that the drain is at, so the stages are empty whenever their mode changes.
 module q8mm_epilogue
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(
     parameter int unsigned BusBytes = 64,
-    parameter features_t Features = AllFeatures
+    parameter modes_t Features = AllModes
 ) (
     input  logic                          clk_i,
     input  logic                          rst_ni,
-    input  job_t                          job_i,
+    input  stages_t                       stages_i,
     input  table_write_t                  table_i,
     // The results buffer
-    input  logic                          sum_valid_i,
-    input  step_t                         step_i,
+    input  logic                          full_i,
+    input  result_slot_t                  slot_i,
     output result_read_t                  results_o,
     input  logic         [8*BusBytes-1:0] results_i,
     // The addend
@@ -31,39 +32,26 @@ module q8mm_epilogue
   localparam int unsigned Lanes = BeatWords < 4 ? BeatWords : 4;
   localparam int unsigned Segments = 16;  // more than the longest chain holds
 
-  // What each slot of the results buffer holds.
-  typedef struct packed {
-    logic [4:0] last_col;
-    logic       ends_pass;
-  } slot_t;
+  stages_t stages_q;
+  logic spent_q;  // the job's last slot has been read
+  logic slot_valid, room, unused_segment_room;
 
-  logic slot_valid, unused_slot_room, room, unused_segment_room;
-  slot_t slot;
+  assign slot_valid = full_i && stages_q.mode != 0 && !spent_q;
 
-  q8mm_fifo #(
-      .data_t(slot_t),
-      .Depth (ResultSlots)
-  ) u_slots (
-      .clk_i,
-      .rst_ni,
-      .valid_i(sum_valid_i && step_i.finish && step_i.last_row),
-      .ready_o(unused_slot_room),
-      .data_i (slot_t'{last_col: step_i.last_col, ends_pass: step_i.ends_pass}),
-      .valid_o(slot_valid),
-      .ready_i(results_o.free),
-      .data_o (slot)
-  );
+  always_ff @(posedge clk_i) begin
+    stages_q <= rst_ni ? stages_i : '0;
+    spent_q  <= stages_q.mode != 0 && (spent_q || results_o.free && slot_i.ends_job);
+  end
 
   logic [4:0] col_q, word_q, read_word_q;
   logic read, ends_segment, read_q, valid_q;
   word_t [Lanes-1:0] read_addend_q, addend_q, sum_q;
 
-  assign read = word_q != 0 || slot_valid && room && (addend_valid_i || !job_i.mode[ModeAdd]);
+  assign read = word_q != 0 || slot_valid && room && (addend_valid_i || !stages_q.mode[ModeAdd]);
   assign ends_segment = 32'(word_q) == PanelRows - Lanes;
-  assign results_o = '{read: read, col: col_q, word: word_q, free: ends_segment && col_q == slot.last_col};
-  // An addend with no stride is a bias, which is read once for a pass.
-  assign addend_ready_o = job_i.mode[ModeAdd] && ends_segment
-      && (job_i.addend.stride != 0 || results_o.free && slot.ends_pass);
+  assign results_o = '{read: read, col: col_q, word: word_q, free: ends_segment && col_q == slot_i.last_col};
+  assign addend_ready_o = stages_q.mode[ModeAdd] && ends_segment
+      && (!stages_q.bias || results_o.free && slot_i.ends_pass);
 
   always_ff @(posedge clk_i) begin
     {valid_q, read_q} <= rst_ni ? {read_q, read} : '0;
@@ -89,7 +77,7 @@ module q8mm_epilogue
   ) u_stages (
       .clk_i,
       .rst_ni,
-      .mode_i(job_i.mode),
+      .mode_i(stages_q.mode & Features),
       .table_i,
       .valid_i  (valid_q),
       .sum_i    (sum_q),

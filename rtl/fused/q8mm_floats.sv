@@ -1,21 +1,19 @@
-// Reads the float matrices of a job, segment by segment, in the order that they are needed:
+// Reads the float matrices of the jobs, segment by segment, in the order that they are needed:
 // for each pass, the sums to start from if its chunk is the first, and the addend if it is the last.
 //
 // It runs ahead of the array as far as its queues allow. Read data is never held back. Each matrix has
 // a queue of its own: in a pass that needs both, neither may wait behind the other.
 module q8mm_floats
   import q8mm_pkg::*;
-  import q8mm_words_pkg::*;
 #(
     parameter int unsigned Cols = 8,
     parameter int unsigned BusBytes = 64
 ) (
     input  logic                    clk_i,
     input  logic                    rst_ni,
-    input  job_t                    job_i,
     input  logic                    pass_valid_i,
     output logic                    pass_ready_o,
-    input  pass_t                   pass_i,
+    input  floats_pass_t            pass_i,
     output logic                    range_valid_o,
     input  logic                    range_ready_i,
     output range_t                  range_o,
@@ -29,15 +27,14 @@ module q8mm_floats
     input  logic                    addend_ready_i,
     output segment_t                addend_o
 );
-  localparam int unsigned BeatWords = BusBytes / FloatBytes;
   localparam int unsigned SumsSegments = 8;
   localparam int unsigned AddendSegments = 16;
 
   typedef struct packed {
     logic       is_sums;
     logic       ends_cols;
-    logic [4:0] first_word;  // in its beat
-    logic [5:0] last_beat;
+    logic [6:0] start;  // in its beat
+    logic [4:0] last_word;
   } asked_t;
 
   // ---------------------------------------------------------------- asking
@@ -46,38 +43,15 @@ module q8mm_floats
   rows_t sums_col_q, addend_col_q, last_col_q;
   logic [4:0] last_row_q;
   logic sums_room, addend_room, free, ask_sums, ask_addend, last_sums, last_addend;
-  addr_t sums_addr, addend_addr;
+  matrix_t sums_matrix_q, addend_matrix_q;  // from the next segment
+  tag_t tag_q;
 
   assign pass_ready_o = !sums_q && !addend_q;
   assign free = !range_valid_o || range_ready_i;
   assign ask_sums = free && sums_q && sums_room;
   assign ask_addend = free && addend_q && addend_room && !ask_sums;
   assign last_sums = sums_col_q == last_col_q;
-  assign last_addend = addend_col_q == last_col_q || job_i.addend.stride == 0;
-
-  q8mm_rows u_sums (
-      .clk_i,
-      .rst_ni,
-      .matrix_i   (job_i.sums),
-      .quantized_i(1'b0),
-      .start_i    (pass_valid_i && pass_ready_o),
-      .pass_i     (pass_i.store),
-      .next_i     (ask_sums),
-      .last_i     (last_sums),
-      .addr_o     (sums_addr)
-  );
-
-  q8mm_rows u_addend (
-      .clk_i,
-      .rst_ni,
-      .matrix_i   (job_i.addend),
-      .quantized_i(1'b0),
-      .start_i    (pass_valid_i && pass_ready_o),
-      .pass_i     (pass_i.store),
-      .next_i     (ask_addend),
-      .last_i     (last_addend),
-      .addr_o     (addend_addr)
-  );
+  assign last_addend = addend_col_q == last_col_q || addend_matrix_q.stride == 0;
 
   logic is_sums_q, ends_cols_q;
 
@@ -86,8 +60,8 @@ module q8mm_floats
     if (ask_sums || ask_addend) begin
       range_valid_o <= 1'b1;
       range_o       <= '{
-          id: FloatsId,
-          addr: ask_sums ? sums_addr : addend_addr,
+          owner: '{reader: ForFloats, tag: tag_q},
+          addr: ask_sums ? sums_matrix_q.addr : addend_matrix_q.addr,
           bytes: run_bytes_t'((32'(last_row_q) + 1) * FloatBytes)
       };
       is_sums_q <= ask_sums;
@@ -96,16 +70,21 @@ module q8mm_floats
       ends_cols_q <= last_sums || 32'(sums_col_q) % Cols == Cols - 1;
       sums_col_q  <= last_sums ? '0 : sums_col_q + 1'b1;
       sums_q      <= !last_sums;
+      sums_matrix_q.addr <= sums_matrix_q.addr + addr_t'(sums_matrix_q.stride);
     end
     if (ask_addend) begin
       addend_col_q <= last_addend ? '0 : addend_col_q + 1'b1;
       addend_q     <= !last_addend;
+      addend_matrix_q.addr <= addend_matrix_q.addr + addr_t'(addend_matrix_q.stride);
     end
     if (pass_valid_i && pass_ready_o) begin
-      sums_q     <= job_i.mode[ModeSums] && pass_i.compute.first_chunk;
-      addend_q   <= job_i.mode[ModeAdd] && pass_i.compute.last_chunk;
-      last_col_q <= pass_i.cols - 1'b1;
-      last_row_q <= 5'(pass_i.rows - 1'b1);
+      sums_q          <= pass_i.read_sums;
+      addend_q        <= pass_i.read_addend;
+      sums_matrix_q   <= pass_i.sums;
+      addend_matrix_q <= pass_i.addend;
+      tag_q           <= pass_i.tag;
+      last_col_q      <= pass_i.cols - 1'b1;
+      last_row_q      <= 5'(pass_i.rows - 1'b1);
     end
     if (!rst_ni) {range_valid_o, sums_q, addend_q, sums_col_q, addend_col_q} <= '0;
   end
@@ -132,14 +111,9 @@ module q8mm_floats
 
   // ---------------------------------------------------------------- landing
 
-  int unsigned first_word;
   asked_t asked;
-  logic [5:0] beat_q;
   logic lands, landed_q, landed_sums_q, landed_ends_cols_q, unused_sums_room, unused_addend_room;
-  segment_t segment_q;
-
-  assign first_word = 32'(range_o.addr % addr_t'(BusBytes)) / FloatBytes;
-  assign lands = beat_valid_i && beat_q == asked.last_beat;
+  segment_t segment;
 
   q8mm_delay #(
       .data_t(asked_t),
@@ -151,25 +125,29 @@ module q8mm_floats
       .data_i(asked_t'{
           is_sums: is_sums_q,
           ends_cols: ends_cols_q,
-          first_word: 5'(first_word),
-          last_beat: 6'((first_word + 32'(range_o.bytes) / FloatBytes - 1) / BeatWords)
+          start: 7'(range_o.addr % addr_t'(BusBytes)),
+          last_word: 5'(32'(range_o.bytes) / FloatBytes - 1)
       }),
       .pop_i (lands),
       .data_o(asked)
   );
 
-  // One rotation of the beat puts each of its words in the right lane of the segment.
+  q8mm_gather #(
+      .BusBytes(BusBytes)
+  ) u_gather (
+      .clk_i,
+      .rst_ni,
+      .start_i    (asked.start),
+      .last_word_i(asked.last_word),
+      .valid_i    (beat_valid_i),
+      .beat_i,
+      .last_o     (lands),
+      .segment_o  (segment)
+  );
+
   always_ff @(posedge clk_i) begin
     landed_q <= rst_ni && lands;
-    if (beat_valid_i) begin
-      automatic int unsigned first = 32'(asked.first_word) % BeatWords;
-      automatic word_t [BeatWords-1:0] rotated = (8 * BusBytes)'({beat_i, beat_i} >> 32 * first);
-      for (int unsigned i = 0; i < PanelRows; i++)
-        if ((first + i) / BeatWords == 32'(beat_q)) segment_q[i] <= rotated[i%BeatWords];
-      {landed_sums_q, landed_ends_cols_q} <= {asked.is_sums, asked.ends_cols};
-      beat_q <= lands ? '0 : beat_q + 1'b1;
-    end
-    if (!rst_ni) beat_q <= '0;
+    if (lands) {landed_sums_q, landed_ends_cols_q} <= {asked.is_sums, asked.ends_cols};
   end
 
   q8mm_fifo #(
@@ -180,7 +158,7 @@ module q8mm_floats
       .rst_ni,
       .valid_i(landed_q && landed_sums_q),
       .ready_o(unused_sums_room),
-      .data_i ({landed_ends_cols_q, segment_q}),
+      .data_i ({landed_ends_cols_q, segment}),
       .valid_o(sums_valid_o),
       .ready_i(sums_ready_i),
       .data_o ({ends_cols_o, sums_o})
@@ -194,7 +172,7 @@ module q8mm_floats
       .rst_ni,
       .valid_i(landed_q && !landed_sums_q),
       .ready_o(unused_addend_room),
-      .data_i (segment_q),
+      .data_i (segment),
       .valid_o(addend_valid_o),
       .ready_i(addend_ready_i),
       .data_o (addend_o)

@@ -1,23 +1,22 @@
 // All that works on floats around a matmul: continued sums before it, and fused stages after it.
 //
-// It follows the job with a scheduler of its own, and so reads ahead without holding up the loads.
+// It queues its passes, and so reads ahead without holding up the loads.
 module q8mm_fused
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(
-    parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
     parameter int unsigned BusBytes = 64,
-    parameter int unsigned TileM = 128,
-    parameter int unsigned TileN = 128,
-    parameter int unsigned ChunkBlocks = 32,
-    parameter features_t Features = AllFeatures
+    parameter modes_t Features = AllModes
 ) (
     input  logic                          clk_i,
     input  logic                          rst_ni,
-    input  job_t                          job_i,
     input  table_write_t                  table_i,
-    // The load stage
+    // The scheduler
+    input  logic                          pass_valid_i,
+    output logic                          pass_ready_o,
+    input  floats_pass_t                  pass_i,
+    // The reader
     output logic                          range_valid_o,
     input  logic                          range_ready_i,
     output range_t                        range_o,
@@ -28,9 +27,10 @@ module q8mm_fused
     input  logic                          seeds_claim_i,
     input  logic                          seeds_free_i,
     output segment_t                      seeds_o[Cols],
-    input  logic                          sum_valid_i,
-    input  step_t                         step_i,
     // The store stage
+    input  stages_t                       stages_i,
+    input  logic                          full_i,
+    input  result_slot_t                  slot_i,
     output result_read_t                  results_o,
     input  logic         [8*BusBytes-1:0] results_i,
     output logic                          full_o,
@@ -42,22 +42,20 @@ module q8mm_fused
 
   if (Features[ModeSums] || Features[ModeAdd]) begin : g_floats
     logic pass_valid, pass_ready;
-    pass_t pass;
+    floats_pass_t pass;
 
-    q8mm_scheduler #(
-        .Rows       (Rows),
-        .Cols       (Cols),
-        .TileM      (TileM),
-        .TileN      (TileN),
-        .ChunkBlocks(ChunkBlocks)
-    ) u_scheduler (
+    q8mm_fifo #(
+        .data_t(floats_pass_t),
+        .Depth (WeightSlots)
+    ) u_passes (
         .clk_i,
         .rst_ni,
-        .job_i,
-        .w_block_bytes_i('0),
-        .valid_o        (pass_valid),
-        .ready_i        (pass_ready),
-        .pass_o         (pass)
+        .valid_i(pass_valid_i),
+        .ready_o(pass_ready_o),
+        .data_i (pass_i),
+        .valid_o(pass_valid),
+        .ready_i(pass_ready),
+        .data_o (pass)
     );
 
     q8mm_floats #(
@@ -66,7 +64,6 @@ module q8mm_fused
     ) u_floats (
         .clk_i,
         .rst_ni,
-        .job_i,
         .pass_valid_i(pass_valid),
         .pass_ready_o(pass_ready),
         .pass_i      (pass),
@@ -85,8 +82,8 @@ module q8mm_fused
     );
   end else begin : g_no_floats
     logic unused;
-    assign unused = ^{range_ready_i, beat_valid_i, beat_i, seeds_ready, addend_ready};
-    assign {range_valid_o, range_o, sums_valid, sums, ends_cols, addend_valid, addend} = '0;
+    assign unused = ^{pass_valid_i, pass_i, range_ready_i, beat_valid_i, beat_i, seeds_ready, addend_ready};
+    assign {pass_ready_o, range_valid_o, range_o, sums_valid, sums, ends_cols, addend_valid, addend} = '0;
   end
 
   if (Features[ModeSums]) begin : g_seeds
@@ -111,17 +108,17 @@ module q8mm_fused
     assign seeds_o = '{default: '0};
   end
 
-  if ((Features & StageFeatures) != 0) begin : g_epilogue
+  if ((Features & StageModes) != 0) begin : g_epilogue
     q8mm_epilogue #(
         .BusBytes(BusBytes),
         .Features(Features)
     ) u_epilogue (
         .clk_i,
         .rst_ni,
-        .job_i,
+        .stages_i,
         .table_i,
-        .sum_valid_i(sum_valid_i && (job_i.mode & StageFeatures) != 0),
-        .step_i,
+        .full_i,
+        .slot_i,
         .results_o,
         .results_i,
         .addend_valid_i(addend_valid),
@@ -133,7 +130,7 @@ module q8mm_fused
     );
   end else begin : g_no_epilogue
     logic unused;
-    assign unused = ^{table_i, sum_valid_i, step_i, results_i, addend_valid, addend, drain_i};
+    assign unused = ^{table_i, stages_i, full_i, slot_i, results_i, addend_valid, addend, drain_i};
     assign {addend_ready, results_o, full_o, beat_o} = '0;
   end
 endmodule

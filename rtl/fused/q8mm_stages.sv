@@ -7,11 +7,11 @@ module q8mm_stages
   import q8mm_words_pkg::*;
 #(
     parameter int unsigned Lanes = 4,
-    parameter features_t Features = AllFeatures
+    parameter modes_t Features = AllModes
 ) (
     input  logic                     clk_i,
     input  logic                     rst_ni,
-    input  features_t                mode_i,
+    input  modes_t                   mode_i,
     input  table_write_t             table_i,
     input  logic                     valid_i,
     input  word_t        [Lanes-1:0] sum_i,

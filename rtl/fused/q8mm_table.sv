@@ -43,8 +43,12 @@ module q8mm_table
     word_t slopes[Lines], intercepts[Lines];
 
     always_ff @(posedge clk_i) begin
-      if (write_i.valid && !write_i.word[0]) slopes[write_i.word[7:1]] <= write_i.data;
-      if (write_i.valid && write_i.word[0]) intercepts[write_i.word[7:1]] <= write_i.data;
+      if (write_i.valid)
+        for (int unsigned b = 0; b < FloatBytes; b++) begin
+          /*verilator unroll_full*/
+          if (write_i.strobe[b] && !write_i.word[0]) slopes[write_i.word[7:1]][8*b+:8] <= write_i.data[8*b+:8];
+          if (write_i.strobe[b] && write_i.word[0]) intercepts[write_i.word[7:1]][8*b+:8] <= write_i.data[8*b+:8];
+        end
       if (valid_i) begin
         slope_q[i]     <= slopes[line_of(x_i[i])];
         intercept_q[i] <= intercepts[line_of(x_i[i])];

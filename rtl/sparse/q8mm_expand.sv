@@ -1,7 +1,7 @@
 // Turns each record into the dense blocks that it stands for.
 //
 // Latency 3, a record every cycle, no backpressure. A record whose bitmaps do not agree with its
-// length raises error_o.
+// length is a fault.
 module q8mm_expand
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -13,11 +13,12 @@ module q8mm_expand
     input  record_t                     record_i,
     input  place_t                      place_i,
     input  arrival_t                    arrival_i,
+    input  tag_t                        tag_i,
     output logic     [RecordBlocks-1:0] valid_o,
     output block_t   [RecordBlocks-1:0] block_o,
     output place_t                      place_o,
     output arrival_t                    arrival_o,
-    output logic                        error_o
+    output fault_t                      fault_o
 );
   typedef logic [BlockValues-1:0][7:0] quants_t;
 
@@ -41,11 +42,13 @@ module q8mm_expand
   end
 
   record_t record_q;
+  tag_t tag_q;
   logic [RecordBlocks-1:0][5:0] counts_q;
 
   always_ff @(posedge clk_i)
     if (valid_i[0]) begin : count
       record_q <= record_i;
+      tag_q    <= tag_i;
       for (int unsigned b = 0; b < RecordBlocks; b++)
         counts_q[b] <= 6'($countones(record_i.header.bitmaps[b]));
     end
@@ -55,6 +58,7 @@ module q8mm_expand
   quants_t [RecordBlocks-1:0] kept_q;
 
   always_ff @(posedge clk_i) begin : separate
+    fault_o.valid <= 1'b0;
     if (valid_q[0][0]) begin
       automatic logic [7:0] earlier = '0;
       for (int unsigned b = 0; b < RecordBlocks; b++) begin
@@ -63,9 +67,9 @@ module q8mm_expand
       end
       bitmaps_q <= record_q.header.bitmaps;
       scales_q  <= record_q.header.scales;
-      if (32'(record_q.header.bytes) != HeaderBytes + (32'(earlier) + 1) / 2 * 2) error_o <= 1'b1;
+      fault_o   <= '{valid: 32'(record_q.header.bytes) != HeaderBytes + (32'(earlier) + 1) / 2 * 2, tag: tag_q};
     end
-    if (!rst_ni) error_o <= 1'b0;
+    if (!rst_ni) fault_o.valid <= 1'b0;
   end
 
   always_ff @(posedge clk_i)

@@ -2,7 +2,7 @@
 // for them once the load stage has reserved their slot.
 //
 // Lookups run several passes ahead, so that their latency hides behind the records before them.
-// On a bad entry error_o rises, and nothing is asked for that depends on it.
+// A bad entry is a fault. Nothing is then asked for from its pass on, while earlier passes go ahead.
 module q8mm_index
   import q8mm_pkg::*;
   import q8mm_sparse_pkg::*;
@@ -11,10 +11,9 @@ module q8mm_index
 ) (
     input  logic                      clk_i,
     input  logic                      rst_ni,
-    input  job_t                      job_i,
     input  logic                      pass_valid_i,
     output logic                      pass_ready_o,
-    input  pass_t                     pass_i,        // its weights' address is that of its first entry
+    input  index_pass_t               pass_i,
     input  logic                      reserved_i,
     output logic                      range_valid_o,
     input  logic                      range_ready_i,
@@ -23,57 +22,54 @@ module q8mm_index
     input  logic     [8*BusBytes-1:0] beat_i,
     output logic                      valid_o,       // there is room: the slot has been reserved
     output stretch_t                  stretch_o,
-    output logic                      error_o
+    output fault_t                    fault_o
 );
   localparam int unsigned Ahead = 4;
   localparam int unsigned EntryBytes = 4;
 
-  typedef struct packed {
-    rows_t   rows;
-    blocks_t blocks;
-  } shape_t;
-
   // Each pass has two entries: where its records begin, and where they end.
-  logic second_q, looks, asks, shape_room, unused_shape_valid, unused_bounds_room, bounds_valid, reserved,
-      free;
+  logic second_q, stop_looking_q, stop_asking_q;
+  logic looks, asks, looked_room, unused_looked_valid, unused_bounds_room, bounds_valid, reserved;
   addr_t entry;
-  shape_t shape;
+  index_pass_t looked;  // the oldest pass whose records have not been asked for
   word_t records, from, to;
 
   assign records = (32'(pass_i.blocks) + RecordBlocks - 1) / RecordBlocks;
-  assign entry = pass_i.load.w_addr + (second_q ? addr_t'(records) * addr_t'(EntryBytes) : '0);
-  assign free = !error_o && !range_valid_o;
-  assign asks = free && bounds_valid && reserved;
-  assign looks = free && !asks && pass_valid_i && shape_room;
+  assign entry = pass_i.entry + (second_q ? addr_t'(records) * addr_t'(EntryBytes) : '0);
+  assign asks = !range_valid_o && !stop_asking_q && bounds_valid && reserved;
+  assign looks = !range_valid_o && !stop_looking_q && !asks && pass_valid_i && looked_room;
   assign pass_ready_o = looks && second_q;
 
   always_ff @(posedge clk_i) begin
-    valid_o <= 1'b0;
+    {valid_o, fault_o.valid} <= '0;
     if (range_ready_i) range_valid_o <= 1'b0;
     if (looks) begin
-      automatic logic outside = entry - job_i.w.addr + addr_t'(EntryBytes) > addr_t'(job_i.w_size);
-      error_o       <= outside;
-      range_valid_o <= !outside;
-      range_o       <= '{id: IndexId, addr: entry, bytes: run_bytes_t'(EntryBytes)};
-      second_q      <= !second_q;
+      automatic logic outside = entry - pass_i.tensor + addr_t'(EntryBytes) > addr_t'(pass_i.size);
+      fault_o        <= '{valid: outside, tag: pass_i.tag};
+      stop_looking_q <= outside;
+      range_valid_o  <= !outside;
+      range_o        <= '{owner: '{ForIndex, pass_i.tag}, addr: entry, bytes: run_bytes_t'(EntryBytes)};
+      second_q       <= !second_q;
     end
     if (asks) begin
       automatic word_t bytes = to - from;
-      automatic addr_t addr = job_i.w.addr + addr_t'(from);
-      automatic logic bad = to <= from || to > job_i.w_size || from[0]
+      automatic addr_t addr = looked.tensor + addr_t'(from);
+      automatic logic bad = to <= from || to > looked.size || from[0]
           || bytes >> $bits(run_bytes_t) - 1 != 0;
-      error_o       <= bad;
+      fault_o       <= '{valid: bad, tag: looked.tag};
+      stop_asking_q <= bad;
       range_valid_o <= !bad;
       valid_o       <= !bad;
-      range_o       <= '{id: RecordsId, addr: addr, bytes: run_bytes_t'(bytes)};
+      range_o       <= '{owner: '{ForRecords, looked.tag}, addr: addr, bytes: run_bytes_t'(bytes)};
       stretch_o     <= '{
           start: 7'(addr % addr_t'(BusBytes)),
           bytes: run_bytes_t'(bytes),
-          rows: shape.rows,
-          blocks: shape.blocks
+          rows: looked.rows,
+          blocks: looked.blocks,
+          tag: looked.tag
       };
     end
-    if (!rst_ni) {error_o, range_valid_o, valid_o, second_q} <= '0;
+    if (!rst_ni) {fault_o.valid, stop_looking_q, stop_asking_q, range_valid_o, valid_o, second_q} <= '0;
   end
 
   q8mm_credits #(
@@ -88,17 +84,17 @@ module q8mm_index
   );
 
   q8mm_fifo #(
-      .data_t(shape_t),
+      .data_t(index_pass_t),
       .Depth (Ahead)
-  ) u_shapes (
+  ) u_looked (
       .clk_i,
       .rst_ni,
       .valid_i(pass_ready_o),
-      .ready_o(shape_room),
-      .data_i (shape_t'{rows: pass_i.rows, blocks: pass_i.blocks}),
-      .valid_o(unused_shape_valid),
+      .ready_o(looked_room),
+      .data_i (pass_i),
+      .valid_o(unused_looked_valid),
       .ready_i(asks),
-      .data_o (shape)
+      .data_o (looked)
   );
 
   logic [4:0] lane;

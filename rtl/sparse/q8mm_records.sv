@@ -1,8 +1,10 @@
 // Cuts a stream of beats into records, one a cycle, by the length that each begins with.
 //
 // Beats wait in a ring, since one can hold more than a record. room_o falls early enough for the
-// beats that are then on their way. A length that does not fit its stretch raises error_o.
+// beats that are then on their way. A length that does not fit its stretch is a fault, after
+// which beats are dropped, so that they hold up no other reader.
 module q8mm_records
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_sparse_pkg::*;
 #(
@@ -20,7 +22,8 @@ module q8mm_records
     output record_t                      record_o,
     output place_t                       place_o,          // of the first
     output arrival_t                     arrival_o,
-    output logic                         error_o
+    output tag_t                         tag_o,
+    output fault_t                       fault_o
 );
   localparam int unsigned WindowBeats = (RecordBytes + BusBytes - 3) / BusBytes + 1;
   localparam int unsigned RingBeats = 2 ** $clog2(4 * WindowBeats);
@@ -35,7 +38,7 @@ module q8mm_records
 
   logic [8*BusBytes-1:0] ring[RingBeats];
   position_t written_q, at_q, held;
-  logic busy_q;
+  logic busy_q, failed_q;
   stretch_t stretch_q;  // its bytes count down
   place_t place_q;
 
@@ -51,14 +54,14 @@ module q8mm_records
     automatic blocks_t blocks_left = stretch_q.blocks - place_q.block;
     automatic logic last = last_row && 32'(blocks_left) <= RecordBlocks;
 
-    valid_o <= '0;
-    room_o  <= held <= position_t'((RingBeats - LateBeats - 1) * BusBytes);
+    {valid_o, fault_o.valid} <= '0;
+    room_o <= failed_q || held <= position_t'((RingBeats - LateBeats - 1) * BusBytes);
     if (beat_valid_i) written_q <= written_q + position_t'(BusBytes);
 
-    if (busy_q && !error_o && held > 0) begin
+    if (busy_q && !failed_q && held > 0) begin
       if (32'(bytes) < HeaderBytes || 32'(bytes) > RecordBytes || bytes[0]
           || (last ? run_bytes_t'(bytes) != stretch_q.bytes : run_bytes_t'(bytes) >= stretch_q.bytes))
-        error_o <= 1'b1;
+        {failed_q, fault_o} <= {1'b1, fault_t'{valid: 1'b1, tag: stretch_q.tag}};
       else if (held >= position_t'(bytes)) begin
         automatic logic [8*BusBytes*WindowBeats-1:0] window;
         automatic position_t after = at_q + position_t'(bytes);
@@ -67,7 +70,8 @@ module q8mm_records
         record_o  <= window[16*lane+:$bits(record_t)];
         valid_o   <= 32'(blocks_left) >= RecordBlocks ? '1 : ~('1 << blocks_left);
         place_o   <= place_q;
-        arrival_o <= '{whole_rows: '0, blocks: stretch_q.blocks, is_x: 1'b0, last: last};
+        tag_o     <= stretch_q.tag;
+        arrival_o <= '{whole_rows: '0, blocks: stretch_q.blocks, format: Q8_0, is_super: 1'b0, is_x: 1'b0, last: last};
         place_q   <= '{
             row: last_row ? '0 : place_q.row + 1'b1,
             block: last_row ? place_q.block + blocks_t'(RecordBlocks) : place_q.block
@@ -87,7 +91,7 @@ module q8mm_records
     end
 
     if (!rst_ni) begin
-      {busy_q, error_o, valid_o, written_q, at_q} <= '0;
+      {busy_q, failed_q, fault_o.valid, valid_o, written_q, at_q} <= '0;
       room_o <= 1'b1;
     end
   end

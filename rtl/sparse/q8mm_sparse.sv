@@ -1,22 +1,16 @@
 // Reads bitmap-sparse weights, and gives them to the weight buffer as dense blocks.
-//
-// It follows the job with a scheduler of its own, for which a panel's index stands in the place of
-// the panel's rows, at one byte a block.
 module q8mm_sparse
   import q8mm_pkg::*;
   import q8mm_sparse_pkg::*;
 #(
-    parameter int unsigned Rows = 8,
-    parameter int unsigned Cols = 8,
-    parameter int unsigned BusBytes = 64,
-    parameter int unsigned TileM = 128,
-    parameter int unsigned TileN = 128,
-    parameter int unsigned ChunkBlocks = 32
+    parameter int unsigned BusBytes = 64
 ) (
     input  logic                      clk_i,
     input  logic                      rst_ni,
-    input  job_t                      job_i,
-    output logic                      error_o,
+    output fault_t                    fault_o,
+    input  logic                      pass_valid_i,
+    output logic                      pass_ready_o,
+    input  index_pass_t               pass_i,
     input  logic                      reserved_i,     // a slot of the weight buffer
     output logic                      range_valid_o,
     input  logic                      range_ready_i,
@@ -28,25 +22,24 @@ module q8mm_sparse
     output expanded_t                 expanded_o
 );
   logic pass_valid, pass_ready;
-  pass_t pass;
+  index_pass_t pass;
 
-  q8mm_scheduler #(
-      .Rows       (Rows),
-      .Cols       (Cols),
-      .TileM      (TileM),
-      .TileN      (TileN),
-      .ChunkBlocks(ChunkBlocks)
-  ) u_scheduler (
+  q8mm_fifo #(
+      .data_t(index_pass_t),
+      .Depth (2)
+  ) u_passes (
       .clk_i,
       .rst_ni,
-      .job_i,
-      .w_block_bytes_i(block_bytes_t'(1)),
-      .valid_o        (pass_valid),
-      .ready_i        (pass_ready),
-      .pass_o         (pass)
+      .valid_i(pass_valid_i),
+      .ready_o(pass_ready_o),
+      .data_i (pass_i),
+      .valid_o(pass_valid),
+      .ready_i(pass_ready),
+      .data_o (pass)
   );
 
-  logic asked, unused_room, stretch_valid, stretch_ready, bad_index, bad_length, bad_bitmaps;
+  logic asked, unused_room, stretch_valid, stretch_ready;
+  fault_t bad_index, bad_length, bad_bitmaps;
   stretch_t asked_stretch, stretch;
 
   q8mm_index #(
@@ -54,7 +47,6 @@ module q8mm_sparse
   ) u_index (
       .clk_i,
       .rst_ni,
-      .job_i,
       .pass_valid_i(pass_valid),
       .pass_ready_o(pass_ready),
       .pass_i      (pass),
@@ -66,7 +58,7 @@ module q8mm_sparse
       .beat_i,
       .valid_o  (asked),
       .stretch_o(asked_stretch),
-      .error_o  (bad_index)
+      .fault_o  (bad_index)
   );
 
   q8mm_fifo #(
@@ -87,6 +79,7 @@ module q8mm_sparse
   record_t record;
   place_t place;
   arrival_t arrival;
+  tag_t tag;
 
   q8mm_records #(
       .BusBytes(BusBytes)
@@ -103,7 +96,8 @@ module q8mm_sparse
       .record_o (record),
       .place_o  (place),
       .arrival_o(arrival),
-      .error_o  (bad_length)
+      .tag_o    (tag),
+      .fault_o  (bad_length)
   );
 
   q8mm_expand u_expand (
@@ -113,12 +107,14 @@ module q8mm_sparse
       .record_i (record),
       .place_i  (place),
       .arrival_i(arrival),
+      .tag_i    (tag),
       .valid_o  (expanded_o.valid),
       .block_o  (expanded_o.blocks),
       .place_o  (expanded_o.place),
       .arrival_o(expanded_o.arrival),
-      .error_o  (bad_bitmaps)
+      .fault_o  (bad_bitmaps)
   );
 
-  assign error_o = bad_index || bad_length || bad_bitmaps;
+  // The further on a fault is, the earlier is its job.
+  assign fault_o = bad_bitmaps.valid ? bad_bitmaps : bad_length.valid ? bad_length : bad_index;
 endmodule

@@ -23,5 +23,6 @@ package q8mm_sparse_pkg;
     run_bytes_t bytes;
     rows_t      rows;
     blocks_t    blocks;
+    tag_t       tag;
   } stretch_t;
 endpackage

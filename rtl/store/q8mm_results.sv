@@ -17,6 +17,7 @@ module q8mm_results
     input  step_t                  step_i,
     input  word_t                  sum_i[Cols][Rows],
     output logic                   full_o,
+    output result_slot_t           slot_o,
     input  result_read_t           read_i,
     output logic  [8*BusBytes-1:0] beat_o
 );
@@ -34,6 +35,14 @@ module q8mm_results
   endfunction
 
   slot_t fill_slot, read_slot;
+  result_slot_t holds[ResultSlots];
+  logic filled;
+
+  assign filled = valid_i && step_i.finish && step_i.last_row;
+  assign slot_o = holds[read_slot];
+
+  always_ff @(posedge clk_i)
+    if (filled) holds[fill_slot] <= '{step_i.last_col, step_i.ends_pass, step_i.ends_job};
 
   q8mm_slots #(
       .Slots(ResultSlots)
@@ -43,7 +52,7 @@ module q8mm_results
       .vacant_o,
       .reserve_i,
       .fill_slot_o(fill_slot),
-      .filled_i   (valid_i && step_i.finish && step_i.last_row),
+      .filled_i   (filled),
       .full_o,
       .read_slot_o(read_slot),
       .free_i     (read_i.free)

@@ -3,23 +3,22 @@
 // In a job with fused stages, those read the results, and the drain reads what they give.
 module q8mm_store
   import q8mm_pkg::*;
-  import q8mm_words_pkg::*;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
-    parameter int unsigned BusBytes = 64
+    parameter int unsigned BusBytes = 64,
+    parameter modes_t Features = AllModes
 ) (
     input  logic                   clk_i,
     input  logic                   rst_ni,
-    input  job_t                   job_i,
     input  logic                   halt_i,
-    output logic                   stored_o,
+    output logic                   written_o,
     output logic                   quiet_o,
     output logic                   error_o,
     // Passes of the last chunk
     input  logic                   pass_valid_i,
     output logic                   pass_ready_o,
-    input  pass_t                  pass_i,
+    input  store_pass_t            pass_i,
     // Sums
     output logic                   vacant_o,
     input  logic                   reserve_i,
@@ -27,6 +26,9 @@ module q8mm_store
     input  step_t                  step_i,
     input  word_t                  sum_i[Cols][Rows],
     // The fused stages
+    output stages_t                stages_o,
+    output logic                   full_o,
+    output result_slot_t           slot_o,
     input  result_read_t           stages_read_i,
     output logic  [8*BusBytes-1:0] results_o,
     input  logic                   staged_full_i,
@@ -46,11 +48,11 @@ module q8mm_store
     input  logic                   b_error_i
 );
   logic queued, drain_ready;
-  pass_t pass;
+  store_pass_t pass;
 
   q8mm_fifo #(
-      .data_t(pass_t),
-      .Depth (4)
+      .data_t(store_pass_t),
+      .Depth (2 * WeightSlots)
   ) u_passes (
       .clk_i,
       .rst_ni,
@@ -62,11 +64,11 @@ module q8mm_store
       .data_o (pass)
   );
 
-  logic staged, full, piece_valid, piece_ready, drain_quiet, writer_quiet;
+  logic staged, piece_valid, piece_ready, drain_quiet, writer_quiet;
   result_read_t read;
   piece_t piece;
 
-  assign staged = (job_i.mode & StageFeatures) != 0;
+  assign staged = (stages_o.mode & Features) != 0;
   assign staged_read_o = staged ? read : '0;
 
   q8mm_results #(
@@ -81,7 +83,8 @@ module q8mm_store
       .valid_i,
       .step_i,
       .sum_i,
-      .full_o(full),
+      .full_o,
+      .slot_o,
       .read_i(staged ? stages_read_i : read),
       .beat_o(results_o)
   );
@@ -92,20 +95,17 @@ module q8mm_store
   ) u_drain (
       .clk_i,
       .rst_ni,
-      .y_i        (job_i.y),
-      .quantized_i(job_i.mode[ModeQuantize]),
-      .staged_i   (staged),
       .halt_i,
       .valid_i  (queued),
       .ready_o  (drain_ready),
       .pass_i   (pass),
-      .full_i   (staged ? staged_full_i : full),
+      .stages_o,
+      .full_i   (staged ? staged_full_i : full_o),
       .read_o   (read),
       .valid_o  (piece_valid),
       .ready_i  (piece_ready),
       .piece_o  (piece),
-      .quiet_o  (drain_quiet),
-      .drained_o(stored_o)
+      .quiet_o  (drain_quiet)
   );
 
   q8mm_writer #(
@@ -129,6 +129,7 @@ module q8mm_store
       .b_valid_i,
       .b_error_i,
       .error_o,
+      .written_o,
       .quiet_o(writer_quiet)
   );
 

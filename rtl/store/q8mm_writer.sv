@@ -1,7 +1,8 @@
 // Writes segments to any even address over AXI, moving their bytes to the right lanes.
 //
 // Each piece but a segment's last is a whole beat. A segment that spills over costs a beat more.
-// Write data never waits for AWREADY, nor addresses for WREADY. Latency 2; ready_o is from registers.
+// Bytes without a strobe are 0. Write data never waits for AWREADY, nor addresses for WREADY.
+// Latency 2; ready_o is from registers.
 module q8mm_writer
   import q8mm_pkg::*;
 #(
@@ -24,61 +25,81 @@ module q8mm_writer
     output logic                    w_last_o,
     input  logic                    b_valid_i,
     input  logic                    b_error_i,
-    output logic                    error_o,
+    output logic                    error_o,     // a write was answered with an error
+    output logic                    written_o,   // a job's last write was answered
     output logic                    quiet_o      // every write has been answered
 );
   localparam int unsigned BeatShift = $clog2(BusBytes);
   localparam int unsigned SpanShift = burst_span_shift(BusBytes);
 
-  typedef logic [BeatShift+1:0] lane_t;  // counts bytes over two beats
+  typedef logic [BeatShift+1:0] reach_t;  // counts bytes over two beats
   typedef struct packed {
     logic                  last;
     logic [BusBytes-1:0]   strobe;
     logic [8*BusBytes-1:0] data;
   } beat_t;
 
-  logic valid_q, last_q, answered_q;
+  logic valid_q, last_q, answered_q, failed_q;
   logic [8*BusBytes-1:0] data_q, earlier_q;
   logic [BeatShift-1:0] offset_q;
   logic [SpanShift-1:0] beat_q;  // in the span that no burst may leave
-  lane_t from_q, to_q;
+  reach_t from_q, to_q;
 
-  logic [1:0] unused_id;
+  logic in_last_segment, ends_segment, ends_job;
   logic room, bursts_ready, bursts_quiet, spills, free;
-  assign spills = last_q && to_q > lane_t'(BusBytes);
+  assign spills = last_q && to_q > reach_t'(BusBytes);
   assign free = !valid_q || room && !spills;
   assign ready_o = free && (bursts_ready || !piece_i.first);
   assign quiet_o = bursts_ready && bursts_quiet;
 
   q8mm_bursts #(
-      .BusBytes(BusBytes)
+      .BusBytes(BusBytes),
+      .label_t (logic)
   ) u_bursts (
       .clk_i,
       .rst_ni,
       .halt_i  (1'b0),
       .valid_i (valid_i && free && piece_i.first),
       .ready_o (bursts_ready),
-      .id_i    ('0),
+      .label_i (piece_i.ends_job),
       .addr_i  (piece_i.addr),
       .bytes_i (run_bytes_t'(piece_i.segment_bytes)),
       .valid_o (aw_valid_o),
       .ready_i (aw_ready_i),
-      .id_o    (unused_id),
+      .label_o (in_last_segment),
       .addr_o  (aw_addr_o),
       .len_o   (aw_len_o),
+      .last_o  (ends_segment),
       .retire_i(answered_q),
       .quiet_o (bursts_quiet)
   );
 
+  q8mm_delay #(
+      .data_t(logic),
+      .Depth (2 * MostBursts)
+  ) u_unanswered (
+      .clk_i,
+      .rst_ni,
+      .push_i(aw_valid_o && aw_ready_i),
+      .data_i(in_last_segment && ends_segment),
+      .pop_i (answered_q),
+      .data_o(ends_job)
+  );
+
   always_ff @(posedge clk_i) begin
     answered_q <= rst_ni && b_valid_i;
-    error_o    <= rst_ni && (error_o || b_valid_i && b_error_i);
+    failed_q   <= b_valid_i && b_error_i;
+    error_o    <= rst_ni && answered_q && failed_q;
+    written_o  <= rst_ni && answered_q && ends_job;
+  end
+
+  always_ff @(posedge clk_i) begin
     if (valid_q && room) begin
       valid_q   <= spills;
       earlier_q <= data_q;
       beat_q    <= beat_q + 1'b1;
       from_q    <= '0;
-      to_q      <= to_q - lane_t'(BusBytes);
+      to_q      <= to_q - reach_t'(BusBytes);
     end
     if (valid_i && ready_o) begin
       automatic logic [BeatShift-1:0] offset = piece_i.addr[BeatShift-1:0];
@@ -86,8 +107,8 @@ module q8mm_writer
       last_q   <= piece_i.last;
       data_q   <= data_i;
       offset_q <= offset;
-      from_q   <= piece_i.first ? lane_t'(offset) : '0;
-      to_q     <= lane_t'(offset) + lane_t'(piece_i.bytes);
+      from_q   <= piece_i.first ? reach_t'(offset) : '0;
+      to_q     <= reach_t'(offset) + reach_t'(piece_i.bytes);
       if (piece_i.first) beat_q <= piece_i.addr[BeatShift+:SpanShift];
     end
     if (!rst_ni) valid_q <= 1'b0;
@@ -100,6 +121,7 @@ module q8mm_writer
     if (valid_q) begin
       beat.data   = (8 * BusBytes)'({data_q, earlier_q} >> 16 * (BusBytes / 2 - 32'(offset_q) / 2));
       beat.strobe = {BusBytes{1'b1}} << from_q & ~({BusBytes{1'b1}} << to_q);
+      for (int unsigned i = 0; i < BusBytes; i += 2) beat.data[8*i+:16] &= {16{beat.strobe[i]}};
       beat.last   = last_q && !spills || &beat_q;
     end
   end

@@ -76,19 +76,24 @@ def _address_near_a_page(rng: Generator, reach: int) -> int:
 @cocotb.test(timeout_time=1, timeout_unit="ms")
 @cocotb.parametrize(format=list(FORMATS), stall=_STALLS)
 async def aligner(dut: Any, format: str, stall: float) -> None:
-    """Runs of blocks of two sizes, from every even offset in a beat."""
+    """Runs of blocks of two sizes, from every offset in a beat."""
     rng, bus = seeded_generator(f"aligner{format}{stall}"), len(dut.w_strobe)
-    sizes = FORMATS[format].block_bytes, FORMATS[format].activation.block_bytes
-    dut.w_block_bytes.value, dut.x_block_bytes.value = sizes
+    specs = FORMATS[format], FORMATS[format].activation
     runs, beats, wanted = [], [], deque[tuple[int, int, bytes]]()
     row = 0
-    for start in rng.permutation([*range(0, bus, 2)] * (1 + 32 // bus)).tolist():
+    for start in rng.permutation([*range(bus)] * (1 + 16 // bus)).tolist():
         if row == 0:
-            is_x, blocks = int(rng.integers(2)), int(rng.integers(1, 5))
-        size, rows, last = sizes[is_x], int(rng.integers(1, 4)), int(rng.integers(2))
+            spec, blocks = specs[rng.integers(2)], int(rng.integers(1, 5))
+        size, rows, last = spec.block_bytes, int(rng.integers(1, 4)), int(rng.integers(2))
         data = rng.bytes(-(-(start + rows * blocks * size) // bus) * bus)
         runs.append(
-            {"start": start, "last_row": row + rows - 1, "blocks": blocks, "is_x": is_x, "last": last}
+            {
+                "start": start,
+                "last_row": row + rows - 1,
+                "blocks": blocks,
+                "format": spec.ggml_type,
+                "last": last,
+            }
         )
         beats += [{"data": int.from_bytes(data[at : at + bus], "little")} for at in range(0, len(data), bus)]
         for index in range(rows * blocks):

@@ -1,26 +1,27 @@
-// The aligner and the bus engines side by side, with their structs opened into ports for benches/units.py.
+// The aligner with a window, and the bus engines side by side, with their structs opened into ports for benches/units.py.
 module q8mm_units
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
     parameter int unsigned BusBytes = 64,
-    localparam int unsigned Width = blocks_per_beat(AllFormats, BusBytes)
+    localparam formats_t Formats = weights('1),
+    localparam int unsigned Width = per_beat(Formats, BusBytes),
+    localparam int unsigned Bytes = most_bytes(Formats)
 ) (
     input logic clk_i,
     input logic rst_ni,
 
-    input  block_bytes_t                  w_block_bytes,
-    input  block_bytes_t                  x_block_bytes,
     input  logic                          run_valid,
     output logic                          run_ready,
     input  logic         [           6:0] run_start,
     input  rows_t                         run_last_row,
     input  blocks_t                       run_blocks,
-    input  logic                          run_is_x,
+    input  logic         [           5:0] run_format,
     input  logic                          run_last,
     input  logic                          beat_valid,
     input  logic         [8*BusBytes-1:0] beat_data,
     output logic         [     Width-1:0] block_valid,
-    output raw_block_t   [     Width-1:0] block_data,
+    output logic [Width-1:0][8*Bytes-1:0] block_data,
     output logic [Width-1:0][15:0]        block_row,
     output logic [Width-1:0][15:0]        block_index,
 
@@ -58,11 +59,15 @@ module q8mm_units
     output logic                   writer_quiet
 );
   run_t run;
-  raw_block_t block[Width];
+  logic beat_q;
+  logic [Width-1:0] ends;
+  lane_t last[Width];
+  logic [8*Bytes-1:0] block[Width];
   place_t place[Width];
 
   assign run = '{
-          start: run_start, last_row: run_last_row, blocks: run_blocks, is_x: run_is_x, last: run_last, default: '0
+          start: run_start, last_row: run_last_row, stored: run_blocks, format: format_e'(run_format), is_x: 1'b0,
+          last: run_last
       };
   for (genvar i = 0; i < Width; i++) begin : g_blocks
     assign block_data[i]  = block[i];
@@ -70,16 +75,20 @@ module q8mm_units
     assign block_index[i] = 16'(place[i].block);
   end
 
-  q8mm_aligner #(.BusBytes(BusBytes), .Width(Width)) u_aligner (
-      .clk_i, .rst_ni, .w_block_bytes_i(w_block_bytes), .x_block_bytes_i(x_block_bytes),
-      .run_valid_i(run_valid), .run_ready_o(run_ready), .run_i(run), .valid_i(beat_valid), .beat_i(beat_data),
-      .valid_o(block_valid), .block_o(block), .place_o(place), .arrival_o());
+  always_ff @(posedge clk_i) beat_q <= beat_valid;
+
+  q8mm_aligner #(.BusBytes(BusBytes), .Width(Width), .Formats(Formats)) u_aligner (
+      .clk_i, .rst_ni, .run_valid_i(run_valid), .run_ready_o(run_ready), .run_i(run), .valid_i(beat_q),
+      .ends_o(ends), .last_o(last), .is_super_o(), .valid_o(block_valid), .place_o(place), .arrival_o());
+
+  q8mm_window #(.BusBytes(BusBytes), .Bytes(Bytes), .Grain(1), .Width(Width)) u_window (
+      .clk_i, .valid_i(beat_valid), .beat_i(beat_data), .cut_i(ends), .last_i(last), .block_o(block));
 
   q8mm_bursts #(.BusBytes(BusBytes)) u_bursts (
       .clk_i, .rst_ni, .halt_i(1'b0),
-      .valid_i(range_valid), .ready_o(range_ready), .id_i(range_id), .addr_i(range_addr), .bytes_i(range_bytes),
-      .valid_o(ar_valid), .ready_i(ar_ready), .id_o(ar_id), .addr_o(ar_addr), .len_o(ar_len),
-      .retire_i(retire), .quiet_o(reader_quiet));
+      .valid_i(range_valid), .ready_o(range_ready), .label_i(range_id), .addr_i(range_addr), .bytes_i(range_bytes),
+      .valid_o(ar_valid), .ready_i(ar_ready), .label_o(ar_id), .addr_o(ar_addr), .len_o(ar_len),
+      .last_o(), .retire_i(retire), .quiet_o(reader_quiet));
 
   piece_t piece;
   assign piece = '{
@@ -91,7 +100,7 @@ module q8mm_units
       .clk_i, .rst_ni, .valid_i(piece_valid), .ready_o(piece_ready), .piece_i(piece), .data_i(piece_data),
       .aw_valid_o(aw_valid), .aw_ready_i(aw_ready), .aw_addr_o(aw_addr), .aw_len_o(aw_len),
       .w_valid_o(w_valid), .w_ready_i(w_ready), .w_data_o(w_data), .w_strobe_o(w_strobe), .w_last_o(w_last),
-      .b_valid_i(b_valid), .b_error_i(1'b0), .error_o(), .quiet_o(writer_quiet));
+      .b_valid_i(b_valid), .b_error_i(1'b0), .error_o(), .written_o(), .quiet_o(writer_quiet));
 
   q8mm_handshake_check #(AddrWidth + 10) u_ar (clk_i, rst_ni, ar_valid, ar_ready, {ar_id, ar_addr, ar_len});
   q8mm_handshake_check #(AddrWidth + 8) u_aw (clk_i, rst_ni, aw_valid, aw_ready, {aw_addr, aw_len});

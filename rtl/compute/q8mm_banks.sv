@@ -1,0 +1,96 @@
+// The RAM of an operand buffer: Slots slots, each of SlotRows rows with up to Pitch entries.
+//
+// Entries arrive along a row, and the array wants one from each of Lanes rows. Counting the entries
+// of a slot with an odd pitch puts both kinds of neighbour in different banks, so each bank is a plain
+// RAM with one write and one read port.
+// Entries come a cycle after their places. Reads have latency 2, and their result stays until the
+// next. There is no backpressure.
+module q8mm_banks
+  import q8mm_pkg::*;
+#(
+    parameter type entry_t = logic,
+    parameter int unsigned Width = 4,
+    parameter int unsigned Spread = 6,  // the counts that one cycle's entries can span
+    parameter int unsigned Lanes = 8,
+    parameter int unsigned Slots = 4,
+    parameter int unsigned SlotRows = 32,
+    parameter int unsigned Pitch = 32,
+    localparam type slot_t = logic [$clog2(Slots)-1:0]
+) (
+    input  logic                clk_i,
+    input  logic    [Width-1:0] valid_i,           // a thermometer code
+    input  slot_t               fill_slot_i,
+    input  place_t              place_i[Width],
+    input  blocks_t             pitch_i,           // entries in each row
+    input  entry_t              entry_i[Width],
+    input  logic                read_i,
+    input  slot_t               read_slot_i,
+    input  lookup_t             lookup_i,
+    output entry_t              entry_o[Lanes]
+);
+  localparam int unsigned Banks = max(Lanes, 2 ** $clog2(Spread));
+  localparam int unsigned BankRows = SlotRows / Banks;
+  localparam int unsigned Depth = Slots * BankRows * Pitch;
+
+  typedef logic [index_width(Banks)-1:0] bank_t;
+  typedef logic [$clog2(Depth)-1:0] index_t;
+
+  function automatic bank_t bank_of(place_t place, blocks_t pitch);
+    return bank_t'((32'(place.row) % Banks * (32'(pitch) % Banks | 1) + 32'(place.block)) % Banks);
+  endfunction
+
+  function automatic index_t index_of(slot_t slot, place_t place);
+    return index_t'((32'(slot) * BankRows + 32'(place.row) / Banks % BankRows) * Pitch
+        | 32'(place.block) % Pitch);
+  endfunction
+
+  // Which banks are written, where, and with which of the cycle's entries.
+  logic [Banks-1:0] write_q;
+  struct {
+    index_t index[Banks];
+    logic [index_width(Width)-1:0] source[Banks];
+  } route_q;
+
+  always_ff @(posedge clk_i) begin : route
+    automatic logic [Banks-1:0] write = '0;
+    for (int unsigned i = 0; i < Width && valid_i[i]; i++) begin
+      automatic bank_t bank = bank_of(place_i[i], pitch_i);
+      write |= Banks'(1) << bank;
+      route_q.index[bank]  <= index_of(fill_slot_i, place_i[i]);
+      route_q.source[bank] <= index_width(Width)'(i);
+    end
+    write_q <= write;
+  end
+
+  // In a struct, so that synthesis takes these for the RAMs' output registers and not for a RAM.
+  struct {entry_t of[Banks];} read_q;
+
+  for (genvar b = 0; b < Banks; b++) begin : g_bank
+    // A slot is never read where it is being written.
+    (* ram_style = "block", no_rw_check *) entry_t ram[Depth];
+
+    always_ff @(posedge clk_i)
+      if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= entry_i[route_q.source[b]];
+
+    always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot_i, lookup_i.place)];
+  end
+
+  logic valid_q;
+  bank_t first_bank_q, step_q;
+  struct {entry_t of[Lanes];} selected_q;
+
+  assign entry_o = selected_q.of;
+
+  always_ff @(posedge clk_i) begin
+    valid_q <= read_i;
+    if (read_i) begin
+      first_bank_q <= bank_of(lookup_i.place, lookup_i.blocks);
+      step_q       <= bank_t'(lookup_i.blocks | blocks_t'(1));
+    end
+  end
+
+  always_ff @(posedge clk_i)
+    if (valid_q)
+      for (int unsigned i = 0; i < Lanes; i++)
+        selected_q.of[i] <= read_q.of[bank_t'((32'(first_bank_q) + i * 32'(step_q)) % Banks)];
+endmodule
