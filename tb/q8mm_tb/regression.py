@@ -26,17 +26,18 @@ UNGATED = "tiny,bus_bytes=4,features=all"
 QUICK_MATRIX = {
     "tiny": ("smoke", "registers", "random", "faults", "directed", "efficiency", "units"),
     "default": ("directed", "random", "features"),
+    UNGATED: ("efficiency.idle_logic_sleeps", "queue.features_come_and_go"),
 }
 """For `make test`. The gate adds all benches on `SMALL`, through `make cov`."""
 
 _DATAPATH = ("random", "features", "faults.bad_modes")
 
 LONG_MATRIX = {
-    "default": ("faults", "streams", "efficiency", "units"),
-    "large": ("random",),
+    "default": ("faults", "streams", "queue", "efficiency", "units"),
+    "large": ("random", "queue.mixed_jobs", "queue.descriptors_at_every_word_of_a_beat"),
     NARROW: ("random",),
-    UNGATED: ("registers", "features", "streams.malformed", "faults.abort"),
-    "tiny,features=add+quantize": _DATAPATH,
+    UNGATED: ("registers", "features", "streams.malformed", "faults.abort", "queue.mixed_jobs"),
+    "tiny,formats=q8_0+q6_K+mxfp4,features=add+quantize+queue": (*_DATAPATH, "queue"),
     WIDE: (*_DATAPATH, "units"),
     "tiny,rows=32,bus_bytes=128,tile_m=64,chunk_blocks=64,formats=q8_0+q4_0,features=relu+lookup": (
         *_DATAPATH,

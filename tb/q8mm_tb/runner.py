@@ -1,5 +1,6 @@
 """The one way to run a bench, for pytest, `q8mm-sim` and make alike."""
 
+import json
 import os
 import pkgutil
 import re
@@ -27,7 +28,7 @@ OUTPUT = Path("build", "sim")
 WAVES_FILE = "waves.fst"
 FUNCTIONAL_FILE = "functional.xml"
 
-CORE_BENCHES = ("smoke", "registers", "random", "faults", "directed", "features", "streams")
+CORE_BENCHES = ("smoke", "registers", "random", "faults", "directed", "features", "streams", "queue")
 """What any core behind our ports and registers must pass. Tests use only the features that it reports."""
 
 INITIAL_VALUES = ("zeros", "ones", "random")  # In the order of Verilator's codes.
@@ -137,7 +138,7 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         "COCOTB_REWRITE_ASSERTION_FILES": "*/q8mm_tb/*.py",
         "OPENBLAS_NUM_THREADS": "1",
         "Q8MM_CONFIG": config.name,
-        "Q8MM_TB_PARAMETERS": ",".join(design.parameters(config, sources)),
+        "Q8MM_TB_PARAMETERS": json.dumps(design.parameters(config, sources, run.gate_clocks)),
         "Q8MM_TB_COVERAGE": FUNCTIONAL_FILE if run.coverage else "",
         # For the jobs that a bench saves. Paths are absolute, since it runs in a folder that is emptied.
         "Q8MM_FAILURES": str(failures_folder()),

@@ -4,13 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from q8mm.formats import QTensor
+from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.samples import SCALES
 from q8mm.simulator.config import LANE_VALUES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.memory import WriteOrder
 from q8mm_tb.env.port import MEMORY_CHANNELS
-from q8mm_tb.env.stimulus import QUICK, Place, Traffic
+from q8mm_tb.env.stimulus import QUICK, Place, Traffic, weight_alignment
+
+# By the size of the field: MXFP4's exponent, fp16 and float32.
+_CORNER_SCALES = {
+    1: (0, 1, 2, 20, 128, 240, 254, 255),
+    2: (0, 1, 0x83FF, 0x0400, 0x3C00, 0x7BFF, 0xFC00, 0x7C01),
+    4: (0, 1, 0x807F_FFFF, 0x0412_3457, 0x7612_3457, 0x7F7F_FFFF, 0xFF80_0000, 0x7F80_0001),
+}
+_CORNERS = 8
+_K_QUANTS = ("q4_K", "q6_K")  # With minimums, and without.
+
+
+def _unlike(bench: Bench) -> list[str]:
+    """The core's formats that differ most in their activations and their terms."""
+    return [name for name in ("q8_0", "q5_1", "q4_K", "mxfp4") if name in bench.has]
 
 
 @core_test(scales=SCALES)
@@ -25,14 +39,22 @@ def every_format(bench: Bench, scales: str) -> None:
 def every_pair_of_corner_scales(bench: Bench) -> None:
     """Zero, subnormal, largest, infinite and NaN weight scales, each against each activation scale."""
     bench.set_traffic(QUICK)
-    halves = np.array([0, 1, 0x83FF, 0x3C00, 0x7BFF, 0xFC00, 0x7C01], np.uint16).view(np.float16)
+
+    def with_corners(tensor: QTensor, along_k: slice) -> QTensor:
+        blocks = tensor.blocks.copy()
+        field = blocks["d" if "d" in tensor.spec.fields else "e"]
+        corners = np.array(_CORNER_SCALES[field.itemsize], f"u{field.itemsize}").view(field.dtype)
+        field[:, along_k] = corners[:, None]
+        return QTensor(tensor.spec, blocks.view(np.uint8))
+
     for format in bench.config.formats:
-        job = bench.job(len(halves), len(halves), 2 * LANE_VALUES, format)
-        operands = {name: getattr(job, name).blocks.copy() for name in "wx"}
-        for blocks in operands.values():
-            blocks["d"][:, 1] = halves
-        w, x = (QTensor(getattr(job, name).spec, blocks.view(np.uint8)) for name, blocks in operands.items())
-        bench.check(replace(job, w=w, x=x), w=Place(0, 2))
+        spec = FORMATS[format]
+        job = bench.job(_CORNERS, _CORNERS, 2 * spec.block, format)
+        # Beside an ordinary term, a subnormal one would not show.
+        wide = spec.block > LANE_VALUES or "e" in spec.fields
+        for along_k in (slice(1, 2), slice(2))[: 1 + wide]:
+            w, x = with_corners(job.dense_w(), along_k), with_corners(job.x, along_k)
+            bench.check(replace(job, w=w, x=x), w=Place(0, 2))
 
 
 @core_test()
@@ -50,16 +72,17 @@ def longest_bursts(bench: Bench) -> None:
     bench.check(bench.job(1, 32, bench.config.chunk_blocks * LANE_VALUES), w=Place(2))
 
 
-@core_test(k=[32, 96])
-def unaligned_tails(bench: Bench, k: int) -> None:
-    """A stride of 2 more than a whole number of beats starts a row at each even offset in a beat."""
+@core_test(blocks=[1, 3])
+def unaligned_tails(bench: Bench, blocks: int) -> None:
+    """A stride of one step more than a whole number of beats starts a row at each legal offset in a beat."""
     bench.set_traffic(QUICK)
     bus = bench.config.bus_bytes
     for format in bench.config.formats:
-        rows = bus // 2
-        for m, n in ((rows, 1), (1, rows)) if format == "q8_0" else ((2, rows),):
-            job = bench.job(m, n, k, format)
-            w, x = (Place(2, (2 - operand.data.shape[1]) % bus) for operand in (job.w, job.x))
+        step = weight_alignment(format)
+        shapes = [(1, bus // step), *[(bus // 2, 1)] * (format in _unlike(bench))]
+        for m, n in shapes:
+            job = bench.job(m, n, blocks * FORMATS[format].block, format)
+            w, x = (Place(by, (by - it.data.shape[1]) % bus) for it, by in ((job.w, step), (job.x, 2)))
             bench.check(job, w=w, x=x, y=Place(4, (4 - 4 * n) % bus))
 
 
@@ -86,6 +109,25 @@ def several_tiles_and_chunks(bench: Bench) -> None:
 
 
 @core_test()
+def every_format_over_several_chunks(bench: Bench) -> None:
+    bench.set_traffic(QUICK)
+    for format in bench.config.formats:
+        bench.check(bench.job(2, 3, (bench.config.chunk_blocks + 1) * LANE_VALUES, format))
+
+
+@core_test(needs=_K_QUANTS)
+def partial_sums_in_several_tiles(bench: Bench) -> None:
+    """A K-quant output has eight or nine sums, so its tiles are smaller, and it ends with further steps."""
+    bench.set_traffic(QUICK)
+    config = bench.config
+    k = (config.chunk_blocks + 1) * LANE_VALUES
+    for format in filter(bench.has.__contains__, _K_QUANTS):
+        bench.check(bench.job(1, config.tile_n + 1, k, format), w=Place(6), y=Place(8))
+        bench.check(bench.job(config.tile_m // 2 + 1, 3, k, format), x=Place(6, 2))
+        bench.check(bench.job(4 * config.cols + 1, 35, 1, format))
+
+
+@core_test()
 def zero_sizes(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     for m, n, k in ((0, 3, 32), (3, 0, 32), (3, 35, 0), (0, 0, 0)):
@@ -100,8 +142,8 @@ def zero_sizes(bench: Bench) -> None:
 def new_scales_under_stalls(bench: Bench) -> None:
     """A scale that meets its quants a stage early or late shows only when neighbours differ."""
     bench.set_traffic(replace(QUICK, stalls=dict.fromkeys(MEMORY_CHANNELS, 0.5)))
-    for format in dict.fromkeys((bench.config.formats[0], bench.config.formats[-1])):
-        bench.check(bench.job(bench.config.cols + 1, 9, 6 * LANE_VALUES, format))
+    for format in _unlike(bench):
+        bench.check(bench.job(bench.config.cols + 1, 9, 9 * LANE_VALUES, format))
 
 
 @core_test(order=["data_first", "address_first"])

@@ -1,7 +1,12 @@
 """Faults that cost time and no bit: needless reads, idle cycles, and counters that blame the wrong cause."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
+
+from cocotb.handle import HierarchyArrayObject, HierarchyObject
+from cocotb.triggers import RisingEdge
 
 from q8mm.device import regmap
 from q8mm.device.driver import Counters
@@ -9,6 +14,7 @@ from q8mm.device.job import Job
 from q8mm.simulator.config import LANE_VALUES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.clock import now
+from q8mm_tb.env.queued import Queued, check_queue
 from q8mm_tb.env.stimulus import QUICK, Traffic
 
 _GATED = {"fused": "relu", "sparse": "sparse"}  # Each clock, and a feature that needs it.
@@ -84,37 +90,64 @@ def stalls_have_their_causes(bench: Bench) -> None:
     assert bench.check(bench.job(1, 1, 4 * LANE_VALUES)).sum_stalls > 0
 
 
-@core_test()
-def cycle_counter_tells_the_time(bench: Bench) -> None:
-    with bench.driver.placed(bench.job(3, 5, 64)) as (descriptor, _):
-        bench.driver.start(descriptor)
-        started = now()
-        bench.driver.wait(descriptor)
-        elapsed = now() - started
-        assert abs(bench.driver.finish().cycles - elapsed) <= 2
+@core_test(needs=["queue"])
+def queued_jobs_overlap(bench: Bench) -> None:
+    """A further job costs its steps, and no trip to memory."""
+    bench.set_traffic(Traffic(read_latency=30, write_latency=30))
+    config = bench.config
+    job = bench.job(4 * config.cols, 32, 8 * LANE_VALUES)
+    one, four = (check_queue(bench, [Queued(job)] * count) for count in (1, 4))
+    assert four.cycles - one.cycles <= 1.1 * 3 * max(one.compute_cycles, one.read_beats), (one, four)
+
+
+def _gates(scope: Any) -> Iterator[Any]:
+    for child in scope:
+        if isinstance(child, HierarchyObject | HierarchyArrayObject):
+            yield from _gates(child)
+        elif child._name == "clk_o":
+            yield child
 
 
 @core_test()
 def idle_logic_sleeps(bench: Bench) -> None:
-    """Only the clocks run that a job needs. The registers stay awake for a while after an access."""
-    config, dut = bench.config, bench.port.dut
-    gates = {"host": dut.u_host.u_gate, "offsets": dut.u_offsets_gate}
-    gates |= {name: dut[f"g_{name}"].u_gate for name, feature in _GATED.items() if feature in config.features}
+    """Only the clocks run that a job needs, or all without `GateClocks` or with `test_en_i`."""
+    port, gated = bench.port, bench.parameters["GateClocks"]
+    edges = {clock._path: 0 for clock in _gates(port.dut)}
+
+    async def count(clock: Any) -> None:
+        while True:
+            await RisingEdge(clock)
+            edges[clock._path] += 1
+
+    async def test_enable() -> None:
+        port.dut.test_en_i.value = 1
 
     def running() -> set[str]:
-        return {name for name, gate in gates.items() if gate.running_o.value}
+        before, start = edges.copy(), now()
+        port.wait(6)
+        assert {edges[path] - before[path] for path in edges} <= {0, now() - start}, (before, edges)
+        return {path for path in edges if edges[path] > before[path]}
 
-    def look(needed: set[str]) -> None:
-        bench.port.wait(50)
-        assert running() == needed & gates.keys()
-        bench.driver.read(regmap.STATUS)
-        bench.port.wait(8)
-        assert "host" in running()
+    def named(name: str) -> set[str]:
+        return {path for path in edges if name in path or not gated}
 
-    bench.set_traffic(Traffic(read_latency=100, write_latency=2))
-    bench.check(bench.job(1, 1, 32), partial(look, set()))
+    def look(name: str) -> None:
+        port.wait(50)
+        assert running() == named(name)
+        bench.driver.read(regmap.STATUS)  # The registers stay awake for a while after an access.
+        assert running() == named(name) | named("host")
+
+    assert named("host")
+    for clock in _gates(port.dut):
+        port.spawn(count(clock))
+    bench.set_traffic(Traffic(read_latency=120, write_latency=2))
     for name, feature in _GATED.items():
-        bench.check(bench.featured(bench.job(1, 1, 32), [feature]), partial(look, {name}))
+        if feature in bench.has:
+            assert named(name)
+            bench.check(bench.featured(bench.job(1, 1, 32), [feature]), partial(look, name))
+    bench.check(bench.job(1, 1, 32), partial(look, "no clock"))
+    port.call(test_enable())
+    bench.check(bench.job(1, 1, 32), partial(look, ""))
 
 
 @core_test()

@@ -14,7 +14,7 @@ from q8mm.formats import FORMATS
 from q8mm.simulator.config import LANE_VALUES, MODES
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.port import MEMORY_CHANNELS
-from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick
+from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick, weight_alignment
 
 _MODES = ((), ("sparse", "sums", "add", "relu", "quantize"), ("sparse", "bias"))
 _ADDRESS_LIMIT = 1 << 48
@@ -55,6 +55,9 @@ def bad_sizes(bench: Bench) -> None:
     bad = [("k", 48), ("k", 1), ("k", MAX_SIZE + LANE_VALUES), ("m", MAX_SIZE + 1), ("n", MAX_SIZE + 1)]
     for name, size in [*bad, *((name, 1 << 31 | LANE_VALUES) for name in "mnk")]:
         assert _refusal(bench, **{name: size}) == "bad_size", f"{name} = {size}"
+    for spec in map(FORMATS.__getitem__, bench.config.formats):
+        for k in (spec.block // 2, spec.block + spec.block // 8):
+            assert _refusal(bench, k=k, ggml_type=spec.ggml_type) == "bad_size", (spec, k)
     bench.check(bench.job(2, 3, 64))
 
 
@@ -80,9 +83,18 @@ def bad_addresses(bench: Bench, matrix: str) -> None:
 
 
 @core_test()
+def odd_addresses(bench: Bench) -> None:
+    """Only weights whose blocks have an odd size may have one."""
+    for format in bench.config.formats:
+        for name in "wx" if weight_alignment(format) == 2 else "x":
+            changes = {"k": 256, "ggml_type": FORMATS[format].ggml_type, name: Matrix(1, 0)}
+            assert _refusal(bench, **changes) == "bad_address", (format, name)
+
+
+@core_test()
 def bad_formats(bench: Bench) -> None:
     known = {FORMATS[name].ggml_type for name in bench.config.formats}
-    for code in sorted({*range(10), 15, 0x10, 0x18, 0x88} - known):
+    for code in sorted({*range(17), 20, 0x18, 39, 40, 0x48, 0x88} - known):
         assert _refusal(bench, ggml_type=code) == "bad_format", code
     bench.check(bench.job(2, 3, 64))
 
@@ -95,7 +107,8 @@ def bad_modes(bench: Bench) -> None:
     for n in (1, 16, 33):
         assert _refusal(bench, n=n, mode=("quantize",)) == "bad_mode", n
     for format in config.formats[1:]:
-        assert _refusal(bench, ggml_type=FORMATS[format].ggml_type, mode=("sparse",)) == "bad_mode", format
+        code = FORMATS[format].ggml_type
+        assert _refusal(bench, k=256, ggml_type=code, mode=("sparse",)) == "bad_mode", format
     bench.check(bench.job(2, 3, 64))
 
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from q8mm.device import regmap
+from q8mm.device.job import Job
 from q8mm.simulator.config import LANE_VALUES, MODES
-from q8mm_tb.env.bench import Bench, core_test
-from q8mm_tb.env.features import CORNERS, FLOATS
+from q8mm_tb.env import scoreboard
+from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
+from q8mm_tb.env.features import CORNERS, FLOATS, make_floats
 from q8mm_tb.env.memory import READ_IDS
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import IN_PLACE, QUICK, Place, Traffic, random_places
@@ -20,7 +22,7 @@ _NO_TABLE = tuple(name for name in MODES if name != "lookup")  # Loading a table
 def each_alone(bench: Bench) -> None:
     """Under stalls, in rows that are unaligned, strided and cross a page."""
     bench.set_traffic(_STALLED)
-    for feature in (*bench.config.features, "bias"):
+    for feature in (*filter(bench.has.__contains__, MODES), "bias"):
         job = bench.job(bench.config.cols + 1, 64 if feature == "quantize" else 37, 5 * LANE_VALUES)
         y = Place(0xFF2, 2) if feature == "quantize" else Place(0xFF4, 4)
         floats = dict.fromkeys(("sums", "addend"), Place(0xFEC, 8))
@@ -38,20 +40,49 @@ def any_float(bench: Bench) -> None:
     bench.check(bench.featured(bench.job(2, 32, 0), MODES))
 
 
+@core_test(needs=MODES)
+def every_format_with_stages(bench: Bench) -> None:
+    """With K = 0 the output is the sums themselves, also in a format that has partial sums."""
+    bench.set_traffic(QUICK)
+    for format in bench.config.formats:
+        bench.check(bench.featured(bench.job(2, 5, 0, format), ["sums"], "corners"))
+        bench.check(bench.featured(bench.job(3, 5, 1, format, "corners"), ["sums"], "tiny"))
+        bench.check(bench.featured(bench.job(1, 32, 1, format), ["sums", "bias", "relu", "quantize"]))
+
+
+def _through_every_line(bench: Bench) -> Job:
+    """Both ends of each line, and what lies beyond the first and the last."""
+    starts = np.float32(1 / 32).view(np.uint32) + (np.arange(80, dtype=np.uint32) << 20)
+    x = np.stack([starts, starts - 1]).view(np.float32)
+    job = bench.featured(bench.job(4, 80, 0), ["sums", "add", "lookup"])
+    return job if job.addend is None else replace(job, sums=None, addend=np.concatenate([x, -x]))
+
+
+@core_test(needs=["lookup"])
+def strobes_of_the_table(bench: Bench) -> None:
+    """The table cannot be read, so a job shows what it holds."""
+    bench.needs(MORE_FORMATS)
+    bench.set_traffic(QUICK)
+    job, table = _through_every_line(bench), bench.table.copy()
+    bench.driver.load_table(bench.table)
+    words = table.reshape(-1).view(np.uint8).reshape(-1, 4)
+    for strobe, index in enumerate(bench.rng.permutation(len(words))[:48].tolist()):
+        noise, lanes = make_floats(bench.rng, (1,), "ordinary"), strobe >> np.arange(4) & 1 == 1
+        assert bench.port.write_lanes(regmap.TABLE[index], noise.view(np.uint32).item(), strobe % 16) == 0
+        words[index, lanes] = noise.view(np.uint8)[lanes]
+    scoreboard.check_output(replace(job, table=table), bench.execute(job)[0], bench.config)
+
+
 @core_test(needs=["lookup"])
 def every_line_of_the_table(bench: Bench) -> None:
-    """Both ends of each line, and what lies beyond the first and the last. Writes in mid-job are ignored."""
+    """Writes in mid-job are ignored."""
 
     def meddle() -> None:
         for offset in (*regmap.TABLE[:2], *regmap.TABLE[-2:]):
             bench.port.write_register(offset, 0)
         assert bench.driver.read(regmap.STATUS)["busy"]
 
-    starts = np.float32(1 / 32).view(np.uint32) + (np.arange(80, dtype=np.uint32) << 20)
-    x = np.stack([starts, starts - 1]).view(np.float32)
-    job = bench.featured(bench.job(4, 80, 0), ["sums", "add", "lookup"])
-    if job.addend is not None:
-        job = replace(job, sums=None, addend=np.concatenate([x, -x]))
+    job = _through_every_line(bench)
     bench.set_traffic(Traffic(read_latency=2, write_latency=200))
     bench.check(job, meddle)
     bench.set_traffic(QUICK)
@@ -115,6 +146,13 @@ def one_id_is_late(bench: Bench, late: int) -> None:
     bench.set_traffic(replace(QUICK, id_delays=delays, interleave=bool(late % 2)))
     job = bench.featured(bench.job(3, 70, 2 * LANE_VALUES), _NO_TABLE)
     bench.check(job, None, **random_places(bench.rng, job))
+
+
+@core_test()
+def noise_on_idle_channels(bench: Bench) -> None:
+    bench.set_traffic(_STALLED)
+    bench.port.babble_in_every_cycle()
+    bench.check(bench.featured(bench.job(3, 32, 2 * LANE_VALUES), _NO_TABLE))
 
 
 @core_test(needs=["add", "relu", "quantize"])

@@ -1,15 +1,14 @@
 """The register map, as the generated description has it: resets, access modes, strobes and the interrupt."""
 
-import os
 from dataclasses import replace
 
-from cocotb.triggers import gather
+from cocotb.triggers import RisingEdge, gather
 from cocotbext.axi import AxiResp
 
 from q8mm.device import regmap
 from q8mm.device.register import Register
 from q8mm.simulator.config import get_config
-from q8mm_tb.env.bench import Bench, core_test
+from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Traffic
 
@@ -21,11 +20,22 @@ def _mask(register: Register, access: str) -> int:
     return sum(field.mask for field in register.fields.values() if field.access == access)
 
 
-_WRITABLE = [register for register in regmap.ALL if _mask(register, "rw")]
+_WITH_MORE_FORMATS = (
+    *(regmap.FORMATS_LO, regmap.FORMATS_HI, regmap.JOBS_DONE, regmap.AFTER),
+    *(regmap.QUEUE_ADDR_LO, regmap.QUEUE_ADDR_HI, regmap.QUEUE_COUNT),
+)
+
+
+def _registers(bench: Bench) -> list[Register]:
+    return [it for it in regmap.ALL if MORE_FORMATS in bench.has or it not in _WITH_MORE_FORMATS]
+
+
+def _writable(bench: Bench) -> list[Register]:
+    return [register for register in _registers(bench) if _mask(register, "rw")]
 
 
 def _snapshot(bench: Bench) -> dict[str, int]:
-    return {register.name: bench.port.read_register(register.offset) for register in regmap.ALL}
+    return {register.name: bench.port.read_register(register.offset) for register in _registers(bench)}
 
 
 def _scramble(bench: Bench, registers: list[Register]) -> dict[str, int]:
@@ -41,14 +51,14 @@ def _scramble(bench: Bench, registers: list[Register]) -> dict[str, int]:
 @core_test()
 def reset_values(bench: Bench) -> None:
     at_first = _snapshot(bench)
-    identity = (regmap.GEOMETRY, regmap.TILING, regmap.CAPABILITY)
-    for register in set(regmap.ALL).difference(identity):
+    identity = (regmap.GEOMETRY, regmap.TILING, regmap.CAPABILITY, regmap.FORMATS_LO, regmap.FORMATS_HI)
+    for register in set(_registers(bench)).difference(identity):
         wanted = register.pack(**{name: field.reset or 0 for name, field in register.fields.items()})
         assert at_first[register.name] == wanted, register.name
     assert not bench.port.dut.irq_o.value
 
     bench.check(bench.job(2, 3, 32))
-    _scramble(bench, _WRITABLE)
+    _scramble(bench, _writable(bench))
     bench.port.reset()
     assert _snapshot(bench) == at_first
 
@@ -56,8 +66,11 @@ def reset_values(bench: Bench) -> None:
 @core_test()
 def identity_follows_parameters(bench: Bench) -> None:
     assert bench.config.bus_bytes == bench.memory.bus_bytes
+    if MORE_FORMATS in bench.has:
+        low = bench.driver.read(regmap.FORMATS_LO)["value"]
+        assert bench.driver.read(regmap.CAPABILITY)["formats"] == low & 0xFFFF
     asked, built = get_config().parameters, bench.config.parameters
-    for name in asked.keys() & os.environ["Q8MM_TB_PARAMETERS"].split(","):  # A user's core may have none.
+    for name in asked.keys() & bench.parameters.keys():
         assert built.get(name) == asked[name], name
 
 
@@ -66,32 +79,91 @@ def access_modes(bench: Bench) -> None:
     """Each bit of each register keeps a write or ignores it, and no write reaches another register."""
     wanted = _snapshot(bench)
     for word in (_ONES, 0):
-        for register in regmap.ALL:
+        for register in _registers(bench):
             bench.port.write_register(register.offset, word & ~_mask(register, "wo"))
             kept = _mask(register, "rw")
             wanted[register.name] = wanted[register.name] & ~kept | word & kept
         assert _snapshot(bench) == wanted
-    wanted |= _scramble(bench, _WRITABLE)
+    wanted |= _scramble(bench, _writable(bench))
     assert _snapshot(bench) == wanted
 
 
 @core_test()
 def byte_strobes(bench: Bench) -> None:
-    wanted = _scramble(bench, _WRITABLE)
-    for register in _WRITABLE:
-        for lane in bench.rng.permutation(4)[:2].tolist():
-            flipped = wanted[register.name] ^ 0xFF << 8 * lane
-            bench.port.access(
-                bench.port.host.write(register.offset + lane, bytes([flipped >> 8 * lane & 0xFF]))
+    """The other lanes carry the opposite of what the register holds."""
+    wanted = _scramble(bench, _writable(bench))
+    for register in _writable(bench):
+        for strobe in (first := int(bench.rng.integers(1, 15)), 15 - first):
+            assert (
+                bench.port.write_lanes(register.offset, _ONES - wanted[register.name], strobe) == AxiResp.OKAY
             )
-            wanted[register.name] = flipped & _mask(register, "rw")
+            lanes = sum(0xFF << 8 * lane for lane in range(4) if strobe >> lane & 1)
+            wanted[register.name] ^= lanes & _mask(register, "rw")
             assert bench.port.read_register(register.offset) == wanted[register.name], register.name
+
+
+@core_test(needs=[MORE_FORMATS])
+def writes_with_no_strobe(bench: Bench) -> None:
+    """A converter from a wider bus sends them to the word beside the one that is meant."""
+    bench.set_traffic(QUICK)
+    with bench.driver.placed(bench.job(1, 1, 32)) as (descriptor, _):
+        bench.driver.start(descriptor)
+        bench.driver.wait(descriptor)
+    _scramble(bench, _writable(bench))
+    before = _snapshot(bench)
+    for offset in sorted({register.offset ^ beside for register in regmap.ALL for beside in (0, 4)}):
+        assert bench.port.write_lanes(offset, _ONES, 0) == AxiResp.OKAY, hex(offset)
+    # Nor does a command act from a lane without its strobe.
+    for register in (regmap.CONTROL, regmap.STATUS):
+        assert bench.port.write_lanes(register.offset, _ONES, 0b1110) == AxiResp.OKAY
+    assert _snapshot(bench) == before
+
+
+@core_test(needs=[MORE_FORMATS])
+def reads_pass_a_waiting_response(bench: Bench) -> None:
+    """A master may raise BREADY only once its read has completed."""
+    port = bench.port
+    port.channels["lite_b"].pause = True
+    write = port.spawn(port.host.write_dword(regmap.M.offset, 77))
+    port.wait(20)
+    for _ in range(3):
+        assert (port.dut.s_axil_bvalid.value, port.dut.s_axil_bready.value) == (1, 0)
+        assert port.read_register(regmap.M.offset) == 77
+    port.channels["lite_b"].pause = False
+    port.wait(5)
+    assert write.done()
+
+
+@core_test(needs=[MORE_FORMATS], late=["none", "lite_aw", "lite_w"])
+def cycles_run_from_the_start_write_to_the_interrupt(bench: Bench, late: str) -> None:
+    """From the edge of that write's last handshake to the first edge that finds the interrupt raised."""
+    dut = bench.port.dut
+
+    async def measure() -> int:
+        cycles = 0
+        while True:
+            await RisingEdge(dut.clk_i)
+            cycles += 1
+            if dut.irq_o.value:
+                return cycles
+            if any(
+                dut[f"s_axil_{name}valid"].value and dut[f"s_axil_{name}ready"].value for name in ("aw", "w")
+            ):
+                cycles = 0
+
+    bench.set_traffic(replace(QUICK, stalls={} if late == "none" else {late: 0.8}))
+    for m in (2, 0):
+        with bench.driver.placed(bench.job(m, 3, 64)) as (descriptor, _):
+            measured = bench.port.spawn(measure())
+            bench.driver.start(descriptor)
+            bench.driver.wait(descriptor)
+            assert bench.driver.finish().cycles == measured.result()
 
 
 @core_test()
 def unmapped_addresses(bench: Bench) -> None:
     port, before = bench.port, _snapshot(bench)
-    mapped = {*(register.offset for register in regmap.ALL), *regmap.TABLE}
+    mapped = {*(register.offset for register in _registers(bench)), *regmap.TABLE}
     unmapped = set(range(0, 1 << len(port.dut.s_axil_araddr), 4)) - mapped
     # Those that are one bit away from a register, or next to one, are what a decoder could get wrong.
     near = {register.offset ^ 1 << bit for register in regmap.ALL[::4] for bit in range(2, 11)}
@@ -121,7 +193,7 @@ def address_and_data_in_either_order(bench: Bench, late: str) -> None:
 def overlapping_transfers(bench: Bench, stalled: str) -> None:
     """Reads and writes at once and back to back, with stalls on the channels whose names start so."""
     bench.set_traffic(Traffic({name: 0.6 for name in CHANNELS if name.startswith(stalled)}))
-    host, read, written = bench.port.host, _WRITABLE[::2], _WRITABLE[1::2]
+    host, read, written = bench.port.host, _writable(bench)[::2], _writable(bench)[1::2]
     wanted = _scramble(bench, read)
     wanted |= {r.name: int(bench.rng.integers(_ONES + 1)) & _mask(r, "rw") for r in written}
     answers = bench.port.access(
@@ -139,7 +211,9 @@ def writes_while_busy(bench: Bench) -> None:
     """The job was latched at its start: neither new job registers nor a second start disturb it."""
 
     def meddle() -> None:
-        written = _scramble(bench, [register for register in _WRITABLE if register is not regmap.IRQ_ENABLE])
+        written = _scramble(
+            bench, [register for register in _writable(bench) if register is not regmap.IRQ_ENABLE]
+        )
         bench.driver.write(regmap.CONTROL, start=1)
         now = _snapshot(bench)
         assert regmap.STATUS.unpack(now["status"]) == {"busy": 1, "done": 0, "error": 0}

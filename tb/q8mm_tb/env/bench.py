@@ -1,13 +1,14 @@
 """`Bench`, which a test of the whole core is given, and `core_test`, which makes one."""
 
 import functools
+import json
 import logging
 import os
 import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import cocotb
@@ -15,8 +16,12 @@ import numpy as np
 import pytest
 from cocotb.task import bridge
 
+from q8mm.device import regmap
+from q8mm.device.descriptor import MATRICES
 from q8mm.device.driver import Counters, Descriptor, Driver, JobError, Matrix
 from q8mm.device.job import Job, Output
+from q8mm.errors import RtlError
+from q8mm.formats import FORMATS
 from q8mm.formats.blocks import Floats
 from q8mm.simulator.config import get_config
 from q8mm_tb.env import features, functional, scoreboard
@@ -24,8 +29,12 @@ from q8mm_tb.env.port import BusPort
 from q8mm_tb.env.stimulus import IN_PLACE, Place, Traffic, make_job
 from q8mm_tb.env.store import PAGE
 
+MORE_FORMATS = "more_formats"
+"""For `needs`: the registers of the second release, which came with stricter rules for the register port."""
+
 _ADDRESS_BITS = 48
 _ZONE_BITS = 43  # Each matrix has a zone of its own, with room for a thousand rows at any stride.
+_ZONES = 1 << (_ADDRESS_BITS - _ZONE_BITS)
 
 
 class Bench:
@@ -38,11 +47,26 @@ class Bench:
         port.reset()
         self.driver = Driver(port, get_config())
         self.config = self.driver.config
+        self.has = {*self.config.features, *self.config.formats}
+        self.has |= {MORE_FORMATS} if self.driver.read(regmap.CAPABILITY)[MORE_FORMATS] else set()
+        self.parameters: dict[str, int | str] = json.loads(os.environ["Q8MM_TB_PARAMETERS"])
+        """Those that the core was built with. A user's core may have none."""
         self._placement: dict[str, Matrix] = {}
         self.set_traffic(Traffic())
 
+    def needs(self, *any_of: str) -> None:
+        """Skip the test on a core that has none of these features or formats."""
+        if self.has.isdisjoint(any_of):
+            pytest.skip(f"the core lacks {', '.join(any_of)}")
+
     def job(self, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
-        return make_job(self.rng, m, n, k, format, scales)
+        """K is rounded up to whole blocks."""
+        return make_job(self.rng, m, n, k + -k % FORMATS[format].block, format, scales)
+
+    def random_page(self, zone: int | None = None) -> int:
+        """An address far from all others."""
+        zone = int(self.rng.integers(_ZONES)) if zone is None else zone
+        return (zone << _ZONE_BITS) + int(self.rng.integers(1 << 32, 5 << (_ZONE_BITS - 3))) // PAGE * PAGE
 
     @functools.cached_property
     def table(self) -> Floats:
@@ -69,20 +93,17 @@ class Bench:
         """As `Driver.placed`, but each matrix named in `places` moves: to a `Matrix`, or a random page."""
         in_y = [name for name in ("sums", "addend") if _lies_in_y(places, name)]
         with self.driver.placed(job, getattr(job, in_y[0]).copy() if in_y else None) as (descriptor, y):
-            zones = self.rng.permutation(1 << (_ADDRESS_BITS - _ZONE_BITS))
             moved: dict[str, Any] = {}
-            for field, zone in zip(fields(descriptor), zones, strict=False):
-                matrix, place = getattr(descriptor, field.name), places.get(field.name)
-                if field.name in in_y:
-                    moved[field.name] = moved.get("y", descriptor.y)
-                elif place and isinstance(matrix, Matrix):
-                    one_row = not matrix.stride or (field.name == "w" and "sparse" in descriptor.mode)
+            for name, zone in zip(MATRICES, self.rng.permutation(_ZONES).tolist(), strict=False):
+                matrix, place = getattr(descriptor, name), places.get(name)
+                if name in in_y:
+                    moved[name] = moved.get("y", descriptor.y)
+                elif place and matrix:
+                    one_row = not matrix.stride or (name == "w" and "sparse" in descriptor.mode)
                     if isinstance(place, Place):
-                        page = int(self.rng.integers(1 << 32, 5 << (_ZONE_BITS - 3))) // PAGE * PAGE
-                        address = (int(zone) << _ZONE_BITS) + page + place.offset
-                        place = Matrix(address, matrix.stride + place.gap)
-                    moved[field.name] = replace(place, stride=matrix.stride) if one_row else place
-                    self.port.move(matrix, moved[field.name], one_row=one_row)
+                        place = Matrix(self.random_page(zone) + place.offset, matrix.stride + place.gap)
+                    moved[name] = replace(place, stride=matrix.stride) if one_row else place
+                    self.port.move(matrix, moved[name], one_row=one_row)
             self._placement = moved
             yield replace(descriptor, **moved), y
 
@@ -102,9 +123,9 @@ class Bench:
         functional.sample_job(job, descriptor, self.config, self.traffic, counters)
         return y, counters
 
-    def ending(self, descriptor: Descriptor) -> str:
-        """Wait for a job that has been started, and name its error status."""
-        self.driver.wait(descriptor)
+    def ending(self, *descriptors: Descriptor) -> str:
+        """Wait for what has been started, and name its error status."""
+        self.driver.wait(*descriptors)
         try:
             self.driver.finish()
         except JobError as error:
@@ -120,6 +141,15 @@ class Bench:
             y, counters = self.execute(job, meanwhile, **places)
             scoreboard.check_output(job, y, self.config)
         return counters
+
+    def compare(self, job: Job, y: Output, descriptor: Descriptor, where: str) -> None:
+        """The same for a job that has run among others."""
+        placement = {name: matrix for name in MATRICES if (matrix := getattr(descriptor, name))}
+        try:
+            with scoreboard.saved_on_failure(job, self.memory.timing, self.traffic, lambda: placement):
+                scoreboard.check_output(job, y, self.config)
+        except RtlError as error:
+            raise RtlError(f"{where}, {error}") from None
 
 
 def _lies_in_y(places: Mapping[str, Place | Matrix], name: str) -> bool:
@@ -137,7 +167,7 @@ def core_test(
 ) -> Callable[[Callable[..., None]], Any]:
     """Makes a cocotb test of `body(bench, **values)`, a plain function, for each combination of values.
 
-    It is skipped on a core that has none of the features that it `needs`.
+    It is skipped on a core that has none of the features or formats that it `needs`.
     """
 
     def decorate(body: Callable[..., None]) -> Any:
@@ -151,8 +181,8 @@ def core_test(
 
             def run() -> None:
                 bench = Bench(port, rng)
-                if needs and not set(needs) & set(bench.config.features):
-                    pytest.skip(f"the core lacks {', '.join(needs)}")
+                if needs:
+                    bench.needs(*needs)
                 body(bench, **values)
 
             await bridge(run)()

@@ -2,20 +2,27 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
+from typing import Any
 
 import numpy as np
 from cocotb_coverage.coverage import CoverPoint, coverage_db
+from numpy.typing import NDArray
 
 from q8mm.device import regmap
 from q8mm.device.driver import Counters, Descriptor, Matrix
 from q8mm.device.job import Job
+from q8mm.formats import FORMATS, QTensor
 from q8mm.simulator.config import LANE_VALUES, MODES, WEIGHT_FORMATS, Config
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import Traffic
 from q8mm_tb.env.store import PAGE
 
-_LEAST_HALF = {"zero": 0, "subnormal": 1, "normal": 0x400, "infinite": 0x7C00, "nan": 0x7C01}
+_SCALES = ("zero", "subnormal", "normal", "infinite", "nan")
+_SCALED = [name for name, spec in FORMATS.items() if "d" in spec.fields]
+_WIDE = [name for name in WEIGHT_FORMATS if name not in _SCALED or FORMATS[name].activation.name == "q8_K"]
+"""Their terms can leave the range of normal floats."""
+_ENDINGS = [name for name, _ in regmap.ERRORS.values()]
 _EXTENTS = ("0", "1", "under", "exact", "over", "over two")
 
 BINS: Mapping[str, Sequence[Sequence[str]]] = {
@@ -23,8 +30,10 @@ BINS: Mapping[str, Sequence[Sequence[str]]] = {
     "n_against_tile": [_EXTENTS],
     "k_against_chunk": [_EXTENTS],
     "partial_subtile": [("whole rows", "partial rows"), ("whole columns", "partial columns")],
-    "format_by_scale": [WEIGHT_FORMATS, tuple(_LEAST_HALF)],
-    "format_by_layout": [WEIGHT_FORMATS, ("dense", "strided")],
+    "format_by_scale": [_SCALED, _SCALES],
+    "format_by_term": [_WIDE, ("subnormal", "infinite")],
+    "format_by_case": [WEIGHT_FORMATS, ("dense", "strided", "several chunks", "continued sums")],
+    "odd_weights": [("address", "stride")],
     "placement": [
         ("w", "x", "y", "sums", "addend"),
         ("aligned", "unaligned", "dense", "strided", "crosses a page", "above 4 GiB"),
@@ -37,7 +46,10 @@ BINS: Mapping[str, Sequence[Sequence[str]]] = {
     "write_order": [("any", "data_first", "address_first")],
     "array_stall": [("load_stalls", "store_stalls", "sum_stalls")],
     "burst": [("ar", "aw"), ("one beat", "several beats", "ends a page", "starts a page")],
-    "ending": [[name for name, _ in regmap.ERRORS.values()]],
+    "ending": [_ENDINGS],
+    "queue": [("no job", "one job", "many jobs", "unaligned", "crosses a page", "a wait", "an empty job")],
+    "queue_feature": [MODES, ("comes", "stays", "goes")],
+    "queue_ending": [_ENDINGS],
 }
 """Each point is the cross of its axes."""
 
@@ -59,9 +71,15 @@ def sample_job(
     rows, columns = ("partial" if rest else "whole" for rest in (n % config.rows, m % config.cols))
     hit("partial_subtile", f"{rows} rows", f"{columns} columns")
     w = job.dense_w()
-    for kind in np.unique(np.digitize(w.blocks["d"].view("<u2") & 0x7FFF, list(_LEAST_HALF.values()))):
-        hit("format_by_scale", job.w.format, list(_LEAST_HALF)[kind - 1])
-    hit("format_by_layout", job.w.format, _layout(descriptor.w, w.data.shape[1]))
+    _sample_scales(w, job.x)
+    hit("format_by_case", w.format, _layout(descriptor.w, w.data.shape[1]))
+    if k > config.chunk_blocks * LANE_VALUES:
+        hit("format_by_case", w.format, "several chunks")
+    if job.sums is not None:
+        hit("format_by_case", w.format, "continued sums")
+    for name, value in vars(descriptor.w).items():
+        if value % 2:
+            hit("odd_weights", name)
     sizes = {"w": w.data.shape[1], "x": job.x.data.shape[1], **dict.fromkeys(("y", "sums", "addend"), 4 * n)}
     for name, row_bytes in sizes.items():
         if not (matrix := getattr(descriptor, name)):
@@ -78,6 +96,45 @@ def sample_job(
     for cause in BINS["array_stall"][0]:
         if getattr(counters, cause):
             hit("array_stall", cause)
+
+
+def sample_queue(descriptors: Sequence[Descriptor], address: int, config: Config) -> None:
+    cases = {
+        "no job": not descriptors,
+        "one job": len(descriptors) == 1,
+        "many jobs": len(descriptors) > 4,
+        "unaligned": address % config.bus_bytes,
+        "crosses a page": address % PAGE + 4 * len(regmap.DESCRIPTOR) * len(descriptors) > PAGE,
+        "a wait": any(job.after for job in descriptors),
+        "an empty job": any(job.m * job.n == 0 for job in descriptors),
+    }
+    for case in filter(cases.get, cases):
+        hit("queue", case)
+    for one, other in pairwise(set(job.mode) for job in descriptors):
+        for change, features in (("comes", other - one), ("stays", one & other), ("goes", one - other)):
+            for feature in features:
+                hit("queue_feature", feature, change)
+
+
+def _sample_scales(w: QTensor, x: QTensor) -> None:
+    for tensor in (w, x):
+        if tensor.format in _SCALED:
+            for kind in _kinds(tensor.blocks["d"]):
+                hit("format_by_scale", tensor.format, kind)
+    if w.format in _WIDE:
+        dw, dx = (tensor.spec.unpack(tensor.blocks)["d"] for tensor in (w, x))
+        with np.errstate(all="ignore"):
+            products = (dw[:, None] * dx)[np.isfinite(dw)[:, None] & np.isfinite(dx)]
+        for kind in _kinds(products) & set(BINS["format_by_term"][1]):
+            hit("format_by_term", w.format, kind)
+
+
+def _kinds(floats: NDArray[Any]) -> set[str]:
+    info = np.finfo(floats.dtype)
+    unsigned = np.dtype(f"u{floats.itemsize}")
+    starts = np.array([0, info.smallest_subnormal, info.smallest_normal, np.inf], floats.dtype).view(unsigned)
+    kinds = np.digitize(np.abs(floats).view(unsigned), [*starts, starts[-1] + 1])
+    return {_SCALES[kind - 1] for kind in np.unique(kinds)}
 
 
 def _sample_features(job: Job, descriptor: Descriptor, config: Config, traffic: Traffic) -> None:

@@ -4,7 +4,7 @@ A write takes effect only with its response, so an early interrupt finds the out
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal
@@ -65,9 +65,11 @@ class Memory:
         """So far, on each channel."""
         self.errors: dict[tuple[str, int], AxiResp] = {}
         """The response to give in place of OKAY, by channel (`r` or `b`) and count of `transfers`."""
+        self.failing: Collection[int] = ()
+        """A read of the beat that starts at one of these addresses gets SLVERR, and so does a write burst."""
         self.fault: RtlError | None = None
         self.faulted = Event()
-        self.on_burst: Callable[[str, int, int], None] = lambda channel, address, beats: None
+        self.on_burst: Callable[[str, int, int], object] = lambda channel, address, beats: None
         self._tasks: list[Task[None]] = []
 
     def restart(self) -> None:
@@ -110,9 +112,10 @@ class Memory:
         self._in_flight[answering] -= 1
         self._retired[answering].set()
 
-    def _count(self, channel: str) -> AxiResp:
+    def _count(self, channel: str, address: int | None = None) -> AxiResp:
         self.transfers[channel] += 1
-        return self.errors.pop((channel, self.transfers[channel]), AxiResp.OKAY)
+        usual = AxiResp.SLVERR if address in self.failing else AxiResp.OKAY
+        return self.errors.pop((channel, self.transfers[channel]), usual)
 
     def _report(self, fault: RtlError) -> AxiResp:
         self.fault = self.fault or fault
@@ -154,7 +157,7 @@ class Memory:
                     self.on_overtaking("interleaved")
                 elif read is not reads[0]:
                     self.on_overtaking("reordered")
-            data, response = 0, self._count("r")
+            data, response = 0, self._count("r", read.beats[0])
             try:
                 data = self.store.read(read.beats[0])
             except RtlError as fault:
@@ -192,7 +195,7 @@ class Memory:
         while True:
             due, request, beats = await writes.get()
             await _until(due)
-            response = self._count("b")
+            response = self._count("b", int(request.awaddr))
             try:
                 for index, beat in enumerate(beats, int(request.awaddr) // self.bus_bytes):
                     self.store.write(index * self.bus_bytes, int(beat.wdata), int(beat.wstrb))

@@ -13,11 +13,13 @@ import numpy as np
 from cocotb.task import Task, resume
 from cocotb.triggers import FallingEdge, First, RisingEdge, SimTimeoutError, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
+from cocotbext.axi.axil_channels import AxiLiteAWTransaction, AxiLiteWTransaction
 from numpy.typing import NDArray
 
 from q8mm.device.driver import Matrix
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
+from q8mm.simulator.simulator import longest_silence
 from q8mm_tb.env.clock import cycles, now, start_in_reset
 from q8mm_tb.env.memory import Memory, WriteOrder
 from q8mm_tb.env.store import PAGE, Region
@@ -30,8 +32,8 @@ CHANNELS = (*MEMORY_CHANNELS, *(f"lite_{name}" for name in MEMORY_CHANNELS))
 _DRIVEN = {
     "r": "rid rdata rresp rlast",
     "b": "bid bresp",
-    "lite_ar": "araddr",
-    "lite_aw": "awaddr",
+    "lite_ar": "araddr arprot",
+    "lite_aw": "awaddr awprot",
     "lite_w": "wdata wstrb",
 }
 _REGISTER_PATIENCE_NS = 100_000
@@ -43,6 +45,8 @@ class BusPort:
         self.dut = dut
         self._random = random.Random(seed)
         start_in_reset(dut)
+        if hasattr(dut, "test_en_i"):
+            dut.test_en_i.value = 0
         self.memory = Memory(dut, config, self._random)
         self.host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk_i, dut.rst_ni, False)
         self.channels = dict(self.memory.channels)
@@ -54,8 +58,8 @@ class BusPort:
         self._regions: dict[int, Region] = {}
         self._next_address = 1 << 20
         self._cancelled = False
-        for name, signals in _DRIVEN.items():
-            cocotb.start_soon(self._babble(self.channels[name], signals.split()))
+        for name in _DRIVEN:
+            cocotb.start_soon(self._babble(FallingEdge(self.channels[name].valid), [name]))
 
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Let the simulation run until the coroutine ends."""
@@ -78,6 +82,16 @@ class BusPort:
         answer = self.access(self.host.write(offset, value.to_bytes(4, "little")))
         if answer.resp != AxiResp.OKAY:
             raise RtlError(f"writing the register at {offset:#x} was answered with {answer.resp.name}")
+
+    def write_lanes(self, offset: int, value: int, strobe: int) -> AxiResp:
+        """A write with any strobes. All of `value` is on the bus."""
+
+        async def transfer() -> AxiResp:
+            await self.channels["lite_aw"].send(AxiLiteAWTransaction(awaddr=offset))
+            await self.channels["lite_w"].send(AxiLiteWTransaction(wdata=value, wstrb=strobe))
+            return AxiResp(int((await self.channels["lite_b"].recv()).bresp))
+
+        return self.access(transfer())
 
     def access(self, transfer: Coroutine[Any, Any, T]) -> T:
         """Carry out a transfer of `host`."""
@@ -114,6 +128,18 @@ class BusPort:
         """From now on, hold each of these `CHANNELS` back for this share of the time, at random."""
         self.call(self._shape_traffic(order, stalls))
 
+    def babble_in_every_cycle(self) -> None:
+        """Idle payloads otherwise change only as their VALID falls, which is far quicker to simulate."""
+        self.spawn(self._babble(FallingEdge(self.dut.clk_i), list(_DRIVEN)))
+
+    def spawn(self, coroutine: Coroutine[Any, Any, T]) -> Task[T]:
+        """It runs whenever the simulation does, until the test ends."""
+
+        async def start() -> Task[T]:
+            return cocotb.start_soon(coroutine)
+
+        return self.call(start())
+
     def seed_stalls(self, seed: int) -> None:
         self._random.seed(seed)
 
@@ -135,7 +161,7 @@ class BusPort:
             )
             if memory.transfers.total() != transfers:
                 quiet_since, transfers = now(), memory.transfers.total()
-            elif now() - quiet_since > _patience(memory.timing) + max(memory.id_delays, default=0):
+            elif now() - quiet_since > longest_silence(memory.timing) + max(memory.id_delays, default=0):
                 cause = memory.stuck_channel() or "the core waits for no channel"
                 raise RtlError(f"hang: the bus has been still for {now() - quiet_since} cycles, and {cause}")
         if memory.fault:
@@ -153,13 +179,15 @@ class BusPort:
         self.stalls = {name: share for name, share in shares.items() if share and name != ordered}
         self._staller = cocotb.start_soon(self._stall()) if self.stalls else None
 
-    async def _babble(self, channel: Any, names: list[str]) -> None:
+    async def _babble(self, moment: FallingEdge, names: list[str]) -> None:
         """A payload means nothing while VALID is low, so it is then noise."""
-        signals = [getattr(channel.bus, name) for name in names]
         while True:
-            await FallingEdge(channel.valid)
-            for signal in signals:
-                signal.value = self._random.getrandbits(len(signal))
+            await moment
+            for name in names:
+                channel = self.channels[name]
+                if not channel.valid.value:
+                    for signal in (getattr(channel.bus, field) for field in _DRIVEN[name].split()):
+                        signal.value = self._random.getrandbits(len(signal))
 
     async def _stall(self) -> None:
         """One task for all channels, which sleeps between changes: Python's time goes by the wake-up."""
@@ -173,10 +201,3 @@ class BusPort:
                 if channel.valid.value or not channel.empty() or chance() < 0.05:
                     channel.pause = chance() < share
             await cycles(self._random.choice((1, 1, 1, 2, 3, 5, 12)))
-
-
-def _patience(config: Config) -> float:
-    """Longer than a core can work without the bus: two chunks of a whole tile, and a round trip."""
-    return (
-        2 * config.chunk_steps + config.read_latency + config.write_latency + _WATCH_CYCLES / config.bandwidth
-    )

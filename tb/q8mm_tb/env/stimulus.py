@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from numpy.random import Generator
 
+from q8mm.device.descriptor import array_steps
 from q8mm.device.job import Job
 from q8mm.formats import FORMATS
 from q8mm.formats.samples import random_tensor
@@ -77,8 +78,9 @@ def make_job(rng: Generator, m: int, n: int, k: int, format: str = "q8_0", scale
     return Job(random_tensor(rng, spec, (n, k), scales), random_tensor(rng, spec.activation, (m, k), scales))
 
 
-def random_shape(rng: Generator, config: Config, cycles: int) -> tuple[int, int, int]:
+def random_shape(rng: Generator, config: Config, cycles: int, format: str = "q8_0") -> tuple[int, int, int]:
     """Sizes at the edges of the array, the tile and the chunk, for a job of at most about `cycles`."""
+    spec = FORMATS[format]
 
     def size(*edges: int) -> int:
         edge = pick(rng, edges)
@@ -87,11 +89,16 @@ def random_shape(rng: Generator, config: Config, cycles: int) -> tuple[int, int,
 
     while True:
         m, n = size(config.cols, 4, config.tile_m), size(config.rows, 32, config.tile_n, 2 * config.tile_n)
-        blocks = size(2, config.chunk_blocks)
-        steps = -(-m // config.cols) * -(-n // config.rows) * blocks
-        beats = ((m + n) * blocks * 34 + m * n * 4) // config.bus_bytes
-        if steps // 4 + beats <= cycles:  # Steps cost little, since Python sleeps through them.
-            return m, n, blocks * LANE_VALUES
+        k = spec.block * size(2, max(config.chunk_blocks * LANE_VALUES // spec.block, 1))
+        beats = (m * spec.activation.row_bytes(k) + n * spec.row_bytes(k) + m * n * 4) // config.bus_bytes
+        # Steps cost little, since Python sleeps through them.
+        if array_steps(config, m, n, k) // 4 + beats <= cycles or (m, n, k) == (1, 1, spec.block):
+            return m, n, k
+
+
+def weight_alignment(format: str) -> int:
+    """Blocks of an odd size may lie anywhere."""
+    return 2 - FORMATS[format].block_bytes % 2
 
 
 def random_place(rng: Generator, alignment: int) -> Place:
@@ -101,8 +108,8 @@ def random_place(rng: Generator, alignment: int) -> Place:
 
 
 def random_places(rng: Generator, job: Job) -> dict[str, Place]:
-    sparse = "sparse" in job.features
-    alignments = {"w": 4 if sparse else 2, "x": 2, "y": 2 if job.quantize else 4, "sums": 4, "addend": 4}
+    w = 4 if "sparse" in job.features else weight_alignment(job.w.format)
+    alignments = {"w": w, "x": 2, "y": 2 if job.quantize else 4, "sums": 4, "addend": 4}
     return {name: random_place(rng, alignment) for name, alignment in alignments.items()}
 
 
