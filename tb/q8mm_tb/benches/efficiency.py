@@ -1,5 +1,6 @@
 """Faults that cost time and no bit: needless reads, idle cycles, and counters that blame the wrong cause."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,7 +14,6 @@ from q8mm.device.driver import Counters
 from q8mm.device.job import Job
 from q8mm.simulator.config import LANE_VALUES
 from q8mm_tb.env.bench import Bench, core_test
-from q8mm_tb.env.clock import now
 from q8mm_tb.env.queued import Queued, check_queue
 from q8mm_tb.env.stimulus import QUICK, Traffic
 
@@ -104,50 +104,54 @@ def _gates(scope: Any) -> Iterator[Any]:
     for child in scope:
         if isinstance(child, HierarchyObject | HierarchyArrayObject):
             yield from _gates(child)
-        elif child._name == "clk_o":
-            yield child
+        elif child._name == "Gate":
+            yield scope
 
 
 @core_test()
 def idle_logic_sleeps(bench: Bench) -> None:
     """Only the clocks run that a job needs, or all without `GateClocks` or with `test_en_i`."""
-    port, gated = bench.port, bench.parameters["GateClocks"]
-    edges = {clock._path: 0 for clock in _gates(port.dut)}
+    port, gates = bench.port, {gate._path: gate for gate in _gates(bench.port.dut)}
+    wires = {path for path, gate in gates.items() if not int(gate.Gate.value)}
+    edges = Counter[str]()
 
-    async def count(clock: Any) -> None:
+    async def count(path: str) -> None:
         while True:
-            await RisingEdge(clock)
-            edges[clock._path] += 1
+            await RisingEdge(gates[path].clk_o)
+            edges[path] += 1
 
-    async def test_enable() -> None:
+    async def enable_test() -> None:
         port.dut.test_en_i.value = 1
 
     def running() -> set[str]:
-        before, start = edges.copy(), now()
+        edges.clear()
         port.wait(6)
-        assert {edges[path] - before[path] for path in edges} <= {0, now() - start}, (before, edges)
-        return {path for path in edges if edges[path] > before[path]}
+        assert set(edges.values()) <= {6}, edges
+        return set(edges)
 
     def named(name: str) -> set[str]:
-        return {path for path in edges if name in path or not gated}
+        return {path for path in gates if name in path}
 
-    def look(name: str) -> None:
+    def look(needed: set[str]) -> None:
         port.wait(50)
-        assert running() == named(name)
+        assert running() == wires | needed
         bench.driver.read(regmap.STATUS)  # The registers stay awake for a while after an access.
-        assert running() == named(name) | named("host")
+        assert running() == wires | needed | named("host")
 
-    assert named("host")
-    for clock in _gates(port.dut):
-        port.spawn(count(clock))
+    for path in gates:
+        port.spawn(count(path))
     bench.set_traffic(Traffic(read_latency=120, write_latency=2))
-    for name, feature in _GATED.items():
-        if feature in bench.has:
-            assert named(name)
-            bench.check(bench.featured(bench.job(1, 1, 32), [feature]), partial(look, name))
-    bench.check(bench.job(1, 1, 32), partial(look, "no clock"))
-    port.call(test_enable())
-    bench.check(bench.job(1, 1, 32), partial(look, ""))
+    plain = bench.job(1, 1, 32)
+    jobs = {name: bench.featured(plain, [need]) for name, need in _GATED.items() if need in bench.has}
+    jobs |= {"supers": bench.job(1, 1, 256, "q4_K")} if "q4_K" in bench.has else {}
+    for name in (*jobs, "host"):
+        assert named(name)
+        assert named(name).isdisjoint(wires) == bool(bench.parameters["GateClocks"]), name
+    for name, job in jobs.items():
+        bench.check(job, partial(look, named(name)))
+    bench.check(plain, partial(look, set()))
+    port.call(enable_test())
+    bench.check(plain, partial(look, set(gates)))
 
 
 @core_test()

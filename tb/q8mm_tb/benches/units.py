@@ -1,14 +1,15 @@
-"""The aligner and the bus engines by themselves, on inputs that the core seldom or never makes."""
+"""The aligner, the bus engines and the clock gate alone, on inputs that the core seldom or never makes."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import cocotb
-from cocotb.triggers import ClockCycles, RisingEdge
+from cocotb.triggers import ClockCycles, FallingEdge, RisingEdge, Timer
 from numpy.random import Generator
 
 from q8mm.formats import FORMATS
+from q8mm.simulator.config import WEIGHT_FORMATS
 from q8mm_tb.env.bench import seeded_generator
 from q8mm_tb.env.clock import start_in_reset
 from q8mm_tb.env.stimulus import pick
@@ -74,7 +75,7 @@ def _address_near_a_page(rng: Generator, reach: int) -> int:
 
 
 @cocotb.test(timeout_time=1, timeout_unit="ms")
-@cocotb.parametrize(format=list(FORMATS), stall=_STALLS)
+@cocotb.parametrize(format=WEIGHT_FORMATS, stall=_STALLS)
 async def aligner(dut: Any, format: str, stall: float) -> None:
     """Runs of blocks of two sizes, from every offset in a beat."""
     rng, bus = seeded_generator(f"aligner{format}{stall}"), len(dut.w_strobe)
@@ -186,7 +187,32 @@ async def writer(dut: Any, stall: float) -> None:
             for lane, byte in enumerate(data.to_bytes(bus, "little")):
                 if strobe >> lane & 1:
                     assert wanted.pop(address + lane, None) == byte, f"at {address + lane:#x}"
+                else:
+                    assert byte == 0, "a lane with no strobe could carry X from an unwritten buffer"
         assert not dut.writer_quiet.value
         await _send(dut, "b", [{}], rng, stall)
     await ClockCycles(dut.clk_i, 4)
     assert dut.writer_quiet.value
+
+
+@cocotb.test(timeout_time=1, timeout_unit="ms")
+async def clock_gate(dut: Any) -> None:
+    """The enables change in both phases. Each pulse is whole, and follows their values just before it."""
+    rng = seeded_generator("gate")
+    await _reset(dut)
+
+    async def wiggle(wanted: bool) -> bool:
+        for _ in range(3):
+            enables = (rng.random(2) < 0.3).tolist()
+            dut.gate_en.value, dut.gate_test_en.value = enables
+            await Timer(1, "step")
+            assert dut.gated_clk.value == wanted
+        return any(enables)
+
+    for _ in range(200):
+        await FallingEdge(dut.clk_i)
+        await Timer(1, "step")
+        enabled = await wiggle(False)
+        await RisingEdge(dut.clk_i)
+        await Timer(1, "step")
+        await wiggle(enabled)

@@ -1,4 +1,5 @@
-// The aligner with a window, and the bus engines side by side, with their structs opened into ports for benches/units.py.
+// The aligner with a window, the bus engines and the clock gate side by side, for benches/units.py.
+// Their structs are opened into ports.
 module q8mm_units
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -10,6 +11,10 @@ module q8mm_units
 ) (
     input logic clk_i,
     input logic rst_ni,
+
+    input  logic gate_en,
+    input  logic gate_test_en,
+    output logic gated_clk,
 
     input  logic                          run_valid,
     output logic                          run_ready,
@@ -101,6 +106,8 @@ module q8mm_units
       .aw_valid_o(aw_valid), .aw_ready_i(aw_ready), .aw_addr_o(aw_addr), .aw_len_o(aw_len),
       .w_valid_o(w_valid), .w_ready_i(w_ready), .w_data_o(w_data), .w_strobe_o(w_strobe), .w_last_o(w_last),
       .b_valid_i(b_valid), .b_error_i(1'b0), .error_o(), .written_o(), .quiet_o(writer_quiet));
+
+  q8mm_clock_gate #(.Gate(1'b1)) u_gate (.clk_i, .en_i(gate_en), .test_en_i(gate_test_en), .clk_o(gated_clk));
 
   q8mm_handshake_check #(AddrWidth + 10) u_ar (clk_i, rst_ni, ar_valid, ar_ready, {ar_id, ar_addr, ar_len});
   q8mm_handshake_check #(AddrWidth + 8) u_aw (clk_i, rst_ni, aw_valid, aw_ready, {aw_addr, aw_len});
