@@ -1,4 +1,4 @@
-// max(x, +0) on Lanes floats. A NaN stays a NaN.
+// max(x, +0) on Lanes floats. A NaN stays a NaN, and -Inf becomes one: 0 would hide an overflow.
 //
 // Latency 1, a new input every cycle, no backpressure.
 module q8mm_relu
@@ -14,10 +14,15 @@ module q8mm_relu
     output logic              valid_o,
     output word_t [Lanes-1:0] y_o
 );
+  function automatic word_t rectified(word_t x);
+    if (x < SignBit) return x;
+    return magnitude(x) < Infinity ? 0 : x | QuietBit;
+  endfunction
+
   always_ff @(posedge clk_i) begin
     valid_o <= rst_ni && valid_i;
     if (valid_i)
       for (int unsigned i = 0; i < Lanes; i++)
-        y_o[i] <= x_i[i] >= SignBit && magnitude(x_i[i]) <= Infinity ? 0 : x_i[i];
+        y_o[i] <= rectified(x_i[i]);
   end
 endmodule

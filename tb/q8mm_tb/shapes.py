@@ -8,7 +8,8 @@ from q8mm.commands.output import print_table
 from q8mm.debug.mismatch import explain
 from q8mm.device.device import Device
 from q8mm.device.job import Job
-from q8mm.dispatch.shim import Options, dispatch
+from q8mm.dispatch.router import Options
+from q8mm.dispatch.shim import dispatch
 from q8mm.errors import RtlError
 from q8mm.formats import quantize
 from q8mm.simulator.config import Config

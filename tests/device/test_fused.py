@@ -9,7 +9,7 @@ import q8mm
 from q8mm import golden
 from q8mm.device import chain, job
 from q8mm.formats import FORMATS
-from q8mm.golden import table as tables
+from q8mm.golden import fitting
 from support.operands import (
     WEIGHT_FORMATS,
     any_floats,
@@ -78,7 +78,7 @@ def naive_lookup(table, x):
 
 
 def naive_relu(y):
-    return np.where(y <= 0, np.float32(0), y)
+    return np.where(y == -np.inf, np.float32(np.nan), np.where(y <= 0, np.float32(0), y))
 
 
 def random_stages(rng, expression, y, count):
@@ -123,7 +123,7 @@ def test_bias_silu_and_quantise_cost_at_most_5_percent(core, ggml, rng):
     w, x, bias = weights(rng, 1536, 576), floats(rng, 128, 576), floats(rng, 1536)
     bare, fused = core.run(w, x), core.matmul(w, x).add(bias).silu().quantize().run()
     assert fused.cycles <= 1.05 * bare.cycles
-    y = naive_lookup(tables.preset(tables.silu), ggml.matmul(w, ggml.quantize(x, "q8_0")) + bias)
+    y = naive_lookup(fitting.preset(fitting.silu), ggml.matmul(w, ggml.quantize(x, "q8_0")) + bias)
     assert_same_bits(fused.output.data, ggml.quantize(y, "q8_0").data)
 
 

@@ -13,7 +13,8 @@ from q8mm.bench.calibrate import calibrate
 from q8mm.commands.main import main
 from q8mm.debug.samples import random_floats, random_job
 from q8mm.dispatch.adaptive import Adaptive, Costs, Grid, Hardware
-from q8mm.dispatch.shim import dispatch, route_shape
+from q8mm.dispatch.router import Need, Router
+from q8mm.dispatch.shim import dispatch
 from q8mm.simulator.config import WEIGHT_FORMATS
 from support.operands import assert_same_bits
 
@@ -29,6 +30,10 @@ def _plain_environment(monkeypatch):
 
 def grid(axes, cost):
     return Grid(axes, tuple(cost(*sizes) for sizes in product(*axes)))
+
+
+def route_shape(shape, format, **options):
+    return Router(**options).predict(Need(shape, format))
 
 
 def known(**hardware):
@@ -112,6 +117,7 @@ def test_all_formats_are_calibrated_and_saved_whole(tmp_path):
 
 def test_the_first_version_of_the_file_keeps_its_routes():
     policy = Adaptive.load(SAMPLE)
+    assert policy.decide(1024, 1024, 1024, "q4_K").cause == "not calibrated"
     assert (
         policy.decide(1024, 1024, 1024, "q8_0").reason
         == "the CPU takes 96,570 µs, and tiny at 100 MHz a projected 171,557 µs"

@@ -64,7 +64,7 @@ def test_a_kernel_is_quantised_once_in_any_format(core, rng, format):
     w, x = rng.standard_normal((20, 7, 3, 3)), rng.standard_normal((2, 7, 9, 11))
     kernel = q8mm.quantize_kernel(w, format)
     y = q8mm.conv2d(kernel, x, padding=1, backend="rtl", device=core)
-    assert relative_error(y, direct(w, x, padding=1)) < {"8": 0.01, "5": 0.06, "4": 0.12}[format[1]]
+    assert relative_error(y, direct(w, x, padding=1)) < 2.2 / 2**kernel.matrix.spec.quants.bits
     assert_same_bits(q8mm.conv2d(kernel, x, padding=1, backend="cpu"), y)
 
 

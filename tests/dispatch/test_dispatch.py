@@ -1,5 +1,6 @@
 """The shim: routes, overrides, logging and fallback."""
 
+import functools
 import logging
 import warnings
 
@@ -8,7 +9,9 @@ import pytest
 
 import q8mm
 from q8mm import golden
-from q8mm.dispatch.shim import dispatch, route_shape
+from q8mm.dispatch import router
+from q8mm.dispatch.router import Need, Router
+from q8mm.dispatch.shim import dispatch
 from support.operands import assert_same_bits, random_operands
 from support.planted import plant
 
@@ -46,7 +49,7 @@ def operands(m=4, n=5, k=64, format="q8_0"):
 )
 @pytest.mark.usefixtures("no_tools")
 def test_routes_need_no_tool(shape, backend, reason):
-    chosen = route_shape(shape, "q8_0")
+    chosen = Router().predict(Need(shape, "q8_0"))
     assert chosen.backend == backend
     assert reason in chosen.reason
 
@@ -155,3 +158,39 @@ def test_a_bad_variable_is_named(monkeypatch, name):
 def test_a_policy_cannot_route_to_nowhere():
     with pytest.raises(ValueError, match="'RTL'"):
         q8mm.Route("RTL", "a reason", "a cause")
+
+
+@pytest.mark.parametrize("backend", ["cpu", "rtl"])
+@pytest.mark.parametrize(
+    "call", [q8mm.matmul, lambda *given, **options: q8mm.describe(*given, **options).run()]
+)
+def test_x_is_converted_once_and_the_policy_asked_once(monkeypatch, backend, call):
+    monkeypatch.setenv("Q8MM_CONFIG", "tiny")
+    seen = []
+
+    class Watched:
+        def __array__(self, dtype=None, copy=None):
+            seen.append("converted")
+            return np.ones((4, 64))
+
+        def decide(self, *_):
+            seen.append("routed")
+            return q8mm.Route(backend, "a reason", "a cause")
+
+    call(operands()[0], Watched(), policy=Watched())
+    assert seen == ["converted", "routed"]
+
+
+def test_a_core_that_turns_out_to_lack_a_format_leaves_it_to_the_cpu(monkeypatch):
+    """So it is with a copy of older RTL, whose registers report less than the configuration asks for."""
+    monkeypatch.setenv("Q8MM_CONFIG", "tiny")
+    monkeypatch.setattr(router, "get_config", q8mm.Config)
+    monkeypatch.setattr(router, "_shared", functools.cache(router._SharedDevice))
+    w, x = operands(k=256, format="Q6_K")
+    assert q8mm.route(w, x, min_macs=0).backend == "rtl"
+    outcome = dispatch(w, x, min_macs=0)
+    assert outcome.route == q8mm.route(w, x, min_macs=0)
+    assert outcome.route.cause == "the core lacks q6_K"
+    assert_same_bits(outcome.output, golden.matmul(w, x))
+    with pytest.raises(ValueError, match="lacks q6_K"):
+        q8mm.matmul(w, x, backend="rtl")

@@ -100,9 +100,23 @@ def test_other_types_are_listed_and_declined_by_name(path):
 
 def test_a_type_from_the_future_does_not_hide_the_rest(tmp_path):
     path = tmp_path / "m.gguf"
-    path.write_bytes(header(2, 0, tensor_entry("new", [64], 999) + tensor_entry("old", [32]), version=2))
+    path.write_bytes(
+        header(2, 0, tensor_entry("new", [64], 999) + tensor_entry("old", [32], offset=32), version=2)
+    )
     model = load_gguf(path)
     assert (list(model), model.tensors["new"].type) == (["old"], "type 999")
+
+
+def test_tensors_of_odd_shapes_are_left_out_and_the_rest_is_read(tmp_path):
+    path = tmp_path / "m.gguf"
+    entries = tensor_entry("video", [2, 1, 2, 1, 2], 0) + tensor_entry("conv", [4, 4, 2], offset=32)
+    path.write_bytes(header(3, 0, entries + tensor_entry("w", [32, 1], offset=96)) + bytes(128))
+    model = load_gguf(path)
+    assert list(model) == ["w"]
+    assert model.tensors["video"] == TensorInfo("video", "F32", (2, 1, 2, 1, 2), supported=False)
+    assert model.tensors["conv"] == TensorInfo("conv", "Q8_0", (2, 4, 4), supported=False)
+    with pytest.raises(ModelFileError, match="its blocks span rows"):
+        model["conv"]
 
 
 def test_a_huge_tensor_is_mapped_and_not_read(tmp_path):
@@ -126,6 +140,11 @@ def test_a_split_model_opens_from_any_shard(shards):
         model = load_gguf(shard)
         assert described(model) == described(TENSORS)
         assert (model.paths, model.metadata["flag"]) == (tuple(shards), True)
+
+
+def test_shards_named_in_capitals(shards):
+    renamed = [shard.rename(shard.with_name(shard.name.upper())) for shard in shards]
+    assert described(load_gguf(renamed[1])) == described(TENSORS)
 
 
 def test_shards_that_are_links_into_a_download_cache(shards):
@@ -208,6 +227,13 @@ BAD_FILES = [
     (header(1, 0, tensor_entry("w", [48])), r"cannot be Q8_0 of shape \(48,\)"),
     (header(1, 0, tensor_entry("w", [2**40, 2**40, 0])), "cannot be Q8_0"),
     (header(1, 0, tensor_entry("w", [32], offset=2**63)), "truncated"),
+    (
+        header(1, 0, tensor_entry("w", [32], offset=2)),
+        "offset 2, which is no multiple of its alignment of 32",
+    ),
+    (header(2, 0, tensor_entry("a", [32]) + tensor_entry("b", [32], offset=32)), "'b' overlaps 'a'"),
+    (header(2, 0, tensor_entry("a", [32], offset=32) + tensor_entry("b", [9], 0)), "'a' overlaps 'b'"),
+    (header(2, 0, tensor_entry("new", [32], 999) + tensor_entry("b", [32])), "'b' overlaps 'new'"),
     (header(2, 0, tensor_entry("w", [32]) * 2), "'w' occurs twice"),
 ]
 

@@ -8,7 +8,7 @@ import pytest
 
 from q8mm import cpu, golden
 from q8mm.formats import from_bytes, get_format, load_gguf, quantize
-from q8mm.formats.operands import check_operands, prepare
+from q8mm.formats.operands import Activations
 from q8mm.formats.samples import SCALES, random_tensor
 from support.operands import (
     VECTORS,
@@ -114,7 +114,7 @@ def test_the_oracles_agree_with_each_other(ggml, format):
 def test_real_weights(matmul, ggml, smollm2, format):
     w = load_gguf(smollm2(format))["blk.7.ffn_down.weight"]
     assert w.format == format
-    xq, _ = prepare(w, np.random.default_rng(4).standard_normal((20, w.shape[1])))
+    xq = quantize(np.random.default_rng(4).standard_normal((20, w.shape[1])), w.spec.activation)
     assert_same_bits(matmul(w, xq), ggml.matmul(w, xq))
 
 
@@ -141,7 +141,7 @@ def test_bad_activations_spoil_their_row_and_no_other(matmul, format, poison):
     weights[0] = 0
     x[1, 40] = poison
     w = quantize(weights, format)
-    y = matmul(w, prepare(w, x)[0])
+    y = matmul(w, quantize(x, w.spec.activation))
     assert not np.isfinite(y[1]).any()
     assert np.isfinite(y[[0, 2]]).all()
 
@@ -230,12 +230,13 @@ def test_activations_must_be_quantised(matmul):
 
 
 @pytest.mark.parametrize(("shape", "m"), [((64,), 1), ((5, 64), 5), ((2, 3, 4, 64), 24), ((2, 0, 64), 0)])
-def test_prepare_flattens_leading_axes(shape, m):
+def test_leading_axes_are_flattened(shape, m):
     rng = np.random.default_rng(11)
     w, x = random_blocks(rng, "q5_1", (7, 64)), rng.standard_normal(shape)
     for given in (x, quantize(x, "q8_1")):
-        assert check_operands(w, given) == (m, 7, 64)
-        xq, out_shape = prepare(w, given)
+        checked = Activations(w, given)
+        assert checked.sizes == (m, 7, 64)
+        xq, out_shape = checked.quantized(), checked.result_shape
         assert (xq.shape, xq.format, out_shape) == ((m, 64), "q8_1", (*shape[:-1], 7))
         assert xq.tobytes() == quantize(x, "q8_1").tobytes()
 
@@ -261,6 +262,5 @@ def ones(shape, format=None):
     ],
 )
 def test_bad_operands_are_refused_with_the_numbers(w, x, error, message):
-    for function in (check_operands, prepare):
-        with pytest.raises(error, match=message):
-            function(w, x)
+    with pytest.raises(error, match=message):
+        Activations(w, x)

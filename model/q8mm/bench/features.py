@@ -20,7 +20,7 @@ from q8mm.errors import RtlError
 from q8mm.formats import BLOCK, QTensor
 from q8mm.formats.sparse import compress
 from q8mm.golden import mismatches
-from q8mm.golden.table import preset, silu
+from q8mm.golden.fitting import preset, silu
 
 _ZEROS = (0.0, 0.1, 0.3, 0.5, 0.65, 0.8, 0.9, 1.0)
 _LAYER = (128, 1536, 576)

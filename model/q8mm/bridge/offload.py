@@ -18,10 +18,10 @@ from q8mm.device.job import Job
 from q8mm.device.result import Result
 from q8mm.device.saved import SUFFIX
 from q8mm.dispatch.policy import Always, choose_backend, choose_policy
-from q8mm.dispatch.shim import route_shape
+from q8mm.dispatch.router import Need, Router
 from q8mm.errors import RtlError
 from q8mm.formats import BLOCK, FORMATS, QTensor
-from q8mm.formats.operands import prepare
+from q8mm.formats.operands import Activations
 from q8mm.simulator.config import WEIGHT_FORMATS
 from q8mm.simulator.sources import RtlPath
 
@@ -83,7 +83,8 @@ class Offloader:
         for i, j in itertools.product(range(outer), range(inner)):
             w = QTensor(spec, operands.w[i, j])
             x = xs[i, :, j]
-            xq, y_shape = prepare(w, x if op.x_type == "f32" else QTensor(spec.activation, x))
+            given = Activations(w, x if op.x_type == "f32" else QTensor(spec.activation, x))
+            xq, y_shape = given.quantized(), given.result_shape
             results.append(self._run(Job(w, xq), message.name))
             ys[i, :, j] = results[-1].output.reshape(y_shape)
         self.tally.add_offloaded(op, results)
@@ -125,5 +126,6 @@ class Offloader:
         if not op.whole_rows or op.w_shape[-1] % BLOCK:
             return "broken rows"
         backend = "cpu" if self.backend == "cpu" else "auto"
-        route = route_shape(op.job_shape, op.w_type, backend=backend, policy=self._policy, device=self.device)
+        router = Router(backend=backend, policy=self._policy, device=self.device)
+        route = router.predict(Need(op.job_shape, op.w_type))
         return None if route.backend == "rtl" else route.cause

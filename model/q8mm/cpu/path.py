@@ -1,9 +1,8 @@
 """Chooses between the golden model, which starts at once, and kernels that take a moment to compile."""
 
-import numpy as np
-
 from q8mm import golden
 from q8mm.formats import FORMATS, Format, QTensor, get_format
+from q8mm.formats.arrays import as_floats
 from q8mm.formats.blocks import Floats
 from q8mm.formats.operands import check_quantized
 
@@ -22,7 +21,7 @@ def matmul(w: QTensor, xq: QTensor, sums: Floats | None = None) -> Floats:
         return golden.matmul(w, xq, sums)
     from q8mm.cpu.kernels import multiply  # Importing LLVM takes longer than hundreds of small matmuls.
 
-    return multiply(w, xq.reshape_rows(), None if sums is None else np.reshape(sums, (m, n)))
+    return multiply(w, xq.reshape_rows(), None if sums is None else as_floats(sums).reshape(m, n))
 
 
 def compile_loops(*formats: str | Format) -> None:

@@ -153,9 +153,9 @@ def in_order(expression: Node, known: Container[Node] = ()) -> list[Node]:
     return list(needs if len(needs) == 1 else TopologicalSorter(needs).static_order())
 
 
-def needed_features(node: Node) -> list[str]:
+def needed_features(w: Weights, sums: object) -> list[str]:
     """What the matmul itself needs. A stage that the core lacks runs on the host, but these cannot."""
-    return ["sparse"] * isinstance(node.w, SparseTensor) + ["sums"] * (node.sums is not None)
+    return ["sparse"] * isinstance(w, SparseTensor) + ["sums"] * (sums is not None)
 
 
 def only_job(expression: Node) -> Job:

@@ -25,8 +25,7 @@ from q8mm.device.port import Port
 from q8mm.device.result import Result
 from q8mm.errors import Error, RtlError
 from q8mm.formats import QTensor
-from q8mm.formats.operands import Weights, check_operands
-from q8mm.formats.quantizer import as_floats
+from q8mm.formats.operands import Weights
 from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config, get_config, whole_number
@@ -138,12 +137,8 @@ class Device:
         sums: ArrayLike | Expression[Any] | None = None,
     ) -> Expression[Result]:
         """Describe a matmul, to which stages can be added. Its `.run()` runs it here."""
-        if not isinstance(x, Expression):
-            x = x if isinstance(x, QTensor) else as_floats(x)
-            self._require(w, check_operands(w, x))  # Before the quantiser takes any memory.
-        expression = Expression.of(w, x, sums, self.evaluate)
-        self._require(w, expression.sizes, chain.needed_features(expression))
-        return expression
+        needed = chain.needed_features(w, sums)
+        return Expression.of(w, x, sums, self.evaluate, lambda sizes: self._require(w, sizes, needed))
 
     def evaluate(
         self,
@@ -211,7 +206,7 @@ class Device:
         self._require_open()
         plan = chain.Plan(expressions, self.config.features)
         for node in plan.nodes:
-            self._require(node.w, node.sizes, chain.needed_features(node))
+            self._require(node.w, node.sizes, chain.needed_features(node.w, node.sums))
         return plan
 
     def _with_progress(self, plan: chain.Plan, advance: Advance | None, what: str) -> Result:

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from q8mm.device.opaque import Opaque
 from q8mm.formats import FORMATS, QTensor
+from q8mm.formats.arrays import as_floats
 from q8mm.formats.blocks import Floats
-from q8mm.formats.operands import Weights, check_shapes, prepare
-from q8mm.formats.quantizer import as_floats
-from q8mm.golden import table as tables
+from q8mm.formats.operands import Activations, Weights, check_shapes
+from q8mm.golden import fitting
+from q8mm.golden.table import as_table
 
 R = TypeVar("R")
 
@@ -43,16 +44,20 @@ class Expression(Opaque, Generic[R]):
     def of(
         cls,
         w: Weights,
-        x: "QTensor | ArrayLike | Expression[Any]",
+        x: "QTensor | ArrayLike | Activations | Expression[Any]",
         sums: "ArrayLike | Expression[Any] | None",
         runner: Callable[["Expression[R]"], R],
+        admit: Callable[[tuple[int, int, int]], None] = lambda sizes: None,
     ) -> "Expression[R]":
+        """`admit` is given M, N and K, and may refuse the work before the quantiser takes any memory."""
+        operand: QTensor | Expression[Any]
         if isinstance(x, Expression):
-            check_shapes(w, x.shape, "q8_0" if x.is_quantized else None)
-            operand: QTensor | Expression[Any] = x
-            shape = (*x.shape[:-1], len(w))
+            admit(check_shapes(w, x.shape, "q8_0" if x.is_quantized else None))
+            operand, shape = x, (*x.shape[:-1], len(w))
         else:
-            operand, shape = prepare(w, x)
+            given = x if isinstance(x, Activations) else Activations(w, x)
+            admit(given.sizes)
+            operand, shape = given.quantized(), given.result_shape
         return cls(w, operand, None if sums is None else _like_output("sums", sums, shape), shape, runner)
 
     @property
@@ -81,13 +86,13 @@ class Expression(Opaque, Generic[R]):
 
     def lookup(self, table: ArrayLike) -> Self:
         """Apply a table from `q8mm.fit_table`."""
-        return self._then("lookup", tables.as_table(table))
+        return self._then("lookup", as_table(table))
 
     def silu(self) -> Self:
-        return self.lookup(tables.preset(tables.silu))
+        return self.lookup(fitting.preset(fitting.silu))
 
     def gelu(self) -> Self:
-        return self.lookup(tables.preset(tables.gelu))
+        return self.lookup(fitting.preset(fitting.gelu))
 
     def quantize(self) -> Self:
         """Quantise to Q8_0, so that the output is a `QTensor`."""

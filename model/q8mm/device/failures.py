@@ -6,13 +6,13 @@ import secrets
 import shlex
 import time
 from pathlib import Path
+from typing import Protocol
 from typing import Unpack
 
 import platformdirs
 
 from q8mm.device.job import Job
 from q8mm.device.saved import SUFFIX, Details, JobPath, save
-from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import RtlPath, rtl_option
 
@@ -40,11 +40,18 @@ def save_failure(job: Job, config: Config, **details: Unpack[Details]) -> Path |
         return None
 
 
+class ComparedWith(Protocol):
+    """A `Reference`, whose package builds on this one."""
+
+    @property
+    def options(self) -> list[str]: ...
+
+
 def replay_command(
-    path: JobPath, rtl: RtlPath = None, *, shrink: bool = False, reference: Reference = GGML
+    path: JobPath, rtl: RtlPath = None, *, shrink: bool = False, reference: ComparedWith | None = None
 ) -> str:
     """The file holds the configuration and the seed, but never names code to run: the command does."""
-    code = *rtl_option(rtl), *reference.options
+    code = *rtl_option(rtl), *(reference.options if reference else ())
     return shlex.join(("q8mm-sim", "--replay", os.fspath(path), *code, *["--shrink"] * shrink, "--waves"))
 
 
@@ -54,7 +61,7 @@ def keep(
     *,
     rtl: RtlPath = None,
     shrink: bool = False,
-    reference: Reference = GGML,
+    reference: ComparedWith | None = None,
     **details: Unpack[Details],
 ) -> str:
     """Save a failed job, and return the line that ends its error message."""

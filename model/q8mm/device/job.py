@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from q8mm import cpu, golden
 from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.blocks import Floats
-from q8mm.formats.operands import Weights, check_operands
+from q8mm.formats.operands import Weights, check_quantized
 from q8mm.formats.sparse import SparseTensor
 from q8mm.golden.stages import apply_stages, quantized
 from q8mm.golden.table import LINES
@@ -45,7 +45,7 @@ class Job:
     def __post_init__(self) -> None:
         if not isinstance(self.x, QTensor) or self.x.ndim != 2:
             raise ValueError("x must be a quantised matrix")
-        m, n, _ = check_operands(self.w, self.x)
+        m, n, _ = check_quantized(self.w, self.x)
         for name, shapes in (("sums", [(m, n)]), ("addend", [(m, n), (1, n)]), ("table", [(LINES, 2)])):
             value = getattr(self, name)
             fits = isinstance(value, np.ndarray) and value.dtype == np.float32 and value.shape in shapes

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from q8mm.dispatch.policy import Route
+from q8mm.dispatch.route import Route
 from q8mm.formats import get_format
 from q8mm.tools.outputs import OutputKind, marked
 
@@ -120,13 +120,13 @@ class Adaptive:
 
     def seconds(self, m: int, n: int, k: int, format: str) -> tuple[float, float]:
         """The CPU path's time and the hardware's projected time."""
-        costs = self.costs[format]
+        costs = self.costs[get_format(format).name]
         quantizing = costs.quantize_seconds.at(m, k)
         projected = self.hardware.seconds((m, n, k), format, costs.cycles.at(m, n, k), quantizing)
         return quantizing + costs.cpu_seconds.at(m, n, k), projected
 
     def decide(self, m: int, n: int, k: int, format: str) -> Route:
-        if format not in self.costs:
+        if get_format(format).name not in self.costs:
             return Route("cpu", f"the calibration of {self.config} lacks {format}", "not calibrated")
         if 0 in (m, n, k):
             return Route("cpu", "there is nothing to multiply", "empty")

@@ -9,10 +9,12 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from q8mm.dispatch.shim import Options, matmul
+from q8mm.device.opaque import Opaque
+from q8mm.dispatch.router import Options
+from q8mm.dispatch.shim import matmul
 from q8mm.formats import Format, QTensor, get_format, quantize
+from q8mm.formats.arrays import as_floats
 from q8mm.formats.blocks import Floats
-from q8mm.formats.quantizer import as_floats
 
 # Patches repeat each input many times over, so only this many values of them exist at once.
 _SLAB_VALUES = 1 << 22
@@ -21,9 +23,11 @@ _VALUES_PER_TAP = 4  # The room that its indices take.
 PerAxis = int | Sequence[int]
 
 
-@dataclass(frozen=True)
-class Kernel:
+@dataclass(frozen=True, eq=False)
+class Kernel(Opaque):
     """A kernel, flattened to one row for each output channel and filled up with zeros to whole blocks."""
+
+    _values = ".matrix"
 
     matrix: QTensor
     shape: tuple[int, ...]

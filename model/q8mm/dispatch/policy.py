@@ -2,29 +2,12 @@
 
 import os
 from dataclasses import dataclass
-from typing import Protocol
 
+from q8mm.dispatch.adaptive import saved_policy
+from q8mm.dispatch.route import Policy, Route
 from q8mm.simulator.config import whole_number
 
 BACKENDS = ("auto", "rtl", "cpu")
-
-
-@dataclass(frozen=True)
-class Route:
-    backend: str  # "rtl" or "cpu"
-    reason: str
-    cause: str
-    """The kind of reason, without the numbers, for counting."""
-
-    def __post_init__(self) -> None:
-        if self.backend not in ("rtl", "cpu"):
-            raise ValueError(f"a route leads to rtl or cpu, not {self.backend!r}")
-
-
-class Policy(Protocol):
-    """What `auto` asks."""
-
-    def decide(self, m: int, n: int, k: int, format: str) -> Route: ...
 
 
 @dataclass(frozen=True)
@@ -80,8 +63,6 @@ def choose_policy(policy: Policy | None, min_macs: int | None) -> Policy:
     if min_macs is not None:
         return Threshold(min_macs)
     if path := os.environ.get("Q8MM_CALIBRATION"):
-        from q8mm.dispatch.adaptive import saved_policy  # It imports this module.
-
         if os.environ.get("Q8MM_MIN_MACS"):
             raise ValueError("set Q8MM_CALIBRATION or Q8MM_MIN_MACS, not both")
         return saved_policy(path)

@@ -17,7 +17,7 @@ from q8mm.errors import ModelFileError
 _MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
 _DEFAULT_ALIGNMENT = 32
-_MAX_DIMENSIONS = 4
+_MAX_DIMENSIONS = 16  # ggml stops at 4, but other writers do not.
 _MAX_NESTING = 8
 _STRING, _ARRAY = 8, 9
 _SCALARS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
@@ -51,6 +51,7 @@ class Header:
     metadata: dict[str, Any]
     entries: list[TensorEntry]
     data_start: int
+    alignment: int
 
 
 def read_header(path: Path) -> Header:
@@ -103,7 +104,7 @@ class _Cursor:
         if not isinstance(alignment, int) or alignment < 1:
             raise self._corrupt(f"its alignment is {alignment!r}")
         data_start = self._position + -self._position % alignment
-        return Header(self._path, self._content, metadata, list(entries.values()), data_start)
+        return Header(self._path, self._content, metadata, list(entries.values()), data_start, alignment)
 
     def _version(self) -> None:
         version = self._scalar("I")

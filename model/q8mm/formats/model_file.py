@@ -17,8 +17,9 @@ from q8mm.formats.description import FORMATS
 from q8mm.formats.gguf_header import Header, TensorEntry, read_header
 from q8mm.formats.tensor import QTensor
 
-_SHARD_NAME = re.compile(r"(?P<stem>.*)-\d{5}-of-\d{5}(?P<suffix>\.gguf)", re.IGNORECASE | re.DOTALL)
+_SHARD_NAME = re.compile(r"(?P<stem>.*)-\d{5}(?P<of>-of-)\d{5}(?P<suffix>\.gguf)", re.IGNORECASE | re.DOTALL)
 _BY_GGML_TYPE = {spec.ggml_type: spec for spec in FORMATS.values()}
+_WEIGHT_TYPES = [spec.name.upper() for spec in FORMATS.values() if spec.holds_weights]
 _MAX_VALUES = 2**62
 
 
@@ -32,7 +33,7 @@ class TensorInfo:
     shape: tuple[int, ...]
     """In NumPy's order: (N, K) for a matrix."""
     supported: bool
-    """Whether q8mm multiplies by weights of this type."""
+    """Whether q8mm multiplies by it: its type is one of weights, and its rows are whole blocks."""
 
 
 class UnsupportedTensorError(ModelFileError, KeyError):
@@ -50,6 +51,7 @@ class GgufModel(Mapping[str, QTensor]):
         self._loaded: dict[str, QTensor] = {}
         infos: dict[str, TensorInfo] = {}
         for shard in shards:
+            _check_places(shard)
             for entry in shard.entries:
                 if entry.name in infos:
                     raise ModelFileError(
@@ -64,9 +66,13 @@ class GgufModel(Mapping[str, QTensor]):
         if name in self._loaded:
             return self._loaded[name]
         if name in self.tensors:
-            supported = ", ".join(spec.name.upper() for spec in FORMATS.values() if spec.holds_weights)
+            info = self.tensors[name]
+            if info.type in _WEIGHT_TYPES:
+                raise UnsupportedTensorError(
+                    f"{name} in {self.paths[0]} is {info.type} of shape {info.shape}, so its blocks span rows"
+                )
             raise UnsupportedTensorError(
-                f"{name} in {self.paths[0]} is {self.tensors[name].type}, and q8mm takes only {supported}"
+                f"{name} in {self.paths[0]} is {info.type}, and q8mm takes only {', '.join(_WEIGHT_TYPES)}"
             )
         nearest = "".join(
             f"; did you mean {n}?" for n in difflib.get_close_matches(str(name), self.tensors, 1)
@@ -110,7 +116,7 @@ def _read_shard(given: Header, index: int, count: int) -> Header:
             f"{given.path} is one of {count} shards, and the others can be found only from a name "
             f"such as model-00001-of-{count:05}.gguf"
         )
-    path = given.path.with_name(f"{name['stem']}-{index + 1:05}-of-{count:05}{name['suffix']}")
+    path = given.path.with_name(f"{name['stem']}-{index + 1:05}{name['of']}{count:05}{name['suffix']}")
     if not path.exists():
         raise ModelFileError(f"shard {index + 1} of {count} is missing: there is no {path}")
     shard = given if path == given.path else read_header(path)
@@ -120,32 +126,50 @@ def _read_shard(given: Header, index: int, count: int) -> Header:
     return shard
 
 
+def _check_places(shard: Header) -> None:
+    """Each tensor must lie in the file, aligned and apart from the others. Else it would read as garbage."""
+    end, before = 0, ""
+    for entry in sorted(shard.entries, key=lambda entry: entry.offset):
+        type_name, block, block_bytes = _type(entry.ggml_type)
+        if prod(entry.shape) % block or prod(size or 1 for size in entry.shape) > _MAX_VALUES:
+            raise ModelFileError(
+                f"{shard.path} is corrupt: {entry.name!r} cannot be {type_name} of shape {entry.shape}"
+            )
+        if 0 in entry.shape:
+            continue
+        if entry.offset % shard.alignment:
+            raise ModelFileError(
+                f"{shard.path} is corrupt: {entry.name!r} starts at offset {entry.offset:,}, "
+                f"which is no multiple of its alignment of {shard.alignment}"
+            )
+        if entry.offset < end:
+            raise ModelFileError(f"{shard.path} is corrupt: {entry.name!r} overlaps {before!r}")
+        # A type of unknown size takes at least a byte.
+        end, before = entry.offset + max(prod(entry.shape) // block * block_bytes, 1), entry.name
+        if shard.data_start + end > len(shard.content):
+            raise ModelFileError(
+                f"{shard.path} is truncated: it has {len(shard.content):,} bytes, "
+                f"and {entry.name!r} of shape {entry.shape} ends at byte {shard.data_start + end:,}"
+            )
+
+
 def _map_tensor(shard: Header, entry: TensorEntry) -> tuple[TensorInfo, QTensor | None]:
-    spec = _BY_GGML_TYPE.get(entry.ggml_type)
-    if spec is None:
-        type_name, block, block_bytes = _other_type(entry.ggml_type)
-    else:
-        type_name, block, block_bytes = spec.name.upper(), spec.block, spec.block_bytes
+    type_name, block, _ = _type(entry.ggml_type)
     *leading, k = entry.shape
-    if k % block or prod(size or 1 for size in entry.shape) > _MAX_VALUES:
-        raise ModelFileError(
-            f"{shard.path} is corrupt: {entry.name} cannot be {type_name} of shape {entry.shape}"
-        )
-    byte_shape = (*leading, k // block * block_bytes)
-    start, size = shard.data_start + entry.offset, prod(byte_shape)
-    if size and start + size > len(shard.content):
-        raise ModelFileError(
-            f"{shard.path} is truncated: it has {len(shard.content):,} bytes, "
-            f"and {entry.name} of shape {entry.shape} ends at byte {start + size:,}"
-        )
-    if spec is None or not spec.holds_weights:
-        return TensorInfo(entry.name, type_name, entry.shape, supported=False), None
-    data = np.frombuffer(shard.content, np.uint8, size, start if size else 0).reshape(byte_shape)
-    return TensorInfo(entry.name, type_name, entry.shape, supported=True), QTensor(spec, data)
+    info = TensorInfo(entry.name, type_name, entry.shape, type_name in _WEIGHT_TYPES and k % block == 0)
+    if not info.supported:
+        return info, None
+    spec = _BY_GGML_TYPE[entry.ggml_type]
+    byte_shape = (*leading, spec.row_bytes(k))
+    size = prod(byte_shape)
+    data = np.frombuffer(shard.content, np.uint8, size, shard.data_start + entry.offset if size else 0)
+    return info, QTensor(spec, data.reshape(byte_shape))
 
 
-def _other_type(ggml_type: int) -> tuple[str, int, int]:
-    """The name, values a block and bytes a block of a type that is not one of ours."""
+def _type(ggml_type: int) -> tuple[str, int, int]:
+    """Its name, values a block and bytes a block."""
+    if spec := _BY_GGML_TYPE.get(ggml_type):
+        return spec.name.upper(), spec.block, spec.block_bytes
     import gguf  # slow, so not on `import q8mm`
 
     try:

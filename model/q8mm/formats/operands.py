@@ -4,29 +4,39 @@ from math import prod
 
 from numpy.typing import ArrayLike
 
-from q8mm.formats.quantizer import as_floats, quantize
+from q8mm.formats.arrays import as_floats
+from q8mm.formats.quantizer import quantize_floats
 from q8mm.formats.sparse import SparseTensor
 from q8mm.formats.tensor import QTensor
 
 Weights = QTensor | SparseTensor
 
 
-def check_operands(w: Weights, x: QTensor | ArrayLike) -> tuple[int, int, int]:
-    """M, N and K, without quantising anything. M counts the rows of `x` over all its leading axes."""
-    if isinstance(x, QTensor):
-        return check_shapes(w, x.shape, x.format)
-    return check_shapes(w, as_floats(x).shape, None)
+class Activations:
+    """A user's `x`, converted and checked against `w`. It is not quantised until the work is accepted."""
+
+    def __init__(self, w: Weights, x: QTensor | ArrayLike) -> None:
+        self._values = x if isinstance(x, QTensor) else as_floats(x)
+        self.sizes = check_shapes(w, self._values.shape, x.format if isinstance(x, QTensor) else None)
+        """M, N and K."""
+        self.result_shape = (*self._values.shape[:-1], len(w))
+        self._spec = w.spec.activation
+
+    def quantized(self) -> QTensor:
+        """As an (M, K) matrix."""
+        x = self._values
+        return (x if isinstance(x, QTensor) else quantize_floats(x, self._spec)).reshape_rows()
 
 
 def check_quantized(w: Weights, xq: QTensor) -> tuple[int, int, int]:
-    """The same for a kernel, which takes no floats."""
+    """M, N and K for a kernel, which takes no floats."""
     if not isinstance(xq, QTensor):
         raise TypeError(f"expected quantised activations, not {type(xq).__name__}")
     return check_shapes(w, xq.shape, xq.format)
 
 
 def check_shapes(w: Weights, x_shape: tuple[int, ...], x_format: str | None) -> tuple[int, int, int]:
-    """The same for activations that do not exist yet. Floats have no format."""
+    """M, N and K. M counts the rows of `x` over all its leading axes. Floats have no format."""
     if not isinstance(w, QTensor | SparseTensor):
         raise TypeError(
             f"w must be a QTensor (from quantize, from_bytes or load_gguf), not {type(w).__name__}"
@@ -44,11 +54,3 @@ def check_shapes(w: Weights, x_shape: tuple[int, ...], x_format: str | None) -> 
     if x_shape[-1] != k:
         raise ValueError(f"K differs: w of shape {w.shape} has {k}, x of shape {x_shape} has {x_shape[-1]}")
     return prod(x_shape[:-1]), n, k
-
-
-def prepare(w: Weights, x: QTensor | ArrayLike) -> tuple[QTensor, tuple[int, ...]]:
-    """The activations as a quantised (M, K) matrix, and the shape that the result is to have."""
-    x = x if isinstance(x, QTensor) else as_floats(x)
-    _, n, _ = check_operands(w, x)
-    xq = x if isinstance(x, QTensor) else quantize(x, w.spec.activation)
-    return xq.reshape_rows(), (*xq.data.shape[:-1], n)

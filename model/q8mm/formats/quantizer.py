@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from q8mm.formats import ggml_quantizer
+from q8mm.formats.arrays import as_floats
 from q8mm.formats.blocks import Blocks, Floats, slabs
 from q8mm.formats.description import Format, get_format
 from q8mm.formats.tensor import QTensor
@@ -16,29 +17,16 @@ _FIFTH_BIT = 0x10
 _ITEMS = {4: np.uint32, 16: np.complex128}  # by size; they are only copied, never computed with
 
 
-def as_floats(array: ArrayLike) -> NDArray[Any]:
-    """`array` as a NumPy array of some float type with at least one axis, not copied if it is one."""
-    if isinstance(array, QTensor):
-        raise TypeError(f"expected floats, but {array!r} is already quantised: call its dequantize() first")
-    values = np.asarray(array)
-    if values.dtype.kind in "iu" and isinstance(array, list | tuple):
-        values = values.astype(np.float32)
-    # Integer arrays are most often quants or packed bytes, which would give a wrong result in silence.
-    if values.dtype.kind != "f" and "float" not in values.dtype.name:  # the name admits bfloat16
-        given = f"an array of {values.dtype}" if values.ndim else type(array).__name__
-        raise TypeError(f"expected an array of floats, not {given}")
-    if values.ndim == 0:
-        raise ValueError(f"expected rows of K values, not the scalar {values}")
-    return values
-
-
 def quantize(array: ArrayLike, format: str | Format = "q8_0") -> QTensor:
     """Quantise along the last axis, after rounding to float32.
 
     A block that holds NaN or Inf, or whose scale overflows fp16, gets a scale that is not finite.
     """
-    spec = get_format(format)
-    values = as_floats(array)
+    return quantize_floats(as_floats(array), get_format(format))
+
+
+def quantize_floats(values: NDArray[Any], spec: Format) -> QTensor:
+    """The same for what came from `as_floats`."""
     *leading, k = values.shape
     data = np.empty((*leading, spec.row_bytes(k)), np.uint8)
     blocks = data.view(spec.layout)

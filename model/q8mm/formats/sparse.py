@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from q8mm.formats.arrays import Quantized
 from q8mm.formats.description import FORMATS, Format
 from q8mm.formats.tensor import QTensor
 
@@ -26,7 +27,7 @@ _MALFORMED = "the sparse weights are malformed: their index, lengths and bitmaps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SparseTensor:
+class SparseTensor(Quantized):
     """A Q8_0 matrix without its zero quants. Make one with `compress`."""
 
     data: NDArray[np.uint8]
@@ -82,6 +83,12 @@ class SparseTensor:
         if aligned and step == 1 and start < stop:
             return self._whole_panels(start, stop)
         return compress(self.decompress()[rows])
+
+    def __eq__(self, other: object) -> Any:
+        return self.decompress() == (other.decompress() if isinstance(other, SparseTensor) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.decompress())
 
     def __len__(self) -> int:
         return self.shape[0]

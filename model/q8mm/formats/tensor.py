@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from q8mm.formats.arrays import Quantized, refuse_mask
 from q8mm.formats.blocks import Blocks, slabs
 from q8mm.formats.description import Format, get_format
 
+_HASHED_BYTES = 64
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class QTensor:
+class QTensor(Quantized):
     """Rows of blocks. Make one with `quantize`, `from_bytes` or `load_gguf`."""
 
     spec: Format
@@ -87,6 +90,15 @@ class QTensor:
             raise IndexError(f"the last axis of {self!r} is packed in blocks and cannot be indexed")
         return QTensor(self.spec, self.data[(*leading, slice(None))])
 
+    def __eq__(self, other: object) -> Any:
+        """Two tensors are equal if their formats, shapes and bytes are."""
+        if isinstance(other, QTensor):
+            return self.spec is other.spec and np.array_equal(self.data, other.data)
+        return super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash((self.format, self.shape, self.data.flat[:_HASHED_BYTES].tobytes()))
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -106,6 +118,7 @@ def from_bytes(raw: Any, format: str | Format, shape: int | Sequence[int]) -> QT
         raise TypeError(f"a shape is made of integers, not {shape!r}") from None
     if not sizes or min(sizes) < 0:
         raise ValueError(f"a shape needs at least one size and no negative one, not {sizes}")
+    refuse_mask(raw)
     try:
         view = memoryview(raw)
     except TypeError:

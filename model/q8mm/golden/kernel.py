@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.formats import Format, QTensor
+from q8mm.formats.arrays import as_floats
 from q8mm.formats.blocks import Floats
 from q8mm.formats.description import Fields, minimums_term
 from q8mm.formats.operands import check_quantized
@@ -17,7 +18,7 @@ from q8mm.formats.operands import check_quantized
 def matmul(w: QTensor, xq: QTensor, sums: Floats | None = None) -> Floats:
     """`xq @ w.T` as (M, N), equal to ggml's scalar kernels in every bit. It starts from `sums` or +0."""
     m, n, _ = check_quantized(w, xq)
-    y = np.zeros((m, n), np.float32) if sums is None else np.array(sums, np.float32).reshape(m, n)
+    y = np.zeros((m, n), np.float32) if sums is None else as_floats(sums).astype(np.float32).reshape(m, n)
     weights = w.spec.unpack(w.blocks)
     for row, blocks in enumerate(xq.reshape_rows().blocks):
         if blocks.size:

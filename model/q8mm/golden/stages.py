@@ -18,6 +18,7 @@ def apply_stages(y: Floats, *, addend: Floats | None, relu: bool, table: Floats 
     step = max(_SLAB_VALUES // max(y.shape[1], 1), 1)
     for slab in (y[top : top + step] for top in range(0, len(y), step)):
         if relu:
+            slab[slab == -np.inf] = np.nan  # It comes of an overflow, which 0 would hide.
             slab[slab <= 0] = 0
         if table is not None:
             slab[...] = lookup(table, slab)

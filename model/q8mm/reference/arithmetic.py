@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from q8mm.device.job import Job, Output
 from q8mm.errors import Error
 from q8mm.formats import QTensor
+from q8mm.formats.arrays import as_array
 from q8mm.formats.blocks import Floats
 from q8mm.reference import exact
 from q8mm.tools.cache import digest
@@ -63,7 +64,7 @@ class Arithmetic:
             return exact.matmul(w, xq, sums) if self.name == "exact" else job.expected()
         try:
             with _one_at_a_time:
-                y = np.array(self._function(w, xq))
+                y = as_array(self._function(w, xq)).copy()
         except Exception as error:
             raise Error(f"{self.title} failed{_where_and_why(error)}") from error
         if y.shape != job.shape[:2] or y.dtype.kind not in "fiu":

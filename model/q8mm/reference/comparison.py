@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from q8mm import golden
 from q8mm.device.job import Job, Output
 from q8mm.formats import FORMATS, QTensor
+from q8mm.formats.arrays import as_array
 from q8mm.formats.blocks import Floats
-from q8mm.formats.operands import Weights, prepare
+from q8mm.formats.operands import Activations, Weights
 from q8mm.golden.table import BORDERS, lookup
 from q8mm.reference import exact
 from q8mm.reference.arithmetic import Arithmetic, Function
@@ -182,8 +183,8 @@ def compare(
     tolerance: float | None = None,
 ) -> Comparison:
     """Compare float32 `y` with `x @ w.T`, as `assert compare(w, x, y, reference="exact", tolerance=1e-6)`."""
-    xq, shape = prepare(w, x)
-    y = np.asarray(y)
+    given, y = Activations(w, x), as_array(y)
+    xq, shape = given.quantized(), given.result_shape
     if y.shape != shape:
         raise ValueError(f"y must have the shape {shape}, not {y.shape}")
     return Comparison(Job(w, xq), y.reshape(len(xq), len(w)), Reference(reference, tolerance))
@@ -199,6 +200,8 @@ def _reach(job: Job, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """The least and the most that the job's stages make of sums from `low` to `high`."""
     in_order = replace(job, table=None, quantize=False)  # Adding and ReLU never swap two values.
     low, high = in_order.apply_stages(low), in_order.apply_stages(high)
+    if job.relu:
+        low = np.fmax(low, 0)  # ReLU makes a bound of -Inf NaN.
     if job.table is not None:
         # A line has its extremes at its ends: those of the range, or the borders between lines within it.
         ends = np.append(BORDERS, np.nextafter(BORDERS, 0))

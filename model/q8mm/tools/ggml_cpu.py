@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from q8mm.errors import ToolError
 from q8mm.formats import Format, QTensor, get_format
-from q8mm.formats.operands import check_operands
+from q8mm.formats.operands import check_quantized
 from q8mm.tools import conda
 
 _CONTEXT_BYTES = 1 << 20  # three tensor headers and a graph; the data stays in NumPy's memory
@@ -72,7 +72,7 @@ class Ggml:
 
     def dot(self, w: QTensor, xq: QTensor) -> np.float32:
         """One row by one row, by the scalar kernel `ggml_vec_dot_<w>_<x>_generic`."""
-        m, _, k = check_operands(w[None], xq)
+        m, _, k = check_quantized(w[None], xq)
         if m != 1:
             raise ValueError(f"dot takes one row of activations, not {xq.shape}")
         kernel = self._library[f"ggml_vec_dot_{w.format}_{xq.format}_generic"]
@@ -82,7 +82,7 @@ class Ggml:
 
     def matmul(self, w: QTensor, xq: QTensor, threads: int = 1) -> NDArray[np.float32]:
         """`xq @ w.T` as (M, N), by a graph of one `ggml_mul_mat`. Contiguous operands are not copied."""
-        m, n, k = check_operands(w, xq)
+        m, n, k = check_quantized(w, xq)
         y = np.zeros((m, n), np.float32)
         if 0 in (m, n, k):
             return y
