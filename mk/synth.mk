@@ -2,7 +2,7 @@
 
 synth_options = $(call option,CONFIG,--config) $(call option,RTL,--rtl) $(ARGS)
 
-synth: $(VENV) ## Synthesise, and print the area: CONFIG= (tiny) TARGET=ecp5|xilinx QUICK=1 RTL=
+synth: $(VENV) ## Synthesise, and print the area: CONFIG= (tiny) TARGET=ecp5|xilinx|xcup QUICK=1 RTL=
 	$(BIN)/python -m q8mm synth $(strip $(call option,TARGET,--target) $(call switch,QUICK,--quick) $(synth_options))
 
 place: $(VENV) ## Place and route on an ECP5-85k, and print the clock: CONFIG= (tiny) SEED= RTL=

@@ -1,7 +1,7 @@
 """The FPGA families: how Yosys maps to each, and what each of its cells counts for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 
@@ -37,6 +37,7 @@ XILINX = Target(
         **dict.fromkeys(("INV", "SRL16E", "SRLC32E", "RAM32X1S", "RAM64X1S"), 1),
         **dict.fromkeys(("RAM32X1D", "RAM64X1D", "RAM128X1S"), 2),
         **dict.fromkeys(("RAM32M", "RAM64M", "RAM128X1D", "RAM256X1S"), 4),
+        **dict.fromkeys(("RAM32M16", "RAM64M8", "RAM256X1D", "RAM512X1S", "RAM32X16DR8", "RAM64X8SW"), 8),
     },
     flip_flops={f"FD{kind}E{edge}": 1 for kind in "RSCP" for edge in ("", "_1")},
     dsps={"DSP48E1": 1},
@@ -45,4 +46,12 @@ XILINX = Target(
     coarse=("alumacc", "opt", "memory -nomap", "opt_clean"),
 )
 
-TARGETS: Mapping[str, Target] = MappingProxyType({target.name: target for target in (ECP5, XILINX)})
+XCUP = replace(
+    XILINX,
+    name="xcup",
+    command=XILINX.command.replace("xc7", "xcup"),
+    dsps={"DSP48E2": 1},
+    block_rams={"RAMB18E2": 1, "RAMB36E2": 2},
+)
+
+TARGETS: Mapping[str, Target] = MappingProxyType({target.name: target for target in (ECP5, XILINX, XCUP)})
