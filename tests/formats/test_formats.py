@@ -29,6 +29,7 @@ def hard_blocks(block):
         rng.standard_normal(shape),
         rng.standard_normal(shape) * 2.0 ** rng.integers(-152, 124, (len(halves), 1)),
         rng.uniform(5, 6, shape),
+        rng.uniform(-6, -5, shape),
         halves,
         np.nextafter(halves.astype(np.float32), np.float32(0)),
         steps,

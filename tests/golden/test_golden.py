@@ -110,10 +110,10 @@ def test_the_oracles_agree_with_each_other(ggml, format):
     assert_same_bits(golden.matmul(w, xq), expected)
 
 
-@pytest.mark.parametrize("format", ["q8_0", "q4_0", "q5_0", "q4_1", "q5_1"])
+@pytest.mark.parametrize("format", ["q8_0", "q4_0", "q5_0", "q4_1", "q5_1", "q4_K", "q6_K"])
 def test_real_weights(matmul, ggml, smollm2, format):
-    w = load_gguf(smollm2(format))["blk.7.ffn_down.weight"]
-    assert w.format == format
+    model = load_gguf(smollm2("q4_k_m" if format.endswith("K") else format))
+    w = next(w for name, w in model.items() if "ffn_down" in name and w.format == format)
     xq = quantize(np.random.default_rng(4).standard_normal((20, w.shape[1])), w.spec.activation)
     assert_same_bits(matmul(w, xq), ggml.matmul(w, xq))
 

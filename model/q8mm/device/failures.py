@@ -6,8 +6,7 @@ import secrets
 import shlex
 import time
 from pathlib import Path
-from typing import Protocol
-from typing import Unpack
+from typing import Protocol, Unpack
 
 import platformdirs
 

@@ -47,12 +47,11 @@ def _evenly(spec: Format, x: Floats, blocks: Blocks) -> None:
         magnitudes = np.abs(x).view(np.int32)
         d = np.maximum.reduceat(magnitudes, np.arange(0, x.size, block)).view(np.float32) / 127
     elif "m" in spec.fields:
-        blocks["m"] = low = _pick(x, x.reshape(-1, block).argmin(axis=1))
-        d = (_pick(x, x.reshape(-1, block).argmax(axis=1)) - low) / top_code
+        low, high = _ends(x, block)
+        blocks["m"], d = low, (high - low) / top_code
         x = x - low.repeat(block)
     else:
-        peak = _pick(x, np.abs(x).reshape(-1, block).argmax(axis=1))
-        d = (peak + 0) / -zero_point  # adding 0 turns -0 into the +0 that ggml starts from
+        d = (_peak(x, block) + 0) / -zero_point  # adding 0 turns -0 into the +0 that ggml starts from
     blocks["d"] = d
 
     inverse = 1 / d
@@ -81,8 +80,7 @@ def _evenly(spec: Format, x: Floats, blocks: Blocks) -> None:
 
 def _q8_k(spec: Format, x: Floats, blocks: Blocks) -> None:
     """The first value of the largest magnitude becomes -127, and ties round to even."""
-    rows = x.reshape(-1, spec.block)
-    peak = _pick(x, np.abs(rows).argmax(axis=1))
+    rows, peak = x.reshape(-1, spec.block), _peak(x, spec.block)
     inverse = -127 / peak
     d = np.where(peak == 0, 0, 1 / inverse)
     scaled = np.rint(rows * inverse[:, None])
@@ -111,10 +109,39 @@ def _as_item(field: NDArray[np.uint8]) -> NDArray[Any]:
     return field.view(_ITEMS[field.shape[-1]])[..., 0]
 
 
-def _pick(x: Floats, places: NDArray[np.intp]) -> Floats:
-    """One value of each block, found by argmax or argmin.
+def _ends(x: Floats, block: int) -> tuple[Floats, Floats]:
+    """The least and the greatest of each block."""
+    low, high = _farthest(x, block)
+    if (odd := np.flatnonzero(~((low < 0) & (high > 0)))).size:
+        rows = x.reshape(-1, block)[odd]
+        low[odd], high[odd] = _first(rows, rows.argmin(axis=1)), _first(rows, rows.argmax(axis=1))
+    return low, high
+
+
+def _peak(x: Floats, block: int) -> Floats:
+    """The first value of the largest magnitude in each block."""
+    low, high = _farthest(x, block)
+    peak = np.where(abs(low) > abs(high), low, high)
+    if (odd := np.flatnonzero(~(abs(low + high) > 0))).size:
+        rows = x.reshape(-1, block)[odd]
+        peak[odd] = _first(rows, np.abs(rows).argmax(axis=1))
+    return peak
+
+
+def _farthest(x: Floats, block: int) -> tuple[Floats, Floats]:
+    """Each block's largest negative and largest positive value, if it has both signs. A NaN is the largest.
+
+    NumPy finds these among the bits five times as fast as it finds an argmax, which is left for odd blocks.
+    """
+    starts = np.arange(0, x.size, block)
+    low, high = (np.maximum.reduceat(x.view(bits), starts).view(np.float32) for bits in (np.uint32, np.int32))
+    return low, high
+
+
+def _first(rows: Floats, places: NDArray[np.intp]) -> Floats:
+    """One value of each row, found by argmax or argmin.
 
     Those find a NaN if there is one. Otherwise they find, as ggml does, the first of equals, which decides
     between x and -x, and between 0 and -0.
     """
-    return x.take(np.arange(0, x.size, x.size // len(places)) + places)
+    return rows[np.arange(len(rows)), places]
