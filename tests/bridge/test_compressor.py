@@ -9,10 +9,11 @@ import pytest
 
 import q8mm
 from q8mm.bridge.compressor import Compressor
-from q8mm.bridge.offload import Offloader, Options
+from q8mm.bridge.offload import Offloader, Settings
 from q8mm.bridge.protocol import Kind, Message, Op, Operands
 from q8mm.commands.main import main
 from q8mm.formats.sparse import zero_share
+from q8mm.reference import GGML
 from q8mm.tools import conda
 from support.bridge import bridged, program, stock
 from support.llama_shapes import write_llama
@@ -27,12 +28,17 @@ def test_weights_that_change_in_place_are_compressed_anew(ggml):
     edited["qs"][20, 4, 7] ^= 1
     second = q8mm.from_bytes(edited.tobytes(), "q8_0", first.shape)
     x = rng.standard_normal((1, 1, 2, 256), np.float32)
-    shared = Operands(first.data[None, None].copy(), x, np.empty((1, 1, 2, 40), np.float32))
+    shared = Operands(first.data[None, None].copy(), x, np.empty((1, 1, 2, 40), np.float32), None)
     message = Message(
-        Kind.COMPUTE, Op("MUL_MAT", "q8_0", "f32", (1, 1, 40, 256), (1, 1, 2, 40), True), "w", 0, 0
+        Kind.COMPUTE,
+        Op("MUL_MAT", "q8_0", "f32", (1, 1, 40, 256), x.shape, (1, 1, 2, 40), True),
+        "w",
+        0,
+        0,
+        0,
     )
     with q8mm.Device("default") as device:
-        offloader = Offloader(device, Options("rtl", verify=True, sparse=True))
+        offloader = Offloader(device, Settings("rtl", reference=GGML, sparse=True))
         for w in (first, first, second, dense, first):
             shared.w[...] = w.data
             assert offloader.compute(message, SimpleNamespace(operands=lambda _: shared))

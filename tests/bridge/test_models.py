@@ -1,16 +1,19 @@
 """Real models under stock llama.cpp and whisper.cpp, and ggml's own test of a backend."""
 
 import re
-from collections import Counter
+import shlex
+import subprocess
+from pathlib import Path
 
 import pytest
-from gguf import GGUFReader
 
 from q8mm.bridge.headers import PINS
 from q8mm.bridge.timing import time_llama
+from q8mm.formats import load_gguf
 from q8mm.simulator.config import WEIGHT_FORMATS
 from q8mm.tools import cache, conda
-from support.bridge import bridged, program, stock
+from support.bridge import RUN, bridged, program, stock
+from support.models import gpt2, granite
 from support.speech import speak
 
 PROMPT = "The capital of France is"
@@ -22,11 +25,15 @@ VOCABULARY = 49_152
 LAST_TOKEN_ONLY_MACS = (3 * 1536 + VOCABULARY) * 576
 
 
-def same_logits_on_the_rtl(model, generated):
-    command = [program("logits.c", "llama", "-lllama"), model, PROMPT, str(generated)]
+def same_logits_on_the_rtl(model, generated, prompt=PROMPT):
+    """The report, once it is clear that each quantised matrix of the file met the RTL in every step."""
+    command = [program("logits.c", "llama", "-lllama"), model, prompt, str(generated)]
     outcome = bridged("--backend rtl", command)
-    assert len(outcome.stdout) == (1 + generated) * VOCABULARY * 4
+    steps, file = 1 + generated, load_gguf(model)
+    assert len(outcome.stdout) == steps * len(file["token_embd.weight"]) * 4
     assert outcome.stdout == stock(command)
+    assert outcome.report["rtl_ops"] == steps * len(file)
+    assert {shape["format"] for shape in outcome.report["shapes"]} == {w.format for w in file.values()}
     return outcome
 
 
@@ -40,20 +47,55 @@ def test_smollm2_gives_the_same_logits_with_every_matmul_on_the_rtl(smollm2):
 @pytest.mark.nightly
 @pytest.mark.parametrize("format", ["q4_0", "q5_0", "q4_1", "q5_1", "q4_k_m"])
 def test_smollm2_in_other_formats(smollm2, format):
-    model = smollm2(format)
-    outcome = same_logits_on_the_rtl(model, generated=1)
-    types = Counter(t.tensor_type.name.lower() for t in GGUFReader(model).tensors if len(t.shape) == 2)
-    assert types.total() == MATMULS
-    jobs = Counter()
-    for shape in outcome.report["shapes"]:
-        jobs[shape["format"]] += shape["jobs"]
-    assert jobs == {name: 2 * count for name, count in types.items() if name in WEIGHT_FORMATS}
-    if format == "q4_k_m":
-        assert set(jobs) == {"q5_0", "q8_0"}
-        assert outcome.declined == {f"the core lacks q{n}_K": 2 * types[f"q{n}_k"] for n in (4, 6)}
-    else:
-        assert format in jobs
-        assert outcome.report["rtl_ops"] == 2 * MATMULS
+    report = same_logits_on_the_rtl(smollm2(format), generated=1).report
+    assert (report["rtl_ops"], report["cpu_ops"]) == (2 * MATMULS, 0)
+
+
+def formats_of(report):
+    return {shape["format"] for shape in report["shapes"]}
+
+
+@pytest.mark.parametrize(
+    ("format", "types"),
+    [
+        ("q4_k_m", {"q4_K", "q6_K"}),
+        pytest.param("q3_k_m", {"q3_K", "q6_K"}, marks=pytest.mark.nightly),
+        pytest.param("q5_k_m", {"q5_K", "q6_K"}, marks=pytest.mark.nightly),
+        pytest.param("iq4_nl", {"iq4_nl", "q6_K"}, marks=pytest.mark.nightly),
+    ],
+)
+def test_gpt2_gives_the_same_logits(format, types):
+    report = same_logits_on_the_rtl(gpt2(format), generated=1).report
+    assert (report["rtl_ops"], report["cpu_ops"]) == (2 * (12 * 4 + 1), 0)
+    assert types <= formats_of(report)
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize(
+    ("format", "types"), [("q4_k_m", {"q4_K", "q6_K"}), ("mxfp4_moe", {"mxfp4", "q8_0"})]
+)
+def test_a_mixture_gives_the_same_logits(format, types):
+    """Each of 24 layers has four matmuls in attention, a router in floats, and three for 8 experts of 32."""
+    outcome = same_logits_on_the_rtl(granite(format), generated=1, prompt="Once upon a")
+    report = outcome.report
+    assert report["rtl_ops"] == 2 * (24 * 7 + 1)
+    assert outcome.declined == {"the core lacks f32": 2 * 24}
+    assert formats_of(report) == types
+    experts = [shape for shape in report["shapes"] if shape["op"] == "MUL_MAT_ID"]
+    rows = 3 * 23 + 1 + 24  # The last layer sees only the prompt's last token.
+    assert sum(shape["macs"] for shape in experts) == rows * 3 * 8 * 512 * 1024
+    assert 2 * 24 * 3 * 8 < sum(shape["jobs"] for shape in experts) < rows * 3 * 8
+
+
+def test_the_readmes_example_runs_on_the_rtl(smollm2, tmp_path):
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    (line,) = re.findall(r"^q8mm run .*", readme, re.MULTILINE)
+    (tmp_path / "model.gguf").symlink_to(smollm2("q8_0"))
+    words = [*RUN, *shlex.split(line, comments=True)[2:]]
+    done = subprocess.run(words, cwd=tmp_path, input="", capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"the RTL ran [\d,]+ ops", done.stderr)
+    assert "Paris" in done.stdout
 
 
 def test_llama_completion_under_auto_with_a_quantised_cache(smollm2):
@@ -103,15 +145,24 @@ def test_whisper_with_every_quantised_matmul_on_the_rtl(whisper_tiny, tmp_path, 
     assert set(outcome.declined) == {"the core lacks f16"}
 
 
-def test_ggmls_own_backend_test():
-    package, path = PINS["0.12.0"].package, "vendor/llama.cpp/tests/test-backend-ops.cpp"
-    source = cache.cached("test-programs", package.sha256, lambda folder: package.extract([path], folder))
-    tester = program(source / "test-backend-ops.cpp")
-    types = f"type_a=({'|'.join(WEIGHT_FORMATS)}),"
-    outcome = bridged("--backend rtl --verify", [tester, "test", "-b", "Q8MM", "-o", "MUL_MAT", "-p", types])
+@pytest.mark.parametrize(
+    ("op", "cases", "least"),
+    [
+        ("MUL_MAT", ",", 100),
+        # The others have hundreds of rows, or up to 5 GB of weights.
+        ("MUL_MAT_ID", ",type_b=f32,n_mats=4,n_used=[12],b=.,m=512,n=[14],", 11),
+        pytest.param("MUL_MAT_ID", r",type_b=f32,n_mats=\d,", 200, marks=pytest.mark.nightly),
+    ],
+)
+def test_ggmls_own_backend_test(op, cases, least):
+    package, path = PINS["0.12.0"], "vendor/llama.cpp/tests/test-backend-ops.cpp"
+    source = cache.cached("test-programs", package.key, lambda folder: package.extract([path], folder))
+    chosen = f"type_a=({'|'.join(WEIGHT_FORMATS)}){cases}"
+    command = [program(source / path), "test", "-b", "Q8MM", "-o", op, "-p", chosen]
+    outcome = bridged("--backend rtl --verify", command)
     passed, total = map(int, re.search(rb"(\d+)/(\d+) tests passed", outcome.stdout).groups())
-    assert passed == total == outcome.report["rtl_ops"] > 100
-    assert {shape["format"] for shape in outcome.report["shapes"]} == set(WEIGHT_FORMATS)
+    assert passed == total == outcome.report["rtl_ops"] >= least
+    assert formats_of(outcome.report) == set(WEIGHT_FORMATS)
 
 
 @pytest.mark.nightly

@@ -12,24 +12,29 @@ from pathlib import Path
 import pytest
 
 from q8mm import Device
-from q8mm.bridge.headers import find_headers
+from q8mm.bridge.headers import Ggml, find_headers
 from q8mm.bridge.launch import launch
-from q8mm.bridge.offload import Offloader, Options
+from q8mm.bridge.offload import Offloader, Settings
 from q8mm.debug import saved
+from q8mm.reference import GGML
+from q8mm.simulator.config import WEIGHT_FORMATS
 from q8mm.tools import conda
 from q8mm.tools.process import run
 from q8mm.tools.verilator import find_verilator
+from support import arithmetic
 from support.bridge import RUN, bridged, program, stock
 
 TINY = "--config tiny --backend rtl"
 TAKEN = ["plain", "vector", "broadcast", "permuted", "strided", "quantised", "wide"]
+TAKEN += ["experts", "experts_of_one_row", "experts_of_two_rows", "experts_of_one_token"]
 DECLINED = {
     "empty": "empty",
     "q4_0": "the core lacks q4_0",
     "q4_K": "the core lacks q4_K",
+    "q2_K": "the core lacks q2_K",
     "f16": "the core lacks f16",
-    "experts": "the core lacks MUL_MAT_ID",
 }
+ARITHMETIC = Path(arithmetic.__file__)
 RUNS = 2  # Of each graph.
 
 
@@ -74,7 +79,8 @@ def test_the_report_and_the_captured_jobs_agree_with_the_device(graphs, tmp_path
     jobs = [saved.load(path).job for path in sorted(folder.iterdir())]
     assert [job.shape for job in jobs] == RUNS * [(5, 37, 96)] + RUNS * 6 * [(18, 7, 64)]
     with Device("tiny") as device:
-        cycles = [device.run(job.w, job.x).cycles for job in jobs]
+        ops = [[job] for job in jobs[:RUNS]] + [jobs[RUNS : RUNS + 6], jobs[RUNS + 6 :]]
+        cycles = [device.run_many((job.w, job.x) for job in op).cycles for op in ops]
     assert (report["config"], report["rtl_hash"]) == ("tiny", device.rtl_hash)
     assert (report["rtl_ops"], report["verified_ops"]) == (2 * RUNS, 2 * RUNS)
     assert (report["rtl_macs"], report["cycles"]) == (sum(job.macs for job in jobs), sum(cycles))
@@ -82,6 +88,44 @@ def test_the_report_and_the_captured_jobs_agree_with_the_device(graphs, tmp_path
     assert by_shape == {37: (RUNS, sum(cycles[:RUNS])), 7: (RUNS * 6, sum(cycles[RUNS:]))}
     assert f"{sum(cycles):,} cycles" in outcome.stderr
     assert "already holds saved jobs" in bridged(options, [graphs, "plain"], status=1).stderr
+
+
+@pytest.mark.parametrize("backend", ["rtl", "function"])
+def test_every_format_gives_ggmls_bits_in_both_ops(graphs, backend):
+    command = [graphs, *(f"{op}:{format}" for format in WEIGHT_FORMATS for op in ("dense", "mixed"))]
+    options = {"rtl": "--config small --backend rtl", "function": f"--backend {ARITHMETIC}:golden"}
+    outcome = bridged(options[backend], command)
+    assert outcome.stdout == stock(command)
+    assert outcome.report[f"{backend}_ops"] == 2 * RUNS * len(WEIGHT_FORMATS)
+    assert outcome.report["cpu_ops"] == 0
+
+
+def test_a_mixture_is_one_job_for_each_expert_in_use(graphs, tmp_path):
+    report = bridged([*TINY.split(), "--capture", tmp_path], [graphs, "experts"]).report
+    jobs = [saved.load(path).job for path in tmp_path.iterdir()]
+    assert sum(len(job.x) for job in jobs) == RUNS * 2 * 7
+    assert len({job.w.tobytes() for job in jobs}) == len(jobs) <= RUNS * 5
+    assert [(shape["op"], shape["jobs"]) for shape in report["shapes"]] == [("MUL_MAT_ID", len(jobs))]
+
+
+def test_a_function_takes_the_place_of_the_rtl_and_gets_none_of_its_credit(graphs):
+    command = [graphs, "plain", "experts"]
+    backend = f"--backend {ARITHMETIC}:truncating"
+    outcome = bridged(f"{backend} --reference exact --tolerance 1e-5", command)
+    report = outcome.report
+    assert outcome.stdout != stock(command)
+    assert (report["function_ops"], report["verified_ops"]) == (2 * RUNS, 2 * RUNS)
+    assert (report["rtl_ops"], report["rtl_macs"], report["cycles"], report["config"]) == (0, 0, 0, None)
+    assert "1e-05 of the exact sum" in outcome.stderr
+    assert "rounding alone" in bridged(f"{backend} --verify", command, status=1).report["error"]
+    assert "ZeroDivisionError" in bridged(f"--backend {ARITHMETIC}:broken", command, status=1).stderr
+
+
+def test_the_rtl_is_held_to_the_reference_and_the_tolerance(graphs):
+    error = bridged(f"{TINY} --reference exact", [graphs, "wide"], status=1).report["error"]
+    assert "--reference exact" in error.splitlines()[-1]  # The replay fails for the same reason.
+    report = bridged(f"{TINY} --reference exact --tolerance 1e-5", [graphs, "wide"]).report
+    assert report["verified_ops"] == report["rtl_ops"] == RUNS
 
 
 def test_auto_goes_by_the_policy(graphs):
@@ -94,6 +138,29 @@ def test_a_run_that_offloads_nothing_says_so(graphs):
     outcome = bridged("--backend cpu", [graphs, "plain"])
     assert outcome.report["declined"] == {"backend=cpu": {"ops": RUNS, "macs": RUNS * 5 * 37 * 96}}
     assert "nothing ran on the RTL" in outcome.stderr
+
+
+@pytest.mark.parametrize(("case", "would_help"), [("plain", True), ("vector", True), ("q4_0", False)])
+def test_the_report_names_the_option_if_only_the_policy_stood_in_the_way(graphs, case, would_help):
+    outcome = bridged("--config tiny", [graphs, case])
+    assert outcome.report["advice"] in outcome.stderr
+    assert ("--backend rtl" in outcome.report["advice"]) == would_help
+
+
+def test_the_report_replaces_nothing_but_a_report(tmp_path):
+    def attempt(name):
+        command = [*RUN, "--backend", "cpu", "--report", name, "--", "touch", "ran"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    for content in ("GGUF", '{"command": "a file of the user\'s"}'):
+        (tmp_path / "model.gguf").write_text(content)
+        assert "model.gguf exists" in attempt("model.gguf").stderr
+        assert (tmp_path / "model.gguf").read_text() == content
+    assert not (tmp_path / "ran").exists()
+    assert [attempt("report.json").returncode for _ in range(2)] == [0, 0]
+    full = attempt("/dev/full")
+    assert full.returncode == 1
+    assert "nothing ran on the RTL" in full.stderr
 
 
 def test_several_processes_behind_a_wrapper_that_closes_descriptors(graphs):
@@ -111,7 +178,7 @@ def test_a_binding_that_opens_ggml_privately():
 
 
 def test_weights_that_the_core_takes_are_not_repacked(tmp_path):
-    for name, text in find_headers("0.12.0").items():
+    for name, text in find_headers(Ggml("0.12.0")).items():
         (tmp_path / name).write_bytes(text)
     shutil.copy(Path(__file__).parent / "programs/repack.c", tmp_path)
     command = [program(tmp_path / "repack.c")]
@@ -163,14 +230,14 @@ def test_our_death_ends_the_program(graphs, start, case):
 
 def test_a_wrong_result_ends_the_run_and_is_saved(graphs, tmp_path, monkeypatch):
     class Faulty(Device):
-        def run(self, *args, **options):
-            result = super().run(*args, **options)
-            result.output.view("u4")[3, 2] ^= 1
+        def run_many(self, *args, **options):
+            result = super().run_many(*args, **options)
+            result.output[0].view("u4")[3, 2] ^= 1
             return result
 
     monkeypatch.setenv("Q8MM_FAILURES", str(tmp_path))
     with Faulty("tiny") as device:
-        report = launch([str(graphs), "plain"], Offloader(device, Options("rtl", verify=True)))
+        report = launch([str(graphs), "plain"], Offloader(device, Settings("rtl", reference=GGML)))
     (path,) = tmp_path.iterdir()
     assert saved.load(path).job.shape == (5, 37, 96)
     assert "row 3, column 2" in report.error
@@ -179,46 +246,18 @@ def test_a_wrong_result_ends_the_run_and_is_saved(graphs, tmp_path, monkeypatch)
     assert report.rtl_ops == 0
 
 
-def test_an_unknown_ggml_is_refused(tmp_path):
-    (tmp_path / "other.c").write_text(
-        '#include <ggml-backend.h>\nconst char *ggml_version(void) { return "0.1.2"; }\n'
-        "int main(void) { ggml_backend_dev_count(); }\n"
-    )
-    outcome = bridged("--backend cpu", [program(tmp_path / "other.c", "llama", "-rdynamic")], status=1)
-    assert "the program has ggml 0.1.2" in outcome.stderr
-    assert "--ggml-source" in outcome.report["error"]
-
-
-@pytest.mark.parametrize(
-    ("headers", "stated", "complaint"),
-    [
-        ("0.12.0", "0.12.0", None),
-        ("0.12.0", "0.11.1", "holds ggml 0.11.1"),
-        ("0.9.5", "0.12.0", "do not fit"),
-    ],
-)
-def test_the_users_own_source(graphs, tmp_path, headers, stated, complaint):
-    ggml = tmp_path / "llama cpp" / "ggml"
-    for name, text in find_headers(headers).items():
-        folder = ggml / ("src" if "impl" in name else "include")
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text)
-    numbers = zip(("MAJOR", "MINOR", "PATCH"), stated.split("."), strict=True)
-    (ggml / "CMakeLists.txt").write_text("".join(f"set(GGML_VERSION_{p} {n})\n" for p, n in numbers))
-    options = [*TINY.split(), "--ggml-source", ggml.parent]
-    report = bridged(options, [graphs, "plain"], status=1 if complaint else 0).report
-    assert report["rtl_ops"] == (0 if complaint else RUNS)
-    assert complaint in report["error"] if complaint else report["error"] is None
-
-
 @pytest.mark.parametrize(
     ("options", "command", "complaint"),
     [
         ("", [], "name the program"),
         ("", ["no-such-program"], "cannot run no-such-program"),
         ("--ggml-source .", ["touch", "ran"], "is not ggml's source"),
-        ("--report no/folder.json", ["touch", "ran"], "no/folder.json"),
-        ("--min-macs -1", ["touch", "ran"], "negative"),
+        ("--report .", ["touch", "ran"], "is not a report"),
+        ("--min-macs 1", ["touch", "ran"], "--min-macs would have no effect"),
+        ("--verify", ["touch", "ran"], "--verify would have no effect"),
+        ("--backend exact --config tiny", ["touch", "ran"], "--config would have no effect"),
+        ("--backend RTL2", ["touch", "ran"], "--backend is auto"),
+        ("--backend Missing.py:f", ["touch", "ran"], "Missing.py"),
     ],
 )
 def test_bad_arguments_are_refused_before_the_program_starts(tmp_path, options, command, complaint):
@@ -235,7 +274,7 @@ def test_the_plug_in_is_clean_under_the_sanitizers(graphs, capfd):
     cflags += ["-Wall", "-Wextra", "-Wno-unused-parameter", "-Werror"]
     command = [str(graphs), *TAKEN, "fork", *DECLINED]
     with Device("tiny") as device:
-        report = launch(command, Offloader(device, Options("rtl")), env=env, cflags=cflags)
+        report = launch(command, Offloader(device, Settings("rtl")), env=env, cflags=cflags)
     output = capfd.readouterr()
     assert (report.error, report.exit_code) == (None, 0), output.err
     assert report.rtl_ops == RUNS * len(TAKEN)

@@ -10,9 +10,10 @@ from xml.etree import ElementTree
 
 from q8mm.bench.suite import Benchmark, Row, Table
 from q8mm.bridge.launch import launch
-from q8mm.bridge.offload import Offloader, Options
+from q8mm.bridge.offload import Offloader, Settings
 from q8mm.bridge.timing import time_llama
 from q8mm.errors import RtlError
+from q8mm.reference import GGML
 from q8mm.simulator.sources import rtl_option
 from q8mm.tools.process import run
 
@@ -55,7 +56,7 @@ def llama(bench: Benchmark) -> Iterator[Table]:
     generated = _GENERATED_TOKENS * prompt // _PROMPT_TOKENS
     timing = time_llama(bench.model, prompt, generated, config=bench.device.config, rtl=bench.rtl)
     # Comparing would count as the bridge's overhead, so it has a run of its own.
-    verifier = Offloader(bench.device, Options(backend="rtl", verify=True, rtl=bench.rtl))
+    verifier = Offloader(bench.device, Settings("rtl", reference=GGML, rtl=bench.rtl))
     verified = launch(timing.report.command, verifier, output=subprocess.DEVNULL)
     if verified.error or verified.verified_ops != timing.report.rtl_ops:
         raise RtlError(
@@ -72,6 +73,6 @@ def llama(bench: Benchmark) -> Iterator[Table]:
     }
     note = (
         f"llama-bench on one thread: a prompt of {prompt} tokens, and {generated} generated. "
-        "The overhead is all CPU time outside Device.run, llama.cpp's own too, as a share of that inside."
+        "The overhead is all CPU time outside the device, llama.cpp's own too, as a share of that inside."
     )
     yield Table(f"llama.cpp on {bench.model.name}", [row], note)

@@ -11,6 +11,8 @@ from q8mm.tools.verilator import build_folder, find_verilator, plain_path
 _NATIVE = Path(__file__).with_name("native")
 # Plain C, so that no C++ library of ours gets into the program ahead of its own.
 _FLAGS = ("-x", "c", "-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-shared", "-pthread")
+# A ggml whose functions have changed must not build.
+_CHECKS = ("-Werror=incompatible-pointer-types", "-Werror=implicit-function-declaration")
 _LINK_FLAGS = ("-static-libgcc", "-Wl,--as-needed", "-ldl")
 
 
@@ -27,8 +29,9 @@ def _build(name: str, headers: Mapping[str, bytes], cflags: Sequence[str]) -> Pa
     """The library's path, which has no space or colon for LD_PRELOAD to split at."""
     tools = find_verilator()
     library = f"libq8mm-{name}.so"
-    files = {**headers, **{file: (_NATIVE / file).read_bytes() for file in ("channel.h", f"{name}.c")}}
-    arguments = [*_FLAGS, *cflags, f"{name}.c", "-o", library, *_LINK_FLAGS]
+    ours = ("channel.h", "fit.h", f"{name}.c")
+    files = {**headers, **{file: (_NATIVE / file).read_bytes() for file in ours}}
+    arguments = [*_FLAGS, *_CHECKS, *cflags, f"{name}.c", "-o", library, *_LINK_FLAGS]
 
     def build(entry: Path) -> None:
         with build_folder() as folder:

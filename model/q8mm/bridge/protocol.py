@@ -15,7 +15,8 @@ from numpy.typing import DTypeLike, NDArray
 from q8mm.errors import Error
 from q8mm.formats import FORMATS
 
-LAYOUT = struct.Struct("=II16s16s16s4q4qQQ64s")
+LAYOUT = struct.Struct("=II16s16s16s4q4q4qQQQ64s")
+_PLAIN_TYPES: dict[str, DTypeLike] = {"f32": np.float32, "i32": np.int32}
 
 
 class ProtocolError(Error):
@@ -34,14 +35,32 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Op:
-    """One of ggml's matmuls. Shapes are in NumPy's order: two batch axes, then a matrix."""
+    """One of ggml's matmuls. Shapes are in NumPy's order: two batch axes, then a matrix.
+
+    For MUL_MAT_ID, w is (1, experts, N, K), y is (1, tokens, used, N), and x is (1, tokens, R, K), where R
+    divides `used`.
+    """
 
     operation: str
     w_type: str
     x_type: str
     w_shape: tuple[int, ...]
+    x_shape: tuple[int, ...]
     y_shape: tuple[int, ...]
     whole_rows: bool
+
+    @property
+    def has_experts(self) -> bool:
+        return self.operation == "MUL_MAT_ID"
+
+    @property
+    def is_consistent(self) -> bool:
+        w, x, y = self.w_shape, self.x_shape, self.y_shape
+        if not all((*w, *x)) or (x[:2], x[3], w[2]) != (y[:2], w[3], y[3]):
+            return False
+        if self.has_experts:
+            return w[0] == y[0] == 1 and y[2] % x[2] == 0
+        return x[2] == y[2] and y[0] % w[0] == y[1] % w[1] == 0
 
     @property
     def macs(self) -> int:
@@ -49,9 +68,12 @@ class Op:
 
     @property
     def job_shape(self) -> tuple[int, int, int]:
-        """M, N and K of the job for one matrix of w, with all the rows that it is broadcast to."""
+        """M, N and K of the job for one matrix of w, with all the rows that it is broadcast to.
+
+        An expert's M depends on the tokens, so this is the most that one gets if the rows are spread evenly.
+        """
         *batch, n, k = self.w_shape
-        return prod(self.y_shape[:-1]) // prod(batch), n, k
+        return -(-prod(self.y_shape[:-1]) // prod(batch)), n, k
 
 
 @dataclass(frozen=True)
@@ -62,25 +84,25 @@ class Message:
     """That of the weights."""
     x_offset: int
     y_offset: int
+    ids_offset: int
 
 
 def decode(packet: bytes) -> Message:
     if len(packet) != LAYOUT.size:
         raise ProtocolError(f"{len(packet)} bytes in place of {LAYOUT.size}")
-    number, whole_rows, operation, w_type, x_type, *sizes, x_offset, y_offset, name = LAYOUT.unpack(packet)
+    number, whole_rows, operation, w_type, x_type, *numbers, name = LAYOUT.unpack(packet)
+    sizes, offsets = numbers[:12], numbers[12:]
     try:
         kind = Kind(number)
     except ValueError:
         raise ProtocolError(f"the unknown kind {number}") from None
     if min(sizes) < 0:
         raise ProtocolError(f"a negative size among {sizes}")
-    w_shape, y_shape = tuple(sizes[:4][::-1]), tuple(sizes[4:][::-1])
-    op = Op(_text(operation), _text(w_type), _text(x_type), w_shape, y_shape, bool(whole_rows))
-    if op.operation == "MUL_MAT" and op.macs:
-        broadcasts = all(w and y % w == 0 for w, y in zip(w_shape[:2], y_shape[:2], strict=True))
-        if not broadcasts or w_shape[2] != y_shape[3]:
-            raise ProtocolError(f"weights of shape {w_shape} cannot give a result of shape {y_shape}")
-    return Message(kind, op, _text(name), x_offset, y_offset)
+    w_shape, x_shape, y_shape = (tuple(sizes[start : start + 4][::-1]) for start in (0, 4, 8))
+    op = Op(_text(operation), _text(w_type), _text(x_type), w_shape, x_shape, y_shape, bool(whole_rows))
+    if op.macs and not op.is_consistent:
+        raise ProtocolError(f"shapes {w_shape} and {x_shape} cannot give a result of shape {y_shape}")
+    return Message(kind, op, _text(name), *offsets)
 
 
 def _text(field: bytes) -> str:
@@ -94,6 +116,8 @@ class Operands:
     w: NDArray[np.uint8]
     x: NDArray[Any]
     y: NDArray[np.float32]
+    ids: NDArray[np.int32] | None
+    """(tokens, used): the expert for each row of y."""
 
 
 class SharedMemory:
@@ -115,13 +139,14 @@ class SharedMemory:
         k = op.w_shape[-1]
         return Operands(
             self._rows(0, op.w_shape[:-1], op.w_type, k),
-            self._rows(message.x_offset, op.y_shape[:-1], op.x_type, k),
+            self._rows(message.x_offset, op.x_shape[:-1], op.x_type, k),
             self._rows(message.y_offset, op.y_shape[:-1], "f32", op.y_shape[-1]),
+            self._rows(message.ids_offset, op.y_shape[1:2], "i32", op.y_shape[2]) if op.has_experts else None,
         )
 
     def _rows(self, offset: int, leading: tuple[int, ...], type: str, length: int) -> NDArray[Any]:
-        dtype: DTypeLike = np.float32 if type == "f32" else np.uint8
-        shape = (*leading, length if type == "f32" else FORMATS[type].row_bytes(length))
+        dtype = _PLAIN_TYPES.get(type, np.uint8)
+        shape = (*leading, length if type in _PLAIN_TYPES else FORMATS[type].row_bytes(length))
         end = offset + prod(shape) * np.dtype(dtype).itemsize
         if end > len(self._map):
             size = os.fstat(self._descriptor).st_size

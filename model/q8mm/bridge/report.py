@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from q8mm.bridge.protocol import Op
+from q8mm.device.job import Job
 from q8mm.device.result import Result
 
 
 @dataclass(frozen=True)
 class Shape:
-    """The jobs of one format and shape, summed."""
+    """The jobs of one op, format and shape, summed. The experts' M is that of rows spread evenly."""
 
+    op: str
     format: str
     m: int
     n: int
@@ -40,17 +42,24 @@ class Report:
     """Negative for the signal that ended the program."""
     error: str | None
     """Why the bridge ended the program, if it did."""
+    advice: str | None
+    """Why nothing was offloaded, and what would change that."""
     ggml_versions: list[str]
     """Empty if no process loaded the plug-in."""
     backend: str
     config: str | None
-    """None, like the hash, with the backend `cpu`."""
+    """None, like the hash, for a backend that is not the RTL."""
     rtl_hash: str | None
     rtl_ops: int
     rtl_macs: int
     cycles: int
     utilization: float
+    function_ops: int
+    """Those that a Python function or the exact sum computed in place of the RTL."""
+    function_macs: int
     verified_ops: int
+    reference: str | None
+    """What holds of the verified ops."""
     sparse_jobs: int
     compressions: int
     """How often a matrix was compressed for them."""
@@ -68,38 +77,44 @@ class Tally:
     def __init__(self, macs_per_cycle: int) -> None:
         self._macs_per_cycle = macs_per_cycle
         self.rtl_ops = 0
+        self.function_ops = 0
+        self.function_macs = 0
         self.sparse_jobs = 0
+        self.left_by_policy = 0
+        """The MACs that went to the CPU although the core could have taken them."""
         self.seconds = 0.0
         self._lock = threading.Lock()
-        self._shapes: dict[tuple[str, int, int, int], Counter[str]] = defaultdict(Counter)
+        self._shapes: dict[tuple[str, str, int, int, int], Counter[str]] = defaultdict(Counter)
         self._declined: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def add_offloaded(self, op: Op, results: Sequence[Result]) -> None:
+    def add_taken(self, op: Op, jobs: Sequence[Job], result: Result | None) -> None:
+        """There is no result if the RTL did not run them."""
         with self._lock:
+            if result is None:
+                self.function_ops += 1
+                self.function_macs += sum(job.macs for job in jobs)
+                return
             self.rtl_ops += 1
-            for result in results:
-                self.seconds += result.wall_seconds
-                self._shapes[op.w_type, *op.job_shape].update(
-                    jobs=1,
-                    macs=result.macs,
-                    cycles=result.cycles,
-                    bytes_read=result.bytes_read,
-                    bytes_written=result.bytes_written,
-                )
+            self.sparse_jobs += sum("sparse" in job.features for job in jobs)
+            self.seconds += result.wall_seconds
+            self._shapes[op.operation, op.w_type, *op.job_shape].update(
+                jobs=len(jobs),
+                macs=result.macs,
+                cycles=result.cycles,
+                bytes_read=result.bytes_read,
+                bytes_written=result.bytes_written,
+            )
 
-    def add_sparse_job(self) -> None:
-        with self._lock:
-            self.sparse_jobs += 1
-
-    def add_declined(self, op: Op, cause: str) -> None:
+    def add_declined(self, op: Op, cause: str, by_policy: bool) -> None:
         with self._lock:
             self._declined[cause].update(ops=1, macs=op.macs)
+            self.left_by_policy += op.macs if by_policy else 0
 
     def shapes(self) -> list[Shape]:
         """The one with most cycles comes first."""
         shapes = [
-            Shape(format, m, n, k, utilization=self.utilization(sums["macs"], sums["cycles"]), **sums)
-            for (format, m, n, k), sums in self._shapes.items()
+            Shape(op, format, m, n, k, utilization=self.utilization(sums["macs"], sums["cycles"]), **sums)
+            for (op, format, m, n, k), sums in self._shapes.items()
         ]
         return sorted(shapes, key=lambda shape: -shape.cycles)
 

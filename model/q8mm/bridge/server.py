@@ -12,21 +12,21 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from q8mm.bridge.headers import ADVICE
+from q8mm.bridge.headers import ADVICE, Ggml
 from q8mm.bridge.offload import Offloader
 from q8mm.bridge.protocol import LAYOUT, Kind, ProtocolError, SharedMemory, decode
 from q8mm.errors import ToolError
 
-_GREETING_BYTES = 256
+_GREETING_BYTES = 1 << 13
 
 
 class Server:
     """Serves from `__enter__` to `__exit__`. The folder keeps other users out, and the secret other runs.
 
-    `backend_for` gives the backend library for a version of ggml.
+    `backend_for` gives the backend library for a process's ggml.
     """
 
-    def __init__(self, offloader: Offloader, backend_for: Callable[[str], Path]) -> None:
+    def __init__(self, offloader: Offloader, backend_for: Callable[[Ggml], Path]) -> None:
         self.versions: set[str] = set()
         self.failure: Exception | None = None
         """The first thing that went wrong. The process that met it has been cut off, and so ends."""
@@ -76,20 +76,21 @@ class Server:
                 greeting, descriptors, _, _ = socket.recv_fds(connection, _GREETING_BYTES, 1)
                 for descriptor in descriptors:
                     stack.callback(os.close, descriptor)
-                secret, _, version = greeting.partition(b" ")
+                secret, _, rest = greeting.partition(b" ")
+                version, _, library = os.fsdecode(rest).partition(" ")
                 if secrets.compare_digest(secret, self._secret.encode()):
                     if not descriptors:
                         raise ProtocolError("it shares no memory")
-                    self._converse(connection, version.decode(errors="replace"), SharedMemory(descriptors[0]))
+                    self._converse(connection, Ggml(version, Path(library)), SharedMemory(descriptors[0]))
             except (ConnectionError, CancelledError):
                 pass  # The process has ended, and its exit code tells how.
             except Exception as error:
                 self.failure = self.failure or error
         del self._served[connection]
 
-    def _converse(self, connection: socket.socket, version: str, memory: SharedMemory) -> None:
-        self.versions.add(version)
-        connection.send(os.fsencode(self._backend_for(version)))
+    def _converse(self, connection: socket.socket, ggml: Ggml, memory: SharedMemory) -> None:
+        self.versions.add(ggml.version)
+        connection.send(os.fsencode(self._backend_for(ggml)))
         while packet := connection.recv(LAYOUT.size + 1):
             message = decode(packet)
             match message.kind:
@@ -100,4 +101,4 @@ class Server:
                 case Kind.RAN_ON_CPU:
                     self._offloader.count_declined(message.op)
                 case Kind.WRONG_ABI:
-                    raise ToolError(f"the headers do not fit the program's build of ggml {version}. {ADVICE}")
+                    raise ToolError(f"the headers do not fit the program's ggml {ggml.version}. {ADVICE}")

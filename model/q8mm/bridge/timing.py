@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from q8mm.bridge.launch import QUIET_THREADS, launch
-from q8mm.bridge.offload import Offloader, Options
+from q8mm.bridge.offload import Offloader, Settings
 from q8mm.bridge.report import Report
 from q8mm.device.device import Device
 from q8mm.device.result import Result
@@ -29,19 +29,19 @@ class Timing:
     stock_seconds: float
     bridged_seconds: float
     device_seconds: float
-    """The part of `bridged_seconds` that `Device.run` took."""
+    """The part of `bridged_seconds` that the device took."""
     ratio_to_stock: float
     overhead: float
-    """All but `Device.run`, as a share of it. It is an upper bound: llama.cpp's own work is in it."""
+    """All but the device, as a share of it. It is an upper bound: llama.cpp's own work is in it."""
     report: Report
 
 
 class _MeteredDevice(Device):
     seconds = 0.0
 
-    def run(self, *args: Any, **options: Any) -> Result:
+    def run_many(self, *args: Any, **options: Any) -> Result:
         started = time.process_time()
-        result = super().run(*args, **options)
+        result = super().run_many(*args, **options)
         self.seconds += time.process_time() - started
         return result
 
@@ -78,7 +78,7 @@ def time_llama(
 
 def _bridged(command: list[str], device: Device) -> Report:
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        report = launch(command, Offloader(device, Options(backend="rtl")), output=log.fileno())
+        report = launch(command, Offloader(device, Settings("rtl")), output=log.fileno())
         if report.error or report.exit_code:
             log.seek(0)
             raise Error(

@@ -5,33 +5,41 @@ import json
 import resource
 import signal
 import sys
-from contextlib import ExitStack, redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from q8mm.bridge.headers import GgmlSource
 from q8mm.bridge.launch import launch
-from q8mm.bridge.offload import Offloader, Options
+from q8mm.bridge.offload import Offloader, Settings
 from q8mm.bridge.report import Report
+from q8mm.commands import options
 from q8mm.commands.output import print_table
 from q8mm.device.device import Device
 from q8mm.dispatch.policy import BACKENDS, choose_backend
 from q8mm.errors import Error
+from q8mm.reference import Arithmetic
+from q8mm.tools.outputs import OutputKind, marked
 from q8mm.tools.process import usable_cores
 
 _SHAPES_SHOWN = 10
+_REPORT = OutputKind("a report from `q8mm run`", marked(b'{\n  "command": ['))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- PROGRAM [ARGUMENT ...]"
     add = parser.add_argument
-    add("--backend", type=str.lower, choices=BACKENDS, help="rtl takes all that it can (default: auto)")
-    add("--min-macs", type=int, metavar="N", help="the threshold of auto (default: 2^22)")
-    add("--config", help="such as tiny or default,rows=4")
-    add("--rtl", metavar="FILE_LIST", help="another core's file list")
+    add(
+        "--backend",
+        help="auto (the default), rtl for all that the core can take, cpu, or other arithmetic in place of "
+        "the RTL: exact or FILE.py:FUNCTION",
+    )
+    add("--min-macs", type=options.within(0), metavar="N", help="the threshold of auto (default: 2^22)")
+    options.add_core(parser)
     add("--report", type=Path, metavar="FILE.json", help="write the report as JSON too")
     add("--sparse", action="store_true", help="compress each Q8_0 matrix that gains by it")
-    add("--verify", action="store_true", help="compare every job with the golden model")
+    add("--verify", action="store_true", help="compare every job with the reference")
+    options.add_reference(parser)
     add("--capture", type=Path, metavar="DIR", help="save every job, for replay")
     add("--ggml-source", type=Path, metavar="DIR", help="the source that the program was built from")
     add("command", nargs=argparse.REMAINDER, metavar="PROGRAM", help="such as llama-completion -m model.gguf")
@@ -41,41 +49,53 @@ def run(args: argparse.Namespace) -> int:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command:
         raise ValueError("name the program, as in: q8mm run -- llama-completion -m model.gguf")
-    backend = choose_backend(args.backend)
+    settings = _settings(args)
     source = GgmlSource.read(args.ggml_source) if args.ggml_source else None
-    with ExitStack() as stack:
-        device = None
-        if backend != "cpu":
-            device = stack.enter_context(Device(args.config, usable_cores(), rtl=args.rtl))
-        options = Options(backend, args.min_macs, args.verify, args.capture, args.rtl, args.sparse)
-        offloader = Offloader(device, options)
-        if args.report:
-            args.report.open("a").close()  # A bad path fails now, and not after hours of simulation.
-        report = launch(command, offloader, source=source)
     if args.report:
-        args.report.write_text(json.dumps(asdict(report), indent=2) + "\n")
-    if report.error:
-        raise Error(report.error)
+        _REPORT.check(args.report)
+    simulates = settings.backend in ("auto", "rtl")
+    with Device(args.config, usable_cores(), rtl=args.rtl) if simulates else nullcontext() as device:
+        report = launch(command, Offloader(device, settings), source=source)
     with suppress(BrokenPipeError), redirect_stdout(sys.stderr):  # Standard output is the program's.
-        _summarise(report)
+        if not report.error:
+            _summarise(report)
+    try:
+        if args.report:
+            _REPORT.write(args.report, json.dumps(asdict(report), indent=2) + "\n")
+    finally:
+        if report.error:  # It matters more than a report that cannot be written.
+            raise Error(report.error)
     if report.exit_code < 0:
         _die_of(-report.exit_code)
     return report.exit_code
+
+
+def _settings(args: argparse.Namespace) -> Settings:
+    backend: str | Arithmetic
+    if args.backend is None or args.backend.strip().lower() in BACKENDS:
+        backend = choose_backend(args.backend)
+    elif ":" in args.backend or args.backend.strip().lower() == "exact":
+        backend = Arithmetic(args.backend)
+    else:
+        raise ValueError(f"--backend is auto, rtl, cpu, exact or FILE.py:FUNCTION, not {args.backend!r}")
+    when = f"with the backend {args.backend or backend}"
+    if backend != "auto":
+        options.refuse_unused(args, when, "--min-macs")
+    if backend not in ("auto", "rtl"):
+        options.refuse_unused(args, when, "--config", "--rtl", "--sparse")
+    if backend == "cpu":
+        options.refuse_unused(args, when, "--verify", "--reference", "--tolerance", "--capture")
+    verifies = args.verify or args.reference is not None or args.tolerance is not None
+    reference = options.reference(args) if verifies else None
+    return Settings(backend, args.min_macs, reference, args.capture, args.rtl, args.sparse)
 
 
 def _summarise(report: Report) -> None:
     print()
     if (number := -report.exit_code) > 0:
         print(f"q8mm: the program was ended by signal {number} ({signal.strsignal(number)})")
-    if not report.ggml_versions:
-        print(
-            "q8mm: nothing ran on the RTL: the program never asked a shared ggml library for its devices. "
-            "One that links ggml statically needs a build with -DBUILD_SHARED_LIBS=ON."
-        )
-    elif not report.rtl_ops:
-        print(f"q8mm: nothing ran on the RTL (backend {report.backend})")
-        if not report.cpu_ops:
-            print("q8mm: nor did any matmul run on ggml's CPU backend. If a GPU took them, turn it off.")
+    if report.advice:
+        print(f"q8mm: nothing ran on the RTL (backend {report.backend}). {report.advice}")
     else:
         _summarise_offloaded(report)
     if report.declined:
@@ -85,22 +105,26 @@ def _summarise(report: Report) -> None:
 
 
 def _summarise_offloaded(report: Report) -> None:
-    share = report.rtl_macs / (report.rtl_macs + report.cpu_macs)
-    print(f"q8mm: the RTL ran {report.rtl_ops:,} ops, {report.rtl_macs:,} MACs ({share:.1%} of all matmuls')")
+    ops, macs = report.rtl_ops + report.function_ops, report.rtl_macs + report.function_macs
+    share = macs / max(macs + report.cpu_macs, 1)
+    who = "the RTL" if report.rtl_ops else report.backend
+    print(f"q8mm: {who} ran {ops:,} ops, {macs:,} MACs ({share:.1%} of all matmuls')")
+    if report.verified_ops:
+        print(f"  verified   {report.verified_ops:,} ops: {report.reference}")
+    if not report.rtl_ops:
+        return
     print(f"  core       {report.config}, RTL {report.rtl_hash}")
     print(f"  simulated  {report.cycles:,} cycles at {report.utilization:.1%} utilisation")
     print(f"  wall time  {report.wall_seconds:.1f} s, with {report.simulation_seconds:.1f} s of simulation")
     if report.sparse_jobs:
         print(f"  sparse     {report.sparse_jobs:,} jobs, on {report.compressions:,} compressed matrices")
-    if report.verified_ops:
-        print(f"  verified   {report.verified_ops:,} ops equal the golden model in every bit")
-    columns = "M×N×K", "Format", "Jobs", "Cycles", "Utilisation"
+    columns = "Op", "M×N×K", "Format", "Jobs", "Cycles", "Utilisation"
     rows = [
-        (f"{s.m}×{s.n}×{s.k}", s.format, f"{s.jobs:,}", f"{s.cycles:,}", f"{s.utilization:.1%}")
+        (s.op, f"{s.m}×{s.n}×{s.k}", s.format, f"{s.jobs:,}", f"{s.cycles:,}", f"{s.utilization:.1%}")
         for s in report.shapes
     ]
     print()
-    print_table(columns, rows[:_SHAPES_SHOWN], right=columns[2:])
+    print_table(columns, rows[:_SHAPES_SHOWN], right=columns[3:])
     if len(rows) > _SHAPES_SHOWN:
         print(f"and {len(rows) - _SHAPES_SHOWN} more shapes, which --report lists")
 

@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define EXPERTS 6
+
 typedef struct ggml_tensor *tensor;
 static struct ggml_context *context;
 
@@ -19,7 +21,7 @@ static void fill(tensor t) {
   void *bytes = malloc(ggml_nbytes(t));
   for (int64_t i = 0; i < count; i++) values[i] = (float)rand() / (float)RAND_MAX - 0.5f;
   if (t->type == GGML_TYPE_I32)
-    for (int64_t i = 0; i < count; i++) ((int32_t *)bytes)[i] = i % 2;
+    for (int64_t i = 0; i < count; i++) ((int32_t *)bytes)[i] = rand() % (EXPERTS - 1);  // The last is never used.
   else
     ggml_quantize_chunk(t->type, values, bytes, 0, ggml_nrows(t), t->ne[0], NULL);
   ggml_backend_tensor_set(t, bytes, 0, ggml_nbytes(t));
@@ -58,6 +60,13 @@ static void evaluate(tensor y) {
 
 static void multiply(tensor w, tensor x) { evaluate(ggml_mul_mat(context, ggml_set_name(w, "../w 1"), x)); }
 
+// As in a model, the ids are the first columns of a wider table.
+static void mix(enum ggml_type type, int used, int rows_of_x, int tokens) {
+  tensor ranks = leaf(GGML_TYPE_I32, EXPERTS, tokens, 1, 1);
+  tensor ids = ggml_view_2d(context, ranks, used, tokens, ranks->nb[1], 0);
+  evaluate(ggml_mul_mat_id(context, leaf(type, 256, 5, EXPERTS, 1), floats(256, rows_of_x, tokens, 1), ids));
+}
+
 static void say_ready(void) {
   puts("ready");
   fflush(stdout);
@@ -83,10 +92,19 @@ static void run(const char *name) {
   CASE("quantised") multiply(leaf(q8, 64, 5, 1, 1), leaf(q8, 64, 3, 2, 1));
   CASE("empty") multiply(leaf(q8, 64, 5, 1, 1), floats(64, 0, 1, 1));
   CASE("q4_0") multiply(leaf(GGML_TYPE_Q4_0, 64, 5, 1, 1), floats(64, 3, 1, 1));
+  CASE("q2_K") multiply(leaf(GGML_TYPE_Q2_K, 256, 5, 1, 1), floats(256, 3, 1, 1));
   CASE("q4_K") multiply(leaf(GGML_TYPE_Q4_K, 256, 5, 1, 1), floats(256, 3, 1, 1));
   CASE("f16") multiply(leaf(GGML_TYPE_F16, 64, 5, 1, 1), floats(64, 3, 1, 1));
-  CASE("experts")
-  evaluate(ggml_mul_mat_id(context, leaf(q8, 64, 5, 2, 1), floats(64, 2, 3, 1), leaf(GGML_TYPE_I32, 2, 3, 1, 1)));
+  CASE("experts") mix(q8, 2, 2, 7);
+  CASE("experts_of_one_row") mix(q8, 3, 1, 5);
+  CASE("experts_of_two_rows") mix(q8, 4, 2, 3);
+  CASE("experts_of_one_token") mix(q8, 2, 1, 1);
+  const char *format = strchr(name, ':');  // As in dense:q4_K or mixed:q4_K.
+  for (int type = 0; format && type < GGML_TYPE_COUNT; type++) {
+    if (strcmp(format + 1, ggml_type_name(type) ?: "")) continue;
+    if (*name == 'd') multiply(leaf(type, 512, 5, 2, 1), floats(512, 3, 2, 1));
+    if (*name == 'm') mix(type, 2, 1, 3);
+  }
   CASE("wide") multiply(leaf(q8, 256, 300, 1, 1), floats(256, 2, 1, 1));
   CASE("endless") {
     say_ready();

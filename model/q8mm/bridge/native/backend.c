@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "channel.h"
+#include "fit.h"
 #include "ggml-backend-impl.h"
 
 #define NAME "Q8MM"
@@ -14,6 +15,11 @@
 static bool is_op(const struct ggml_tensor *node, const char *name) {
   return !strcmp(ggml_op_name(node->op), name);
 }
+
+static bool is_matmul(const struct ggml_tensor *node) { return is_op(node, "MUL_MAT") || is_op(node, "MUL_MAT_ID"); }
+
+// The experts that each token uses, or NULL for a plain matmul.
+static const struct ggml_tensor *ids_of(const struct ggml_tensor *y) { return is_op(y, "MUL_MAT_ID") ? y->src[2] : NULL; }
 
 static bool is_view(const struct ggml_tensor *node) {
   return is_op(node, "NONE") || is_op(node, "VIEW") || is_op(node, "RESHAPE") || is_op(node, "PERMUTE") ||
@@ -29,17 +35,19 @@ static bool is_wanted(const struct ggml_tensor *node) {
 }
 
 static bool has_whole_rows(const struct ggml_tensor *tensor) {
-  return tensor->nb[0] == ggml_type_size(tensor->type);
+  return !tensor || tensor->nb[0] == ggml_type_size(tensor->type);
 }
 
 static struct q8mm_message describe(enum q8mm_kind kind, const struct ggml_tensor *y) {
   const struct ggml_tensor *w = y->src[0], *x = y->src[1];
-  struct q8mm_message message = {kind, .whole_rows = has_whole_rows(w) && has_whole_rows(x) && has_whole_rows(y)};
+  bool whole_rows = has_whole_rows(w) && has_whole_rows(x) && has_whole_rows(y) && has_whole_rows(ids_of(y));
+  struct q8mm_message message = {kind, .whole_rows = whole_rows};
   COPY_TEXT(message.op, ggml_op_name(y->op));
   COPY_TEXT(message.w_type, ggml_type_name(w->type));
   COPY_TEXT(message.x_type, ggml_type_name(x->type));
   memcpy(message.name, w->name, strnlen(w->name, sizeof message.name));
   memcpy(message.w, w->ne, sizeof message.w);
+  memcpy(message.x, x->ne, sizeof message.x);
   memcpy(message.y, y->ne, sizeof message.y);
   return message;
 }
@@ -72,15 +80,34 @@ static void copy_rows(enum direction direction, const struct ggml_tensor *tensor
       }
 }
 
+// An expert that no token uses keeps its place, but is not copied. The server judges the ids.
+static void pack_experts(const struct ggml_tensor *w, const int32_t *ids, int64_t count, char *packed) {
+  struct ggml_tensor expert = *w;
+  expert.ne[2] = 1;
+  for (int64_t e = 0; e < w->ne[2]; e++) {
+    int64_t first_use = 0;
+    while (first_use < count && ids[first_use] != e) first_use++;
+    expert.data = (char *)w->data + e * w->nb[2];
+    if (first_use < count) copy_rows(PACK, &expert, packed + e * w->ne[1] * ggml_row_size(w->type, w->ne[0]));
+  }
+}
+
 // The weights are copied every time: a cache of keys or values changes under the same pointer.
 static bool multiply(struct ggml_tensor *y) {
   struct q8mm_message message = describe(Q8MM_COMPUTE, y);
   if (!message.whole_rows) return false;
-  message.x_offset = packed_bytes(y->src[0]);
-  message.y_offset = message.x_offset + packed_bytes(y->src[1]);
-  char *shared = q8mm_acquire(message.y_offset + packed_bytes(y));
-  copy_rows(PACK, y->src[0], shared);
-  copy_rows(PACK, y->src[1], shared + message.x_offset);
+  const struct ggml_tensor *w = y->src[0], *x = y->src[1], *ids = ids_of(y);
+  message.x_offset = packed_bytes(w);
+  message.y_offset = message.x_offset + packed_bytes(x);
+  message.ids_offset = message.y_offset + packed_bytes(y);
+  char *shared = q8mm_acquire(message.ids_offset + (ids ? packed_bytes(ids) : 0));
+  if (ids) {
+    copy_rows(PACK, ids, shared + message.ids_offset);
+    pack_experts(w, (const int32_t *)(shared + message.ids_offset), ggml_nelements(ids), shared);
+  } else {
+    copy_rows(PACK, w, shared);
+  }
+  copy_rows(PACK, x, shared + message.x_offset);
   q8mm_send(&message);
   bool done = q8mm_answer();
   if (done) copy_rows(UNPACK, y, shared + message.y_offset);
@@ -98,7 +125,7 @@ static enum ggml_status backend_compute(ggml_backend_t backend, struct ggml_cgra
   for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
     struct ggml_tensor *node = ggml_graph_node(graph, i);
     if (is_view(node) || ggml_is_empty(node) || !is_wanted(node)) continue;
-    if (!is_op(node, "MUL_MAT") || !multiply(node)) return GGML_STATUS_FAILED;
+    if (!is_matmul(node) || !multiply(node)) return GGML_STATUS_FAILED;
   }
   return GGML_STATUS_SUCCESS;
 }
@@ -138,7 +165,7 @@ static ggml_backend_buffer_type_t device_buffer_type(ggml_backend_dev_t device) 
 }
 
 static bool device_supports_op(ggml_backend_dev_t device, const struct ggml_tensor *node) {
-  return is_op(node, "MUL_MAT") ? ask(describe(Q8MM_ASK, node)) : is_view(node);
+  return is_matmul(node) ? ask(describe(Q8MM_ASK, node)) : is_view(node);
 }
 
 static bool device_supports_buffer(ggml_backend_dev_t device, ggml_backend_buffer_type_t type) {
@@ -183,7 +210,7 @@ static struct ggml_backend_i cpu_backend;
 static enum ggml_status cpu_compute(ggml_backend_t backend, struct ggml_cgraph *graph) {
   for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
     const struct ggml_tensor *node = ggml_graph_node(graph, i);
-    if (!is_wanted(node) || !(is_op(node, "MUL_MAT") || is_op(node, "MUL_MAT_ID"))) continue;
+    if (!is_wanted(node) || !is_matmul(node)) continue;
     struct q8mm_message message = describe(Q8MM_RAN_ON_CPU, node);
     q8mm_acquire(0);
     q8mm_send(&message);
@@ -201,17 +228,9 @@ static ggml_backend_t cpu_open(ggml_backend_dev_t device, const char *parameters
 // A model loader offers each weight, in an empty buffer, to the CPU's repacking buffer types. Turning those
 // down keeps the weights that we want in ggml's own layout.
 static bool cpu_supports_op(ggml_backend_dev_t device, const struct ggml_tensor *node) {
-  ggml_backend_buffer_t buffer = is_op(node, "MUL_MAT") ? node->src[0]->buffer : NULL;
+  ggml_backend_buffer_t buffer = is_matmul(node) ? node->src[0]->buffer : NULL;
   bool repacks = buffer && !ggml_backend_buffer_get_size(buffer) && !ggml_backend_buffer_is_host(buffer);
   return cpu_device.supports_op(device, node) && !(repacks && ask(describe(Q8MM_ASK, node)));
-}
-
-// One version number covers many commits, so look at where ggml puts the last fields of its structures.
-static bool headers_fit(ggml_backend_dev_t cpu, ggml_backend_t backend) {
-  const struct ggml_tensor tensor = {0};
-  ggml_backend_reg_t reg = ggml_backend_dev_backend_reg(cpu);
-  return ggml_get_name(&tensor) == tensor.name && reg->api_version == GGML_BACKEND_API_VERSION &&
-         cpu->reg == reg && backend->device == cpu;
 }
 
 void q8mm_attach(void) {

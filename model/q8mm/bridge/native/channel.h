@@ -18,8 +18,8 @@ struct q8mm_message {
   uint32_t kind;
   uint32_t whole_rows;  // Within a row of each operand, the values lie side by side.
   char op[16], w_type[16], x_type[16];
-  int64_t w[4], y[4];            // ggml's `ne`: K, N, and two batch axes; N, M, and two batch axes.
-  uint64_t x_offset, y_offset;   // In the shared memory, which starts with w. Rows are packed.
+  int64_t w[4], x[4], y[4];                 // ggml's `ne`, so the length of a row comes first.
+  uint64_t x_offset, y_offset, ids_offset;  // In the shared memory, which starts with w. Rows are packed.
   char name[64];
 };
 

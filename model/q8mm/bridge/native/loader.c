@@ -59,11 +59,13 @@ static void receive(void *data, size_t size) {
   if (TEMP_FAILURE_RETRY(recv(server, data, size, 0)) <= 0) lost();
 }
 
-// The first packet holds the run's secret and ggml's version, and carries the shared memory.
+// The first packet holds the run's secret, ggml's version and its library's path, and carries the shared memory.
 static void greet(const char *secret) {
   const char *(*version)(void) = dlsym(RTLD_DEFAULT, "ggml_version");
-  char text[256];
-  snprintf(text, sizeof text, "%s %s", secret, version ? version() : "unknown");
+  char path[PATH_MAX], text[256 + PATH_MAX];
+  Dl_info library;
+  bool found = dladdr(dlsym(RTLD_DEFAULT, "ggml_init"), &library) && realpath(library.dli_fname, path);
+  snprintf(text, sizeof text, "%s %s %s", secret, version ? version() : "unknown", found ? path : "");
   _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {0};
   struct msghdr packet = {
       .msg_iov = &(struct iovec){text, strlen(text)},
@@ -127,13 +129,17 @@ bool q8mm_answer(void) {
   return answer;
 }
 
+// A language binding opens ggml privately. The backend must see its symbols too.
 static void *find_next(const char *name, const void *caller) {
-  void *found = dlsym(RTLD_NEXT, name);
-  Dl_info library;
-  // A language binding opens ggml privately. The backend must see its symbols too.
-  if (!found && dladdr(caller, &library) && dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL))
+  Dl_info info;
+  void *library = dladdr(caller, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+  void *callers = library ? dlsym(library, name) : NULL, *found = dlsym(RTLD_NEXT, name);
+  if (!found && library && dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL))
     found = dlsym(RTLD_NEXT, name);
   if (!found) fail("cannot find ggml's function", name);
+  if (callers && callers != found && callers != dlsym(RTLD_DEFAULT, name))
+    fail("two copies of ggml are loaded", "give each a process of its own");
+  if (library) dlclose(library);
   return found;
 }
 
@@ -149,10 +155,9 @@ static void load_backend(void) {
 // Every program comes through here before it chooses a device, whether or not it heeds GGML_BACKEND_PATH.
 Q8MM_EXPORT size_t ggml_backend_dev_count(void) {
   static pthread_mutex_t loading = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-  static size_t (*count)(void);
   static bool loaded;
   pthread_mutex_lock(&loading);
-  if (!count) count = find_next(__func__, __builtin_return_address(0));
+  size_t (*count)(void) = find_next(__func__, __builtin_return_address(0));
   // llama.cpp loads ggml's own backends only if it finds none, so ours must not be the first.
   if (!loaded && count()) {
     loaded = true;
