@@ -1,53 +1,61 @@
 """`q8mm-sim`: the cocotb benches from the command line."""
 
 import argparse
+import shlex
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from q8mm.commands import options
 from q8mm.commands.main import exit_status
 from q8mm.simulator.sources import read_sources
+from q8mm_tb import benches
 from q8mm_tb.coverage.page import publish
 from q8mm_tb.coverage.points import read_points
 from q8mm_tb.replay import replay
-from q8mm_tb.runner import CORE_BENCHES, INITIAL_VALUES, Run, bench_names, simulate
+from q8mm_tb.runner import INITIAL_VALUES, UNIT_BENCHES, Run, simulate
+from q8mm_tb.selection import bench_names
 from q8mm_tb.waves import latest, view
+
+_OF_BENCHES = ("--test", "--shapes", "--save", "--cov")
+_OF_ANY_RUN = (
+    *("--config", "--rtl", "--reference", "--tolerance"),
+    *("--seed", "--initial", "--no-clock-gates", "--waves", "--timeout"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="q8mm-sim", description="Run the core's benches under cocotb.")
-    parser.add_argument("--config", help="a configuration, such as tiny or default,rows=4")
-    parser.add_argument("--rtl", metavar="FILE.f", help="the file list of another core")
-    parser.add_argument(
+    parser = argparse.ArgumentParser(
+        prog="q8mm-sim", description="Run benches on a core or a unit, under cocotb."
+    )
+    add = parser.add_argument
+    options.add_core(parser)
+    add(
         "--test",
-        default=",".join(CORE_BENCHES),
-        help=f"BENCH or BENCH.TEST, with commas between. The benches: {', '.join(bench_names())}",
+        help="BENCH, BENCH.TEST, FILE.py or FILE.py:TEST, with commas between. "
+        f"A core's benches: {', '.join(bench_names(benches))}. A unit's: {', '.join(UNIT_BENCHES)}",
     )
-    parser.add_argument("--seed", type=int, help="of stimulus, stalls and initial values")
-    parser.add_argument("--initial", choices=INITIAL_VALUES, default=Run.initial, help="state before reset")
-    parser.add_argument("--no-clock-gates", action="store_true", help="build with GateClocks = 0")
-    parser.add_argument("--waves", action="store_true", help="write an FST")
-    parser.add_argument("--cov", action="store_true", help="write a coverage report")
-    parser.add_argument(
-        "--timeout", type=float, default=Run.timeout, metavar="SECONDS", help="on the wall clock"
+    options.add_reference(parser)
+    add("--seed", type=int, help="of stimulus, stalls and initial values")
+    add("--initial", choices=INITIAL_VALUES, help=f"state before reset (default: {Run.initial})")
+    add("--no-clock-gates", action="store_true", help="build with GateClocks = 0")
+    add("--waves", action="store_true", help="write an FST")
+    add("--cov", action="store_true", help="write a coverage report")
+    add("--timeout", type=options.within(0.001, 1e9), metavar="SECONDS", help="on the wall clock")
+    add("--shapes", action="store_true", help="then send four shapes through the dispatch shim")
+    add(
+        "--example",
+        type=Path,
+        metavar="FOLDER",
+        help="only copy the example unit and its tests to a new folder",
     )
-    parser.add_argument(
-        "--shapes", action="store_true", help="then send four shapes through the dispatch shim"
-    )
-    debugging = parser.add_argument_group("debugging")
-    debugging.add_argument(
-        "--save", type=Path, metavar="FOLDER", help="save every job, not just those that fail"
-    )
-    debugging.add_argument(
-        "--replay", type=Path, metavar="FILE", help="run a saved job in place of the benches"
-    )
-    debugging.add_argument(
-        "--shrink", action="store_true", help="first shrink it to a small job that is wrong"
-    )
-    debugging.add_argument(
-        "--view", nargs="?", const="", metavar="FST", help="only open waves: these or the last"
-    )
-    debugging.add_argument("--viewer", choices=("surfer", "gtkwave"), help="default: the first that is found")
+    add = parser.add_argument_group("debugging").add_argument
+    add("--save", type=Path, metavar="FOLDER", help="save every job, not just those that fail")
+    add("--replay", type=Path, metavar="FILE", help="run a saved job in place of the benches")
+    add("--shrink", action="store_true", help="first shrink it to a small job that is wrong")
+    add("--view", nargs="?", const="", metavar="FST", help="only open waves: these or the last")
+    add("--viewer", choices=("surfer", "gtkwave"), help="default: the first that is found")
     args = parser.parse_args(argv)
     if args.shrink and not args.replay:
         parser.error("--shrink needs --replay FILE")
@@ -56,41 +64,65 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: argparse.Namespace) -> int:
     if args.view is not None:
+        options.refuse_unused(args, "with --view", *_OF_ANY_RUN, *_OF_BENCHES, "--replay", "--example")
         return view(Path(args.view) if args.view else latest(), args.viewer)
-    seed = 1 if args.seed is None else args.seed
-    env = {"Q8MM_FAILURES": str(args.save.absolute()), "Q8MM_TB_SAVE_ALL": "1"} if args.save else {}
+    options.refuse_unused(args, "without --view", "--viewer")
+    if args.example:
+        options.refuse_unused(args, "with --example", *_OF_ANY_RUN, *_OF_BENCHES, "--replay")
+        _copy_example(args.example.expanduser())
+        return 0
     run = Run(
-        args.test,
+        args.test or "",
         args.config,
         args.rtl,
-        seed,
+        Run.seed if args.seed is None else args.seed,
         args.waves,
         args.cov,
-        args.timeout,
-        initial=args.initial,
+        args.timeout or Run.timeout,
+        initial=args.initial or Run.initial,
         gate_clocks=not args.no_clock_gates,
-        env=env,
+        env={"Q8MM_FAILURES": str(args.save.absolute()), "Q8MM_TB_SAVE_ALL": "1"} if args.save else {},
+        reference=options.reference(args),
     )
     if args.replay:
+        options.refuse_unused(args, "with --replay", *_OF_BENCHES)
         replay(args.replay, run, config=args.config, rtl=args.rtl, seed=args.seed, shrinking=args.shrink)
-        return 0
-    print(f"Building and running {run.tests}", file=sys.stderr)
+    else:
+        _run_benches(run, args)
+    return 0
+
+
+def _run_benches(run: Run, args: argparse.Namespace) -> None:
+    tests = run.tests or "the benches"
+    print(f"Building and running {tests}", file=sys.stderr)
     report = simulate(run, echo=True)
     if report.waves:
         print(f"Waves: {report.waves}")
     report.check()
     if not report.cases:
-        raise ValueError(f"no test ran: {report.config.name} lacks the features that {run.tests} needs")
+        raise ValueError(f"no test ran: {report.config.name} lacks the features that {tests} needs")
     if args.cov:
-        title = f"Coverage of {run.tests} on {report.config.name}, RTL {report.rtl_hash}"
+        title = f"Coverage of {tests} on {report.config.name}, RTL {report.rtl_hash}"
         publish(title, read_points([report.folder]), read_sources(args.rtl), report.folder / "coverage.html")
     print(
         f"{len(report.cases)} passed on {report.config.name}, RTL {report.rtl_hash}, seed {run.seed}, "
         f"in {report.wall_seconds:.1f} s of wall time"
+        + (f"; {run.reference.verdict}" if run.reference.options else "")
         + (f"; {report.skipped} need features that this core lacks" if report.skipped else "")
     )
     if args.shapes:
         from q8mm_tb.shapes import run_shapes
 
-        run_shapes(report.config, args.rtl, seed)
-    return 0
+        run_shapes(report.config, args.rtl, run.seed, run.reference)
+
+
+def _copy_example(folder: Path) -> None:
+    """A wheel has it inside the package, and a checkout among the examples."""
+    if folder.exists() and any(folder.iterdir()):
+        raise FileExistsError(f"{folder} is not empty: choose another name")
+    package = Path(__file__).parent
+    example = next(filter(Path.is_dir, (package / "example_unit", package.parents[1] / "examples/unit")))
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in filter(Path.is_file, example.iterdir()):
+        shutil.copyfile(file, folder / file.name)
+    print(f"Copied the example unit. Test it: {shlex.join(('q8mm-sim', '--rtl', str(folder / 'unit.f')))}")

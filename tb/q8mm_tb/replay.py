@@ -1,14 +1,16 @@
 """`q8mm-sim --replay`: a saved job under cocotb, shrunk first if that is asked for."""
 
+import os
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from q8mm.device import saved
-from q8mm.device.driver import Driver
 from q8mm.device.failures import replay_command, save_failure
 from q8mm.device.job import refusal
+from q8mm.device.unit import drive
 from q8mm.errors import Error, RtlError
+from q8mm.reference import Reference
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.simulator import Simulator
@@ -16,7 +18,7 @@ from q8mm.simulator.sources import RtlPath, Sources, read_sources
 from q8mm_tb.runner import Report, Run, simulate
 from q8mm_tb.shrink import shrink
 
-JOB_VARIABLE = "Q8MM_TB_JOB"
+_JOB_VARIABLE = "Q8MM_TB_JOB"
 SHRUNK_FILE = "shrunk.q8job"
 
 
@@ -26,7 +28,7 @@ def replay(
     """Raise `RtlError` if the job fails. `config` and `seed`, if given, take the place of the file's."""
     path = path.expanduser().absolute()
     found, sources = saved.load(path), read_sources(rtl)
-    core = get_config(config or found.config)
+    core = sources.config(get_config(config or found.config))
     if reason := refusal(core, found.job.w.format, found.job.shape, found.job.features):
         raise ValueError(reason)
     if seed is None:
@@ -38,7 +40,7 @@ def replay(
 
     small = None
     if shrinking:
-        if small := _shrink_quickly(found, core, sources) or _shrink_in_bench(path, run):
+        if small := _shrink_quickly(found, core, sources, run.reference) or _shrink_in_bench(path, run):
             kept = save_failure(
                 small.job,
                 core,
@@ -50,7 +52,8 @@ def replay(
             )
             if kept is None:
                 raise Error(f"the job shrinks to {_named(small)}, {small.reason}, but that cannot be saved")
-            print(f"Shrunk to {_named(small)}: {small.reason}\nReplay that: {replay_command(kept, rtl)}")
+            again = replay_command(kept, rtl, reference=run.reference)
+            print(f"Shrunk to {_named(small)}: {small.reason}\nReplay that: {again}")
             path, found = kept, small
         else:
             print("Not shrunk, as only a job that ends with a wrong result can be")
@@ -62,20 +65,31 @@ def replay(
         raise RtlError(f"the job fails under cocotb (log: {report.log})\n{report.failures[0].failure}")
     if small:
         raise RtlError("the shrunk job was wrong before but is right now: try q8mm trace, or another --seed")
-    print(f"Passed: every bit of {_named(found)} is right")
+    print(f"Passed: {run.reference.verdict} in {_named(found)}")
 
 
-def _shrink_quickly(found: saved.SavedJob, config: Config, sources: Sources) -> saved.SavedJob | None:
+def given_job() -> saved.SavedJob:
+    """For a replay bench."""
+    if _JOB_VARIABLE not in os.environ:
+        raise ValueError("this bench needs a saved job: run it as q8mm-sim --replay FILE")
+    return saved.load(os.environ[_JOB_VARIABLE])
+
+
+def _shrink_quickly(
+    found: saved.SavedJob, config: Config, sources: Sources, reference: Reference
+) -> saved.SavedJob | None:
     """In the fast simulator, unless the job has a bench's addresses or stalls, which that lacks."""
     if found.placement or found.bench:
         return None
     with closing(Simulator(build_library(config, sources), config)) as simulator:
-        driver = Driver(simulator, config)
+        driver = drive(simulator, config)
         try:
             actual, _ = driver.execute(found.job)
         except RtlError:
             return None
-        shrunk = shrink(found.job, actual, lambda part, _: driver.execute(part)[0], driver.config)
+        shrunk = shrink(
+            found.job, actual, lambda part, _: driver.execute(part)[0], driver.config, reference=reference
+        )
     return saved.SavedJob(shrunk.job, config, reason=shrunk.origin) if shrunk else None
 
 
@@ -85,7 +99,7 @@ def _shrink_in_bench(path: Path, run: Run) -> saved.SavedJob | None:
 
 
 def _simulate(test: str, path: Path, run: Run) -> Report:
-    return simulate(replace(run, tests=f"replay.{test}", env={JOB_VARIABLE: str(path)}))
+    return simulate(replace(run, tests=f"replay.{test}", env={_JOB_VARIABLE: str(path)}))
 
 
 def _named(found: saved.SavedJob) -> str:

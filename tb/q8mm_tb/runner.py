@@ -2,7 +2,6 @@
 
 import json
 import os
-import pkgutil
 import re
 import shlex
 import shutil
@@ -17,11 +16,14 @@ from xml.etree import ElementTree
 
 from q8mm.device.failures import failures_folder
 from q8mm.errors import RtlError
+from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import RtlPath, Sources, read_sources, rtl_option, users_list
 from q8mm.tools.cache import digest
 from q8mm.tools.process import excerpt
 from q8mm_tb import benches, toolchain
+from q8mm_tb.selection import Choice, case_name, choose
+from q8mm_tb.unit import benches as unit_benches
 
 OUTPUT = Path("build", "sim")
 """Each run has a folder in here, and `last` links to the latest."""
@@ -30,18 +32,21 @@ FUNCTIONAL_FILE = "functional.xml"
 
 CORE_BENCHES = ("smoke", "registers", "random", "faults", "directed", "features", "streams", "queue")
 """What any core behind our ports and registers must pass. Tests use only the features that it reports."""
+UNIT_BENCHES = ("smoke", "directed", "handshake", "random")
+"""What any bare unit must pass."""
 
 INITIAL_VALUES = ("zeros", "ones", "random")  # In the order of Verilator's codes.
 
 _MOST_SEED = 2**31 - 1  # Verilator's. It takes 0 to mean a seed of its own choice.
-_STARTED = re.compile(rf"running {benches.__name__}\.(\S+)")
+_STARTED = re.compile(r"running (q8mm_.+) \(\d+/\d+\)")
 _ASSERTION = re.compile(r"^.*%(?:Error|Fatal).*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Run:
-    tests: str = ",".join(CORE_BENCHES)
-    """Names with commas between: a bench (`directed`), or a test of one (`directed.zero_sizes`)."""
+    tests: str = ""
+    """Names with commas between: a bench (`directed`), a test of one (`directed.zero_sizes`), a file of
+    tests (`mine.py`), or a test in one (`mine.py:corners`). By default, every bench that applies."""
     config: str | Config | None = None
     rtl: RtlPath | Sources = None
     seed: int = 1
@@ -59,6 +64,7 @@ class Run:
     plusargs: tuple[str, ...] = ()
     folder: Path | None = None
     """Where the outputs go, in place of a folder under `OUTPUT`. It is emptied first."""
+    reference: Reference = GGML
 
 
 @dataclass(frozen=True)
@@ -94,8 +100,10 @@ class Report:
     def replay_command(self, case: Case) -> str:
         beside_python = Path(sys.executable).with_name("q8mm-sim")
         program = os.path.relpath(beside_python) if beside_python.exists() else "q8mm-sim"
-        words = [program, "--config", self.config.name, "--test", case.name, "--seed", str(self.run.seed)]
+        words = [program] if self.config.is_unit else [program, "--config", self.config.name]
+        words += ["--test", case.name, "--seed", str(self.run.seed)]
         words += [] if isinstance(self.run.rtl, Sources) else rtl_option(self.run.rtl)
+        words += self.run.reference.options
         words += ["--initial", self.run.initial] if self.run.initial != Run.initial else []
         words += [] if self.run.gate_clocks else ["--no-clock-gates"]
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.run.env.items()]
@@ -109,36 +117,36 @@ class Report:
             raise RtlError("\n\n".join([f"{title}, RTL {self.rtl_hash} (log: {self.log})", *told]))
 
 
-def bench_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(benches.__path__)]
-
-
 def simulate(run: Run, *, echo: bool = False) -> Report:
     """Build if need be, and run. Failed tests are in the report; `echo` shows the log as it grows."""
-    config = get_config(run.config)
     sources = run.rtl if isinstance(run.rtl, Sources) else read_sources(run.rtl)
+    config = sources.config(get_config(run.config))
     if not 1 <= run.seed <= _MOST_SEED:
         raise ValueError(f"the seed must be from 1 to {_MOST_SEED}, not {run.seed}")
-    names = [name.strip() for name in run.tests.split(",")]
-    chosen = list(dict.fromkeys(name.partition(".")[0] for name in names))
-    design = _design(chosen)
+    usual, package = (UNIT_BENCHES, unit_benches) if sources.unit else (CORE_BENCHES, benches)
+    tests = os.fspath(run.tests) or ",".join(usual)
+    choices = choose(tests, package)
+    modules = list(dict.fromkeys(choice.module for choice in choices))
+    design = toolchain.BARE_UNIT if sources.unit else _design(modules)
     executable = toolchain.build(
         design, config, sources, waves=run.waves, coverage=run.coverage, gate_clocks=run.gate_clocks
     )
 
-    folder = (run.folder or _default_folder(run, config, sources)).absolute()
+    folder = (run.folder or _default_folder(run, tests, config, sources)).absolute()
     shutil.rmtree(folder, ignore_errors=True)
-    patterns = {name: rf"{re.escape(name)}($|[./])" for name in names}
+    own_files = [f"*/{choice.file.name.replace(' ', '?')}" for choice in choices if choice.file]
     settings = {
-        "COCOTB_TEST_FILTER": rf"^{benches.__name__}\.({'|'.join(patterns.values())})",
+        "COCOTB_TEST_FILTER": f"^({'|'.join(choice.pattern for choice in choices)})",
         "COCOTB_RANDOM_SEED": str(run.seed),
         "COCOTB_RESULTS_FILE": str(folder / "results.xml"),
         "COCOTB_MAX_FAILURES": str(int(run.fail_fast)),
         "COCOTB_TRUST_INERTIAL_WRITES": "1",
-        "COCOTB_REWRITE_ASSERTION_FILES": "*/q8mm_tb/*.py",
+        "COCOTB_REWRITE_ASSERTION_FILES": " ".join(("*/q8mm_tb/*.py", *own_files)),
         "OPENBLAS_NUM_THREADS": "1",
         "Q8MM_CONFIG": config.name,
         "Q8MM_TB_PARAMETERS": json.dumps(design.parameters(config, sources, run.gate_clocks)),
+        "Q8MM_TB_TURNS": str(sources.unit.turns) if sources.unit else "",
+        "Q8MM_TB_REFERENCE": json.dumps([run.reference.arithmetic.name, run.reference.tolerance]),
         "Q8MM_TB_COVERAGE": FUNCTIONAL_FILE if run.coverage else "",
         # For the jobs that a bench saves. Paths are absolute, since it runs in a folder that is emptied.
         "Q8MM_FAILURES": str(failures_folder()),
@@ -146,7 +154,9 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         "Q8MM_TB_RTL_HASH": sources.hash,
         **run.env,
     }
-    env = toolchain.environment(design, [f"{benches.__name__}.{name}" for name in chosen], folder, settings)
+    env = toolchain.environment(design, modules, folder, settings)
+    for choice in choices:
+        choice.make_importable(folder)
     command = [str(executable), f"+verilator+seed+{run.seed}", *run.plusargs]
     command += [f"+verilator+rand+reset+{INITIAL_VALUES.index(run.initial)}"]
     command += ["--trace", "--trace-file", WAVES_FILE] if run.waves else []
@@ -156,36 +166,32 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
     started = time.perf_counter()
     accident = _execute(command, env, folder, run.timeout, echo)
     log = (folder / "sim.log").read_text(errors="replace")
-    cases = _read_cases(folder / "results.xml", log, accident, run.tests)
+    cases = _read_cases(folder / "results.xml", log, accident, choices)
     if not any(case.failure for case in cases):
-        for name, pattern in patterns.items():
-            if not any(re.match(pattern, case.name) for case in cases):
-                raise ValueError(f"no test is named {name!r}")
+        for choice in choices:
+            if not any(choice.covers(case.name) for case in cases):
+                whole_file = choice.file and not choice.test
+                raise ValueError(
+                    f"{choice.name} holds no test" if whole_file else f"no test is named {choice.name!r}"
+                )
     ran = tuple(case for case in cases if not case.skipped)
     return Report(
         run, config, sources.hash, folder, ran, time.perf_counter() - started, len(cases) - len(ran)
     )
 
 
-def _design(chosen: list[str]) -> toolchain.Design:
-    known = bench_names()
-    for name in chosen:
-        if name not in known:
-            raise ValueError(f"no bench is named {name!r}: the benches are {', '.join(known)}")
-    if "units" in chosen and len(chosen) > 1:
+def _design(modules: list[str]) -> toolchain.Design:
+    if f"{benches.__name__}.units" not in modules:
+        return toolchain.CORE
+    if len(modules) > 1:
         raise ValueError("the units bench has a top module of its own: run it alone")
-    return toolchain.UNITS if "units" in chosen else toolchain.CORE
+    return toolchain.UNITS
 
 
-def _default_folder(run: Run, config: Config, sources: Sources) -> Path:
-    label = re.sub(r"\W+", "-", f"{config.name}-{run.tests}")[:60]
-    identity = digest(
-        config.name,
-        run.tests,
-        sources.hash,
-        repr((run.waves, run.coverage, run.initial, run.gate_clocks, run.env)),
-    )
-    return OUTPUT / f"{label}-seed{run.seed}-{identity[:6]}"
+def _default_folder(run: Run, tests: str, config: Config, sources: Sources) -> Path:
+    label = re.sub(r"\W+", "-", f"{config.name}-{re.sub(r'[^,:]*/(?=[^/,]*[.]py)', '', tests)}")[:60]
+    settings = run.waves, run.coverage, run.initial, run.gate_clocks, run.env, run.reference
+    return OUTPUT / f"{label}-seed{run.seed}-{digest(config.name, tests, sources.hash, repr(settings))[:6]}"
 
 
 def _link_as_last(folder: Path) -> None:
@@ -226,20 +232,21 @@ def _execute(command: list[str], env: dict[str, str], folder: Path, timeout: flo
     return f"the simulator ended with status {status}" if status else None
 
 
-def _read_cases(results: Path, log: str, accident: str | None, tests: str) -> list[Case]:
+def _read_cases(results: Path, log: str, accident: str | None, choices: list[Choice]) -> list[Case]:
     """The verdicts come from cocotb's XML, since the exit status is 0 for a test that failed or never ran."""
-    assertion = _ASSERTION.search(log)
+    assertion, tests = _ASSERTION.search(log), ",".join(choice.name for choice in choices)
     try:
         elements = list(ElementTree.parse(results).iter("testcase"))
     except (OSError, ElementTree.ParseError):
         if "No tests were discovered" in log or ("No tests left after filtering" in log and not accident):
             return []
         if started := _STARTED.findall(log):  # It died in this one.
-            return [Case(started[-1], assertion[0] if assertion else f"{accident}:\n{excerpt(log)}")]
+            failure = assertion[0] if assertion else f"{accident}:\n{excerpt(log)}"
+            return [Case(case_name(started[-1], choices), failure)]
         return [Case(tests, f"{accident or 'the bench could not start'}:\n{excerpt(log)}")]
     cases = []
     for element in elements:
-        name = f"{element.get('classname', '').rpartition('.')[2]}.{element.get('name')}"
+        name = case_name(f"{element.get('classname')}.{element.get('name')}", choices)
         problem = next((child for child in element if child.tag in ("failure", "error")), None)
         if problem is None:
             cases.append(Case(name, None, skipped=element.find("skipped") is not None))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from q8mm import golden
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job, Output
 from q8mm.errors import RtlError
 from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.sparse import compress
+from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config
 
 _Q8_0 = FORMATS["q8_0"]
@@ -38,14 +38,16 @@ class Shrunk:
         return f"{spans} of the saved job, found in {self.runs} runs"
 
 
-def shrink(job: Job, actual: Output, run: Run, config: Config, *, most_runs: int = 400) -> Shrunk | None:
+def shrink(
+    job: Job, actual: Output, run: Run, config: Config, *, reference: Reference = GGML, most_runs: int = 400
+) -> Shrunk | None:
     """`actual` is the core's output for `job`. If that is right, there is nothing to give.
 
     Unless it takes `most_runs`, no row, column or block can be dropped from either end of the result.
     A part on which `run` raises `RtlError` has met another fault, and is passed over.
     """
     m, n, k = job.shape
-    wrong = golden.mismatches(actual, job.expected())
+    wrong = reference.mismatches(job, actual)
     if not len(wrong):
         return None
     best = Shrunk(job, actual, (range(m), range(n), range(k // job.w.spec.block)), 0)
@@ -69,7 +71,7 @@ def shrink(job: Job, actual: Output, run: Run, config: Config, *, most_runs: int
             output = run(candidate, box)
         except RtlError:
             return False
-        if not len(golden.mismatches(output, candidate.expected())):
+        if not len(reference.mismatches(candidate, output)):
             return False
         best = Shrunk(candidate, output, box, 0)
         return True

@@ -15,9 +15,10 @@ from typing import Any
 from unittest.mock import patch
 
 from q8mm.errors import ToolError
-from q8mm.simulator.build import LOOP_FLAGS, QUIET_FLAGS
+from q8mm.simulator.build import LOOP_FLAGS, QUIET_FLAGS, rtl_arguments
 from q8mm.simulator.config import Config
-from q8mm.simulator.sources import TOP, Sources
+from q8mm.simulator.sources import Sources
+from q8mm.simulator.top import CORE_TOP, UNIT_TOP
 from q8mm.tools.cache import cached, digest
 from q8mm.tools.process import run, usable_cores
 from q8mm.tools.verilator import build_folder, find_verilator, plain_path
@@ -35,12 +36,13 @@ class Design:
     files: tuple[str, ...]
 
     def parameters(self, config: Config, sources: Sources, gate_clocks: bool = True) -> dict[str, int | str]:
-        if self.top == TOP:
+        if self.top == sources.top.name:
             return sources.parameters(config, gate_clocks=gate_clocks)
         return {"BusBytes": config.bus_bytes}
 
 
-CORE = Design(TOP, ("q8mm_handshake_check.sv", "q8mm_axi_check.sv"))
+CORE = Design(CORE_TOP, ("q8mm_handshake_check.sv", "q8mm_axi_check.sv"))
+BARE_UNIT = Design(UNIT_TOP, ())
 UNITS = Design("q8mm_units", ("q8mm_handshake_check.sv", "q8mm_units.sv"))
 
 
@@ -64,7 +66,8 @@ def build(
 ) -> Path:
     """The simulator's executable, with live assertions and random initial values."""
     verilator = find_verilator()
-    hdl = read_hdl("public.vlt", *design.files)
+    hdl, rtl = rtl_arguments(sources, "../hdl")
+    hdl |= read_hdl("public.vlt", *design.files)
     arguments = [
         *("--no-public-flat-rw", "--assert", "--no-timing", "--x-assign", "unique", "--x-initial", "unique"),
         *(*verilator.known(*LOOP_FLAGS), *QUIET_FLAGS),
@@ -72,7 +75,7 @@ def build(
         *(f"-G{name}={value}" for name, value in design.parameters(config, sources, gate_clocks).items()),
         *(word for flag in verilator.cflags for word in ("-CFLAGS", flag)),
         *(word for flag in verilator.ldflags for word in ("-LDFLAGS", flag)),
-        *("../hdl/public.vlt", *sources.arguments(), *(f"../hdl/{name}" for name in design.files)),
+        *("../hdl/public.vlt", *rtl, *(f"../hdl/{name}" for name in design.files)),
     ]
     # Python takes most of a run's time, so optimising the model further would not repay its build.
     make_args = ["OPT_FAST=-O1", "OPT_GLOBAL=-O1"]
@@ -114,7 +117,9 @@ def environment(
     if find_libpython.find_libpython() is None:
         raise ToolError("cocotb needs Python's shared library: install libpython, or use another Python")
     with _ONE_AT_A_TIME:
-        simulator = _simulator(toplevel=design.top, module=",".join(modules), sim_build=folder, waves=False)
+        simulator = _simulator(
+            toplevel=design.top, module=",".join(modules), sim_build=folder, python_search=["."], waves=False
+        )
         simulator.set_env()
     selecting = ("COCOTB_TESTCASE", "COCOTB_LIST_TESTS", "TESTCASE", "MODULE", "COVERAGE")
     return {name: value for name, value in simulator.env.items() if name not in selecting} | dict(chosen)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from q8mm.errors import Error, ToolError
-from q8mm.simulator.sources import TOP
+from q8mm.simulator.top import CORE_TOP, UNIT_TOP
 
 _BUILD = Path("build")
 
@@ -22,9 +22,11 @@ _CHANNELS = {
     "register_port": r"s_axil_(?!a[rw]prot).*",
     "memory_read": r"m_axi_(ar(valid|ready|addr|len)|r(?!id).*)",
     "memory_write": r"m_axi_(aw(valid|ready|addr|len)|w.*|b(?!id).*)",
+    "blocks": r"in_.*",
+    "results": r"out_.*",
 }
-_STAGES = ("host", "scheduler", "load", "compute", "store")
-_UNFOLDED = ("clock", "memory_read", "compute")
+_STAGES = ("host", "scheduler", "reader", "load", "compute", "store")
+_UNFOLDED = ("clock", "memory_read", "compute", "blocks", "results")
 _MOST_LANES = 8
 
 _GTKW_OPTIONS = ("--rcvar", "do_initial_zoom_fit yes", "--rcvar", "hier_max_level 0")
@@ -84,9 +86,9 @@ def read_groups(path: Path) -> dict[str, list[Signal]]:
         scopes = list(pywellen.Waveform(str(path)).all_scopes())
     except RuntimeError as error:
         raise Error(f"cannot read {path} as waves: {error}") from error
-    top = next((scope for scope in scopes if scope.name == TOP), None)
+    top = next((scope for scope in scopes if scope.name in (CORE_TOP, UNIT_TOP)), None)
     if top is None:
-        raise Error(f"{path} has no module {TOP}")
+        raise Error(f"{path} has no module {CORE_TOP} or {UNIT_TOP}")
     ports = list(_ports(top, top))
     groups = {
         name: [s for s in ports if re.fullmatch(pattern, s.label)] for name, pattern in _CHANNELS.items()

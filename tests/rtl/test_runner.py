@@ -45,7 +45,7 @@ FAULTS = """
 
 STUB = """
 `include "word.svh"
-module stub #(parameter BusBytes = 0);
+module q8_0_matmul #(parameter BusBytes = 0);
   initial $display(`WORD, BusBytes);
 endmodule
 """
@@ -167,7 +167,7 @@ def test_builds_are_never_stale_and_may_race(scratch):
     include = scratch / "word.svh"
 
     def build(config="tiny"):
-        design, sources = toolchain.Design("stub", ()), read_sources(scratch / "stub.f")
+        design, sources = toolchain.Design("q8_0_matmul", ()), read_sources(scratch / "stub.f")
         return toolchain.build(design, get_config(config), sources, waves=False, coverage=False)
 
     include.write_text('`define WORD "q8mm before"')

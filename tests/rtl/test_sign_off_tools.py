@@ -1,6 +1,7 @@
 """The mutant generator and the coverage merge, on small inputs."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -21,25 +22,23 @@ endmodule
 """
 
 
-def sources_of(folder, text):
-    (folder / "m.sv").write_text(text)
-    (folder / "m.f").write_text("m.sv")
-    return read_sources(folder / "m.f")
+def sources_of(text):
+    return replace(read_sources(), files=("m.sv",), contents={"m.sv": text.encode()})
 
 
-def test_mutants_leave_constants_and_checks_alone_and_are_named_by_text(tmp_path):
-    keys = [mutant.key for mutant in find_mutants(sources_of(tmp_path, MODULE))]
+def test_mutants_leave_constants_and_checks_alone_and_are_named_by_text():
+    keys = [mutant.key for mutant in find_mutants(sources_of(MODULE))]
     assert keys == [
         "m.sv: a == b: negated",
         "m.sv: a == b: == to !=",
         "m.sv: q <= a + b[W-1:0];: dropped",
         "m.sv: a + b[W-1:0]: + to -",
     ]
-    assert [mutant.key for mutant in find_mutants(sources_of(tmp_path, f"// ×\n\n{MODULE}"))] == keys
+    assert [mutant.key for mutant in find_mutants(sources_of(f"// ×\n\n{MODULE}"))] == keys
 
 
 def test_mutants_nest_and_lines_keep_their_numbers(tmp_path):
-    sources = sources_of(tmp_path, MODULE)
+    sources = sources_of(MODULE)
     planted = plant(sources, find_mutants(sources)[2:]).contents["m.sv"].decode()
     assert planted.replace("q8mm_mutant_pkg::", "").splitlines()[4].strip() == (
         "if (a == b) begin if (chosen != 1) q <= (chosen == 2 ? ((a) - (b[W-1:0])) : (a + b[W-1:0])); end"
@@ -58,7 +57,7 @@ def test_the_sample_reaches_every_module():
     assert modules - {"fused/q8mm_plus.sv"} <= {mutant.file for mutant in drawn}  # That one is only wires.
 
 
-def test_no_mutant_is_made_that_could_change_nothing(tmp_path):
+def test_no_mutant_is_made_that_could_change_nothing():
     inert = """`include "none.svh"
 module m (input logic clk, input logic [3:0] a, b, output logic [3:0] q, r);
   assign unused_bits = a & b;
@@ -71,7 +70,7 @@ module m (input logic clk, input logic [3:0] a, b, output logic [3:0] q, r);
   end
 endmodule
 """
-    changes = [mutant.change for mutant in find_mutants(sources_of(tmp_path, inert))]
+    changes = [mutant.change for mutant in find_mutants(sources_of(inert))]
     assert changes == ["dropped", "negated"]
 
 
@@ -83,7 +82,7 @@ def test_coverage_adds_up_over_runs_and_waives_only_what_is_named(tmp_path):
             for line, count in zip((4, 5, 6), hits, strict=True)
         ]
         (tmp_path / run / "coverage.dat").write_text("".join(records))
-    sources = sources_of(tmp_path, MODULE)
+    sources = sources_of(MODULE)
     waiver = Waiver(["line"], "m.sv", r"\$error", "a check")
     points = waive(read_points([tmp_path / "one", tmp_path / "two"]), [waiver], sources)
     assert [(point.hits, point.waiver) for point in points] == [(4, None), (0, None), (0, "a check")]
@@ -94,7 +93,7 @@ def test_coverage_adds_up_over_runs_and_waives_only_what_is_named(tmp_path):
     inside, outside = waive(
         [Point("line", "m.sv", line, 0, "block") for line in (1, 3)],
         [scoped],
-        sources_of(tmp_path, "function int width(int n);\nendfunction\nmodule m; endmodule"),
+        sources_of("function int width(int n);\nendfunction\nmodule m; endmodule"),
     )
     assert (inside.waiver, outside.waiver) == ("at elaboration", None)
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from q8mm.device.driver import Counters, Driver, Entry
+from q8mm.device.driver import Counters, Entry
 from q8mm.device.job import Job, Output
 from q8mm.device.pool import CorePool
+from q8mm.device.unit import drive
 from q8mm.errors import Error
 from q8mm.formats.operands import Weights
 from q8mm.simulator.build import build_library
@@ -72,4 +73,4 @@ def run_parts(
 @functools.lru_cache(maxsize=8)
 def _pool(core: Core) -> CorePool:
     library = build_library(core.config, core.sources())
-    return CorePool(lambda: Driver(Simulator(library, core.config), core.config), _MOST_THREADS, {})
+    return CorePool(lambda: drive(Simulator(library, core.config), core.config), _MOST_THREADS, {})

@@ -57,16 +57,17 @@ def add_arguments(parser: argparse.ArgumentParser, output: str) -> None:
 
 
 def subject(args: argparse.Namespace) -> Subject:
+    sources = read_sources(args.rtl)
     if sizes := re.fullmatch(r"(\d+)[xX×](\d+)[xX×](\d+)", args.job):
-        config = get_config(args.config)
+        config = sources.config(get_config(args.config))
         m, n, k = map(int, sizes.groups())
-        job = _random_job((m, n, k), args.format or "q8_0", config)
+        job = _random_job((m, n, k), args.format or (config.formats[0] if config.is_unit else "q8_0"), config)
     elif args.format:
         raise ValueError("--format goes with a shape: a saved job has its own")
     else:
         found = saved.load(args.job)
-        job, config = found.job, get_config(args.config or found.config)
-    return Subject(job, config, read_sources(args.rtl))
+        job, config = found.job, sources.config(get_config(args.config or found.config))
+    return Subject(job, config, sources)
 
 
 @contextmanager

@@ -29,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config, sources = get_config(args.config), read_sources(args.rtl)
+    sources = read_sources(args.rtl)
+    config = sources.config(get_config(args.config))
     library = build_library(config, sources)
 
     def save(job: Job, core: Config, reason: str) -> str:

@@ -50,8 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = get_config(args.config or os.environ.get("Q8MM_CONFIG") or "tiny")
     sources = read_sources(args.rtl)
+    config = sources.config(get_config(args.config or os.environ.get("Q8MM_CONFIG") or "tiny"))
     _refuse_early(args, config, sources)
     with progress(f"synthesising {config.name}", None):
         synthesis = synthesize(config, sources, TARGETS[args.target], quick=args.quick)

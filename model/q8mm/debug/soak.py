@@ -13,8 +13,9 @@ import psutil
 from numpy.random import Generator
 
 from q8mm.debug.mismatch import explain
-from q8mm.device.driver import Counters, Driver, JobError
+from q8mm.device.driver import Counters, JobError
 from q8mm.device.job import Job
+from q8mm.device.unit import Core, UnitDriver, drive
 from q8mm.errors import RtlError
 from q8mm.formats import FORMATS, Format, QTensor
 from q8mm.formats.blocks import Floats
@@ -102,7 +103,7 @@ def _round(
     )
     stall = float(rng.choice((0, 0.1, 0.5)))
     with closing(Simulator(library, config, stall=stall, seed=int(rng.integers(1 << 32)))) as simulator:
-        driver = Driver(simulator, config)
+        driver = drive(simulator, config)
         for number in numbers:
             if stop.is_set():
                 break
@@ -115,8 +116,8 @@ def _round(
                 if report := explain(job, output, driver.config):
                     raise RtlError(str(report))
                 # Again, now that its length is known. The next job shows whether the core has recovered.
-                if counters.read_beats and number != numbers[-1] and rng.random() < _DISTURBED_SHARE:
-                    kind = str(rng.choice(_DISTURBANCES))
+                if job.macs and number != numbers[-1] and rng.random() < _DISTURBED_SHARE:
+                    kind = "reset" if simulator.unit else str(rng.choice(_DISTURBANCES))
                     tally.counts[_disturb(rng, simulator, driver, job, counters, kind)] += 1
             except RtlError as error:
                 stop.set()
@@ -125,10 +126,13 @@ def _round(
     return tally
 
 
-def _disturb(
-    rng: Generator, simulator: Simulator, driver: Driver, job: Job, clean: Counters, kind: str
-) -> str:
+def _disturb(rng: Generator, simulator: Simulator, driver: Core, job: Job, clean: Counters, kind: str) -> str:
     """Spoil a job somewhere along its way, and return how it ended. Only `reset` resets the core."""
+    if isinstance(driver, UnitDriver):
+        driver.start(job, job.new_output())
+        simulator.wait(int(rng.integers(clean.cycles)))
+        simulator.reset()
+        return kind
     with driver.placed(job) as (descriptor, output):
         if kind.endswith("error"):
             beats = clean.write_beats if kind == "write_error" else clean.read_beats
@@ -187,7 +191,8 @@ def _random_shape(rng: Generator, config: Config, block: int) -> tuple[int, int,
         k = size((2, config.chunk_blocks)) * LANE_VALUES
         k += -k % block
         steps = max(m, config.cols) * max(n, config.rows) * k // config.macs_per_cycle
-        if steps + ((m + n) * k + 4 * m * n) // config.bus_bytes <= budget:
+        beats = 0 if config.is_unit else ((m + n) * k + 4 * m * n) // config.bus_bytes
+        if steps + beats <= budget:
             return m, n, k
 
 

@@ -42,9 +42,14 @@ class _Sampler(WatchedSimulator):
 
     def watch(self) -> int:
         for name, samples in self.samples.items():
-            low, before = self.read_register(REGISTERS[f"{name}_lo"].offset), samples[-1][1]
+            low, before = self._counter(name), samples[-1][1]
             samples.append((self.elapsed, before + (low - before) % _WORD))
         return self.elapsed // _BINS  # The length is not known yet, but no bin will be shorter than this.
+
+    def _counter(self, name: str) -> int:
+        if self.unit:
+            return int(getattr(Counters(*self.counts()), name))
+        return self.read_register(REGISTERS[f"{name}_lo"].offset)
 
     def last_look(self) -> None:
         with suppress(RtlError):  # After a failed assertion the registers may not answer.

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.device.driver import Counters, Driver
+from q8mm.device.driver import Counters
 from q8mm.device.job import Job, refusal
+from q8mm.device.unit import drive
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
 from q8mm.simulator.simulator import Simulator, longest_silence
@@ -42,8 +43,8 @@ class WatchedSimulator(Simulator):
         self.origin = 0
         self._waiting = False
         self._end = 0
-        self._config = config
         super().__init__(library, config)
+        self._config = self.unit.config if self.unit else config
 
     @property
     def elapsed(self) -> int:
@@ -58,7 +59,7 @@ class WatchedSimulator(Simulator):
         """The job is over, well or not, and the core has not yet been reset."""
 
     def run(self, job: Job, on_progress: OnProgress | None = None) -> Ending:
-        driver = Driver(self, self._config)
+        driver = drive(self, self._config)
         if reason := refusal(driver.config, job.w.format, job.shape, job.features):
             raise ValueError(reason)
         try:

@@ -23,6 +23,7 @@ from q8mm.device.job import Job, refusal
 from q8mm.device.pool import CorePool, Uploads
 from q8mm.device.port import Port
 from q8mm.device.result import Result
+from q8mm.device.unit import drive
 from q8mm.errors import Error, RtlError
 from q8mm.formats import QTensor
 from q8mm.formats.operands import Weights
@@ -45,7 +46,7 @@ _LEAST_ROWS = 8
 class Device:
     """Up to `workers` cores of one configuration. Any thread may use it.
 
-    The cores are simulated from `rtl`, a file list, unless `open_port` supplies them.
+    The cores are simulated from `rtl`, the file list of a core or a unit, unless `open_port` supplies them.
     """
 
     def __init__(
@@ -66,11 +67,9 @@ class Device:
             sources = read_sources(rtl)
             library = build_library(wanted, sources)
             self.rtl_hash = sources.hash
-
-            def open_port() -> Port:
-                return Simulator(library, wanted)
-
-        self._open_core = lambda: Driver(open_port(), wanted)
+            self._open_core = lambda: drive(Simulator(library, wanted), wanted)
+        else:
+            self._open_core = lambda: Driver(open_port(), wanted)
         self._uploads: Uploads = {}
         self._upload_keys = itertools.count()
         self._pool = CorePool(self._open_core, self.workers, self._uploads)

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.device.driver import Driver
+from q8mm.device.unit import Core
 
 Uploads = dict[int, NDArray[np.uint8]]
 
 
 @dataclass
-class _Core:
-    driver: Driver
+class _Held:
+    driver: Core
     uploads: Uploads = field(default_factory=dict)
 
     def hold(self, uploads: Mapping[int, NDArray[np.uint8]]) -> None:
@@ -34,21 +34,21 @@ class CorePool:
     A core that is lent holds what `uploads` has at that moment.
     """
 
-    def __init__(self, open_core: Callable[[], Driver], size: int, uploads: Uploads) -> None:
+    def __init__(self, open_core: Callable[[], Core], size: int, uploads: Uploads) -> None:
         self.pid = os.getpid()
         self.requests = ThreadPoolExecutor(size, thread_name_prefix="q8mm")
         self._open_core = open_core
         self._uploads = uploads
         self._places = threading.Semaphore(size)
-        self._idle: list[_Core] = []
+        self._idle: list[_Held] = []
 
     @contextmanager
-    def borrow(self) -> Iterator[Driver]:
+    def borrow(self) -> Iterator[Core]:
         with self._places:
             core = None
             with suppress(IndexError):
                 core = self._idle.pop()
-            core = core or _Core(self._open_core())
+            core = core or _Held(self._open_core())
             try:
                 core.hold(self._uploads.copy())
                 yield core.driver

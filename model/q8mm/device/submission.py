@@ -11,8 +11,9 @@ from math import prod
 
 from q8mm.device.chain import JobStep, Plan, Step, Values
 from q8mm.device.descriptor import array_steps
-from q8mm.device.driver import Counters, Driver, Entry, OnProgress
+from q8mm.device.driver import Counters, Entry, OnProgress
 from q8mm.device.job import Job, Output, cut
+from q8mm.device.unit import Core
 from q8mm.simulator.config import Config
 
 # Starting and ending a queue costs a few round trips to memory. A submission lasts for this many, so that
@@ -51,7 +52,7 @@ class Submission:
     def macs(self) -> int:
         return sum(prod(part.shape) for part in self.parts)
 
-    def run(self, core: Driver, on_progress: OnProgress) -> Counters:
+    def run(self, core: Core, on_progress: OnProgress) -> Counters:
         with ExitStack() as kept:
             for output, scratch in self.shared:
                 core.memory.keep(output, writable=True, scratch=scratch)
@@ -110,7 +111,7 @@ def _packed(bundles: Sequence[list[Part]], config: Config) -> list[list[Part]]:
 
     def cycles(part: Part) -> int:
         w = part.whole.w
-        beats = w.nbytes * part.shape[1] // max(len(w), 1) // config.bus_bytes
+        beats = 0 if config.is_unit else w.nbytes * part.shape[1] // max(len(w), 1) // config.bus_bytes
         return 1 + max(array_steps(config, *part.shape), beats)
 
     costs = [sum(map(cycles, bundle)) for bundle in bundles]

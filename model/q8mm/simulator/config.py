@@ -16,6 +16,7 @@ FEATURES = (*MODES, "queue")
 """In the order of their bits in `capability.features`."""
 LANE_VALUES = 32
 """The products that one lane of the array sums in a cycle."""
+MOST_UNIT_ROWS = 1024
 
 # Each field's parameter in the RTL, with its least and greatest value. All are powers of two.
 _GEOMETRY = {
@@ -47,6 +48,7 @@ class Config:
     cols: int = 8
     """Activation rows a cycle."""
     bus_bytes: int = 64
+    """0 for a bare unit, which has no bus."""
     tile_m: int = 128
     tile_n: int = 128
     chunk_blocks: int = 32
@@ -69,7 +71,7 @@ class Config:
             if isinstance(getattr(self, name), str):
                 raise TypeError(f"{name} is a tuple of names, such as ({getattr(self, name)!r},)")
             object.__setattr__(self, name, tuple(getattr(self, name)))
-        for name, (_, least, most) in _GEOMETRY.items():
+        for name, (_, least, most) in () if self.is_unit else _GEOMETRY.items():
             value = getattr(self, name)
             if not least <= value <= most or value.bit_count() != 1:
                 raise ValueError(f"{name} must be a power of two from {least} to {most}, not {value}")
@@ -79,7 +81,14 @@ class Config:
         if not _LEAST_BANDWIDTH <= self.bandwidth <= 1:
             raise ValueError(f"bandwidth must be from {_LEAST_BANDWIDTH} to 1, not {self.bandwidth}")
         chosen = {get_format(name).name for name in self.formats}
-        if "q8_0" not in chosen or not chosen.issubset(WEIGHT_FORMATS):
+        if self.is_unit:
+            fits = 1 <= min(self.rows, self.cols) <= max(self.rows, self.cols) <= MOST_UNIT_ROWS
+            if not fits or len(chosen.intersection(WEIGHT_FORMATS)) != 1 or self.features:
+                raise ValueError(
+                    f"bus_bytes=0 means a bare unit, with 1 to {MOST_UNIT_ROWS} rows and cols, "
+                    "one format and no features"
+                )
+        elif "q8_0" not in chosen or not chosen.issubset(WEIGHT_FORMATS):
             raise ValueError(f"formats must have q8_0, and be among {', '.join(WEIGHT_FORMATS)}")
         object.__setattr__(self, "formats", tuple(name for name in WEIGHT_FORMATS if name in chosen))
         if unknown := set(self.features) - set(FEATURES):
@@ -87,8 +96,12 @@ class Config:
         object.__setattr__(self, "features", tuple(name for name in FEATURES if name in self.features))
 
     @property
+    def is_unit(self) -> bool:
+        return self.bus_bytes == 0
+
+    @property
     def macs_per_cycle(self) -> int:
-        return self.rows * self.cols * LANE_VALUES
+        return self.rows * self.cols * (FORMATS[self.formats[0]].block if self.is_unit else LANE_VALUES)
 
     @property
     def chunk_steps(self) -> int:
@@ -115,10 +128,10 @@ class Config:
 
         def spelled(name: str) -> list[str]:
             values = {field.name: getattr(self, field.name) for field in fields(self)}
-            changed = {key: value for key, value in values.items() if value != getattr(CONFIGS[name], key)}
+            changed = {key: value for key, value in values.items() if value != getattr(_BASES[name], key)}
             return [name, *(f"{key}={_spell(key, value)}" for key, value in changed.items())]
 
-        shortest = min(map(spelled, CONFIGS), key=len)
+        shortest = spelled("unit") if self.is_unit else min(map(spelled, CONFIGS), key=len)
         return ",".join(shortest)
 
 
@@ -132,6 +145,9 @@ CONFIGS: Mapping[str, Config] = MappingProxyType(
         "large": Config(rows=16, cols=16, bus_bytes=128, tile_m=256, tile_n=256),
     }
 )
+UNIT = replace(CONFIGS["tiny"], rows=1, bus_bytes=0)
+"""A bare unit's own ports give it its rows, cols and format."""
+_BASES = {**CONFIGS, "unit": UNIT}
 
 
 def get_config(config: str | Config | None = None) -> Config:
@@ -147,9 +163,9 @@ def get_config(config: str | Config | None = None) -> Config:
         raise TypeError(f"a configuration is a name or a Config, not {type(config).__name__}")
     words = [word.strip().lower() for word in config.split(",") if word.strip()] or [""]
     name = "default" if "=" in words[0] else words.pop(0)
-    if name not in CONFIGS:
+    if name not in _BASES:
         raise ValueError(f"unknown configuration {name!r}: the named ones are {', '.join(CONFIGS)}")
-    return replace(CONFIGS[name], **dict(map(_setting, words)))
+    return replace(_BASES[name], **dict(map(_setting, words)))
 
 
 def _setting(word: str) -> tuple[str, Any]:

@@ -1,17 +1,23 @@
-"""One simulated core with its memory. It is a `q8mm.device.port.Port`."""
+"""One simulated core with its memory, which is a `Port`, or one bare unit, whose `Feeder` it is."""
 
 import ctypes
 import functools
 import os
 import weakref
-from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_uint32, c_uint64, c_void_p
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.errors import Error, RtlError, ToolError
+from q8mm.formats import FORMATS
 from q8mm.simulator.config import Config
+from q8mm.simulator.unit import Unit
+
+UNIT_PATIENCE = 10_000
+"""The most cycles for which a bare unit may neither take a block nor give a result."""
 
 _PAGE = 4096
 # Above 4 GiB, so that every job needs the high half of its addresses.
@@ -29,38 +35,49 @@ class _Timing(ctypes.Structure):
     )
 
 
+class _Matrix(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("rows", c_int64), ("stride", c_int64))
+
+
 @functools.cache
-def _load(path: Path) -> ctypes.CDLL:
+def _load(path: Path) -> tuple[ctypes.CDLL, Unit | None]:
     try:
         library = ctypes.CDLL(str(path))
     except OSError as error:
         raise ToolError(f"cannot load the simulator: {error}. Remove {path.parent} to rebuild it.") from error
     library.q8mm_message.restype = c_char_p
     library.q8mm_now.restype = c_uint64
+    library.q8mm_run.argtypes = (c_void_p, c_uint64, c_uint64, c_uint64)
+    if hasattr(library, "q8mm_unit"):
+        library.q8mm_feed.argtypes = (c_void_p, *[POINTER(_Matrix)] * 3, c_int64)
+        rows, cols, turns, ggml_type = (c_int64 * 4).in_dll(library, "q8mm_unit")
+        format = next(spec for spec in FORMATS.values() if spec.ggml_type == ggml_type)
+        return library, Unit(rows, cols, format, turns)
     library.q8mm_attach.argtypes = (c_void_p, c_uint64, c_void_p, c_uint64, c_int)
     library.q8mm_detach.argtypes = (c_void_p, c_uint64)
     library.q8mm_inject_error.argtypes = (c_void_p, c_int, c_uint64)
     library.q8mm_access.argtypes = (c_void_p, c_uint32, c_int, POINTER(c_uint32))
-    library.q8mm_run.argtypes = (c_void_p, c_uint64, c_uint64, c_uint64)
-    return library
+    return library, None
 
 
 def longest_silence(config: Config) -> int:
     """The most cycles for which a working core leaves the bus idle, with room to spare."""
+    if config.is_unit:
+        return UNIT_PATIENCE
     return 4 * (config.chunk_steps + config.read_latency + config.write_latency) + 10_000
 
 
 class Simulator:
     """One thread at a time may use it; calls release the GIL.
 
-    With `stall`, each bus channel pauses in each cycle with that probability, drawn from `seed`.
+    With `stall`, each channel pauses in each cycle with that probability, drawn from `seed`.
     """
 
     def __init__(self, library: Path, config: Config, *, stall: float = 0.0, seed: int = 1) -> None:
         if not 0 <= stall <= 1:
             raise ValueError(f"stall is a probability, not {stall}")
-        self._library = _load(library)
-        self._patience = longest_silence(config)
+        self._library, self.unit = _load(library)
+        self._patience = longest_silence(self.unit.config if self.unit else config)
         self._attached: dict[int, NDArray[np.uint8]] = {}
         self._last_write = 0
         self._handle = c_void_p()
@@ -100,6 +117,16 @@ class Simulator:
     def detach(self, address: int) -> None:
         self._call("detach", address)
         del self._attached[address]
+
+    def feed(self, w: NDArray[np.uint8], x: NDArray[np.uint8], y: NDArray[Any], blocks: int) -> None:
+        self._call(
+            "feed", *(_Matrix(rows.ctypes.data, len(rows), rows.strides[0]) for rows in (w, x, y)), blocks
+        )
+
+    def counts(self) -> list[int]:
+        counts = (c_uint64 * 6)()
+        self._call("counts", counts)
+        return list(counts)
 
     def wait(self, cycles: int) -> bool:
         return bool(self._call("run", cycles, self._last_write, self._patience))

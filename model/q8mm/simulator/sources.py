@@ -1,23 +1,25 @@
-"""The RTL to simulate or synthesise: a file list, read once, so that what is hashed is what is built."""
+"""The RTL to simulate or synthesise. Its files are read once, so that what is hashed is what is built."""
 
 import os
 import re
-import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from q8mm.errors import BuildError
 from q8mm.simulator.config import Config
+from q8mm.simulator.file_list import read_list
+from q8mm.simulator.top import CORE_TOP, UNIT_TOP, Top
+from q8mm.simulator.unit import Unit, read_unit
 from q8mm.tools.cache import digest
 
-TOP = "q8_0_matmul"
+TOP = CORE_TOP
 
 RtlPath = str | os.PathLike[str] | None
 
-_INCLUDE = re.compile(rb'`include\s+"([^"]+)"')
-_COMMENT = re.compile(r"(?:^|\s)//.*|/\*[\s\S]*?\*/")
+# Verilator reports the memory files of the top's default parameters. Other values may choose any of these.
+_MEMORY_FILE = re.compile(rb'\$readmem[hb]\s*\(\s*"([^"\n]+)"|"([^"\n]+\.(?:hex|v?mem))"')
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,28 @@ class Sources:
     """All paths are relative to `root`, the deepest folder that holds every file."""
 
     root: Path
+    top: Top
     files: tuple[str, ...]  # In the order to compile them.
     include_dirs: tuple[str, ...]
     defines: tuple[str, ...]
-    contents: Mapping[str, bytes]  # The files, and all that they include.
+    overrides: tuple[str, ...]  # NAME=VALUE, for the parameters that the list itself sets.
+    libraries: tuple[str, ...]  # Options that say where to find the other modules.
+    options: tuple[str, ...]  # Those for Verilator alone, and its control files.
+    contents: Mapping[str, bytes]  # The files, and all that they include or take from a library.
+    memory_files: Mapping[str, bytes]  # For $readmemh, by the names that the RTL gives them.
 
     @cached_property
     def hash(self) -> str:
         """Names this RTL in reports. It does not depend on where the files lie."""
-        contents = (part for item in sorted(self.contents.items()) for part in item)
-        return digest(*self.files, *self.include_dirs, *self.defines, *contents)[:12]
+        texts = (*sorted(self.contents.items()), *sorted(self.memory_files.items()))
+        settings = (*self.include_dirs, *self.defines, *self.overrides, *self.libraries, *self.options)
+        tops = [self.top.name] if self.top.name != CORE_TOP else []
+        return digest(*tops, *self.files, *settings, *(part for item in texts for part in item))[:12]
+
+    @cached_property
+    def unit(self) -> Unit | None:
+        """None for a whole core. It raises if a unit's ports are wrong."""
+        return read_unit(self.top) if self.top.name == UNIT_TOP else None
 
     def copy_to(self, folder: Path) -> None:
         for name in self.include_dirs:  # An include may lead through one that holds no file of ours.
@@ -44,28 +58,30 @@ class Sources:
             (folder / name).write_bytes(content)
 
     def arguments(self) -> list[str]:
-        """For Verilator or slang, run in `root` or in a copy."""
-        return [*(f"-I{name}" for name in self.include_dirs), *(f"-D{d}" for d in self.defines), *self.files]
+        """For slang or Verilator, run in `root` or in a copy. Verilator may also need `options`."""
+        return [
+            *(f"-I{name}" for name in self.include_dirs),
+            *(f"-D{define}" for define in self.defines),
+            *(f"-G{override}" for override in self.overrides),
+            *self.libraries,
+            *self.files,
+        ]
 
     def parameters(self, config: Config, *, gate_clocks: bool = False) -> dict[str, int | str]:
-        """Those of the configuration's parameters that this top module has. A user's core may have none.
+        """Those of the configuration's parameters that the top has, and that its list does not set.
 
-        Gated clocks make a simulation faster, but an FPGA's clock network has no room for them.
+        A user's core may have none, and a unit takes none. Gated clocks make a simulation faster, but an
+        FPGA's clock network has no room for them.
         """
-        wanted = config.parameters | {"GateClocks": int(gate_clocks)}
-        return {name: value for name, value in wanted.items() if self.has_parameter(name)}
+        if config.is_unit and not self.unit:
+            raise ValueError(f"{config.name} is a bare unit: name its file list, or another configuration")
+        wanted = ({} if self.unit else config.parameters) | {"GateClocks": int(gate_clocks)}
+        free = set(self.top.parameters) - {override.partition("=")[0] for override in self.overrides}
+        return {name: value for name, value in wanted.items() if name in free}
 
-    def has_parameter(self, name: str) -> bool:
-        return re.search(rf"\b{name}\s*=", self._top_header) is not None
-
-    @cached_property
-    def _top_header(self) -> str:
-        header = re.compile(rf"\bmodule\s+{TOP}\b.*?\b(?:input|output)\b", re.DOTALL)
-        texts = (_COMMENT.sub("", content.decode(errors="replace")) for content in self.contents.values())
-        found = next(filter(None, map(header.search, texts)), None)
-        if found is None:
-            raise BuildError(f"none of the RTL files under {self.root} holds the module {TOP}")
-        return found[0]
+    def config(self, wanted: Config) -> Config:
+        """The configuration to build and to report. A unit has its own, whatever is wanted."""
+        return self.unit.config if self.unit else wanted
 
 
 def shipped_rtl() -> Path:
@@ -86,66 +102,48 @@ def rtl_option(file_list: RtlPath = None) -> list[str]:
 
 
 def read_sources(file_list: RtlPath = None) -> Sources:
-    """The core in `file_list`, or else in `Q8MM_RTL`, or else our own."""
+    """The core or unit in `file_list`, or else in `Q8MM_RTL`, or else our own core."""
     path = Path(users_list(file_list) or shipped_rtl() / "q8mm.f")
     if path.suffix in (".sv", ".v"):
         raise BuildError(f"{path} is RTL: name a file list, which holds its path and those of the others")
     try:
-        entries = list(_entries(path.resolve(), ()))
-        files = [Path(value) for kind, value in entries if kind == "file"]
-        include_dirs = [Path(value) for kind, value in entries if kind == "incdir"]
-        if not files:
-            raise BuildError(f"{path} lists no RTL file")
-        contents: dict[Path, bytes] = {}
-        for file in files:
-            _read_with_includes(file, include_dirs, contents)
-    except (OSError, ValueError) as error:
+        reading, contents = read_list(path)
+        folders = list(dict.fromkeys(Path(name).parent for name in contents))
+        texts = [*contents.values(), *map(os.fsencode, reading.defines)]
+        memory_files = _memory_files(reading.memory_files, texts, [path.resolve().parent, *folders])
+    except OSError as error:
         raise BuildError(f"cannot read the RTL of {path}: {error}") from error
-    root = Path(os.path.commonpath([*(file.parent for file in contents), *include_dirs]))
+    root = Path(os.path.commonpath([*folders, *reading.include_dirs]))
+
+    def inside(name: str) -> str:
+        return os.path.relpath(name, root)
+
+    controls = [inside(name) for name in reading.files if name.endswith(".vlt")]
     return Sources(
         root=root,
-        files=tuple(str(file.relative_to(root)) for file in files),
-        include_dirs=tuple(dict.fromkeys(str(folder.relative_to(root)) for folder in include_dirs)),
-        defines=tuple(value for kind, value in entries if kind == "define"),
-        contents={str(file.relative_to(root)): content for file, content in contents.items()},
+        top=reading.top,
+        files=tuple(name for name in dict.fromkeys(map(inside, reading.files)) if name not in controls),
+        include_dirs=tuple(dict.fromkeys(map(inside, reading.include_dirs))),
+        defines=tuple(reading.defines),
+        overrides=tuple(reading.overrides),
+        libraries=(
+            *(word for name in reading.library_dirs for word in ("-y", inside(name))),
+            *(word for name in reading.library_files for word in ("-v", inside(name))),
+            *(option for option in reading.options if option.startswith("+libext+")),
+        ),
+        options=(*(option for option in reading.options if not option.startswith("+libext+")), *controls),
+        contents={inside(name): content for name, content in contents.items()},
+        memory_files=memory_files,
     )
 
 
-def _entries(path: Path, parents: tuple[Path, ...]) -> Iterator[tuple[str, str]]:
-    """What a file list names. Its paths are relative to the list itself."""
-    if path in parents:
-        raise BuildError(f"{path} includes itself")
-
-    def located(name: str) -> str:
-        return os.path.normpath(path.parent / os.path.expandvars(name))
-
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    words = iter(shlex.split(_COMMENT.sub("", text), comments=True))
-    for word in words:
-        if word in ("-f", "-F"):
-            yield from _entries(Path(located(next(words, ""))), (*parents, path))
-        elif word.startswith(("+incdir+", "-I")):
-            names = word.split("+")[2:] if word[0] == "+" else [word[2:]]
-            yield from (("incdir", located(name)) for name in names if name)
-        elif word.startswith(("+define+", "-D")):
-            names = word.split("+")[2:] if word[0] == "+" else [word[2:]]
-            yield from (("define", name) for name in names if name)
-        elif word.startswith(("-", "+")):
-            raise BuildError(f"{path}: {word} is not supported; use files, +incdir+, +define+ and -f")
-        else:
-            yield "file", located(word)
-
-
-def _read_with_includes(file: Path, include_dirs: list[Path], contents: dict[Path, bytes]) -> None:
-    if file in contents:
-        return
-    contents[file] = file.read_bytes()
-    for name in _INCLUDE.findall(contents[file]):
-        # A name that is nowhere may be under an `ifdef. If not, the compiler says so.
-        for folder in (file.parent, *include_dirs):
-            included = Path(os.path.normpath(folder / os.fsdecode(name)))
-            if included.is_file():
-                if folder not in include_dirs:
-                    include_dirs.append(folder)
-                _read_with_includes(included, include_dirs, contents)
-                break
+def _memory_files(names: Collection[str], texts: Collection[bytes], folders: list[Path]) -> dict[str, bytes]:
+    """Each is looked for in `folders`, and then in the working folder."""
+    if not any(b"$readmem" in text for text in texts):
+        return {}
+    quoted = (os.fsdecode(b"".join(match)) for text in texts for match in _MEMORY_FILE.findall(text))
+    found = {}
+    for name in {*names, *quoted}:
+        if file := next(filter(os.path.isfile, (folder / name for folder in (*folders, Path.cwd()))), None):
+            found[name] = file.read_bytes()
+    return found

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-from q8mm.simulator.sources import TOP
 from q8mm.synth.synthesis import NETLIST, Synthesis
 from q8mm.synth.yosys import run_yosys
 
@@ -17,8 +16,8 @@ def write_netlist(synthesis: Synthesis, folder: Path) -> Path:
     script = [
         f"read_json {NETLIST}",
         "techmap -autoproc -wb -D NO_INCLUDES -map luts.v -map +/lattice/cells_sim_ecp5.v "
-        f"{TOP}/t:* t:DP16KD %d t:MULT18X18D %d",
-        f"cd {TOP}",
+        f"{synthesis.top}/t:* t:DP16KD %d t:MULT18X18D %d",
+        f"cd {synthesis.top}",
         "opt_expr",
         # Single bits keep Verilator from seeing loops through a vector, and short names keep the file small.
         "splitnets",

@@ -1,6 +1,7 @@
 """Synthesis of a core: its area, and the checks that it is the hardware we mean."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from q8mm.simulator.config import Config
-from q8mm.simulator.sources import TOP, Sources
+from q8mm.simulator.sources import Sources
 from q8mm.synth.packing import pack_products
 from q8mm.synth.targets import ECP5, Target
 from q8mm.synth.yosys import LOG, run_yosys
@@ -19,8 +20,10 @@ NETLIST = "netlist.json"
 BUFFERS = ("u_weights", "u_activations", "u_accumulate")
 """In a core with one of these instances, the memories named `ram` under it must be block RAM."""
 
+# As in Verilator, a macro holds in the files that follow it.
+_SLANG_FLAGS = "--ignore-assertions --unroll-limit 100000 --single-unit --libraries-inherit-macros"
 _LATCHED_WIRES = "t:$dlatch* t:$adlatch %u t:$sr %u %co:+[Q] w:* %i"
-_MAPPING = re.compile(rf"^(?:mapping|using FF mapping for) memory {TOP}\.(\S+)(?: via (\S+))?", re.MULTILINE)
+_MAPPING = re.compile(r"^(?:mapping|using FF mapping for) memory \w+\.(\S+)(?: via (\S+))?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Area:
 class Synthesis:
     config: str
     rtl_hash: str
+    top: str
     target: str
     area: Area
     memories: Mapping[str, str]  # Where each went: "block RAM", "LUT RAM" or "flip-flops".
@@ -46,42 +50,41 @@ class Synthesis:
 
     def netlist(self) -> bytes:
         """After a whole run for ECP5: the JSON that is placed, and that is simulated."""
-        return json.dumps(_packed(self.folder)).encode()
+        return json.dumps(_packed(self.folder, self.top)).encode()
 
 
-def _packed(folder: Path) -> Any:
+def _packed(folder: Path, top: str) -> Any:
     design = json.loads((folder / NETLIST).read_bytes())
-    pack_products(design["modules"][TOP])
+    pack_products(design["modules"][top])
     return design
 
 
 def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick: bool = False) -> Synthesis:
     """`quick` stops once multipliers and memories are mapped, which settles every check."""
+    config, top = sources.config(config), sources.top.name
     parameters = sources.parameters(config)
     options = " ".join(f"-G {name}={value}" for name, value in parameters.items())
-    flow = f"{target.command} -top {TOP}"
+    flow = f"{target.command} -top {top}"
     netlist = f"-json out/{NETLIST}" if target is ECP5 else ""
     early = (f"{flow} -run :coarse", *target.coarse, f"{flow} -run map_memory:map_ffram")
     script = [
-        f"read_slang --ignore-assertions --unroll-limit 100000 --top {TOP} {options} -F rtl/{sources.hash}.f",
+        f"read_slang {_SLANG_FLAGS} --top {top} {options} -F rtl/{sources.hash}.f",
         *(early if target.coarse else (f"{flow} -run :map_ffram",)),
         f"select -write out/latches.txt {_LATCHED_WIRES}",
         *(() if quick else (f"{flow} -run map_ffram: {netlist}",)),
         "tee -q -o out/cells.json stat -json",
     ]
-    inputs = {f"rtl/{name}": content for name, content in sources.contents.items()}
-    inputs[f"rtl/{sources.hash}.f"] = _command_file(sources)
-    folder = run_yosys(script, inputs, what=f"synthesising {config.name} for {target.name}")
+    folder = run_yosys(script, _inputs(sources), what=f"synthesising {config.name} for {target.name}")
 
     if netlist and not quick:
-        cells = Counter(cell["type"] for cell in _packed(folder)["modules"][TOP]["cells"].values())
+        cells = Counter(cell["type"] for cell in _packed(folder, top)["modules"][top]["cells"].values())
     else:
         cells = json.loads((folder / "cells.json").read_bytes())["design"]["num_cells_by_type"]
 
     def count(weights: Mapping[str, int]) -> int:
         return sum(weight * cells.get(name, 0) for name, weight in weights.items())
 
-    lanes = config.rows * config.cols if parameters.keys() >= {"Rows", "Cols"} else None
+    lanes = config.rows * config.cols if sources.unit or parameters.keys() >= {"Rows", "Cols"} else None
     area = Area(
         luts=None if quick else count(target.luts),
         flip_flops=None if quick else count(target.flip_flops),
@@ -96,15 +99,21 @@ def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick
     }
     latches = (folder / "latches.txt").read_text(errors="replace").split()
     failures = (
-        *(f"{wire.removeprefix(f'{TOP}/')} is a latch" for wire in latches),
+        *(f"{wire.removeprefix(f'{top}/')} is a latch" for wire in latches),
         *_misplaced_buffers(sources, memories),
     )
-    return Synthesis(config.name, sources.hash, target.name, area, memories, failures, folder)
+    return Synthesis(config.name, sources.hash, top, target.name, area, memories, failures, folder)
 
 
-def _command_file(sources: Sources) -> bytes:
-    """Yosys would split a name at a space or a semicolon. In a file for slang it can be quoted."""
-    return "\n".join(json.dumps(word, ensure_ascii=False) for word in sources.arguments()).encode()
+def _inputs(sources: Sources) -> dict[str, bytes]:
+    inputs = {f"rtl/{name}": content for name, content in sources.contents.items()}
+    for name, content in sources.memory_files.items():
+        inside = re.sub(r"^/|\.(?=\./)", "_", name)  # Nothing may lie outside Yosys's folder.
+        old, new = (os.fsencode(f'"{text}"') for text in (name, inside))
+        inputs = {file: text.replace(old, new) for file, text in inputs.items()} | {inside: content}
+    # Yosys would split a name at a space or a semicolon. In a file for slang it can be quoted.
+    words = (json.dumps(word, ensure_ascii=False) for word in sources.arguments())
+    return inputs | {f"rtl/{sources.hash}.f": "\n".join(words).encode()}
 
 
 def _misplaced_buffers(sources: Sources, memories: Mapping[str, str]) -> Iterator[str]:

@@ -14,32 +14,30 @@ from q8mm_tb.shrink import Box, moved, shrink
 
 @core_test()
 def as_saved(bench: Bench) -> None:
-    found = _load()
+    found = replay.given_job()
     scoreboard.check_output(found.job, _execute(bench, found), bench.config)
 
 
 @core_test()
 def shrinking(bench: Bench) -> None:
     """If the result is wrong, it leaves a small wrong job in the run's folder."""
-    found = _load()
+    found = replay.given_job()
 
     def placed(part: Job, box: Box) -> saved.SavedJob:
         return replace(found, job=part, placement=moved(found.placement, part, box))
 
     actual = _execute(bench, found)
     if shrunk := shrink(
-        found.job, actual, lambda part, box: _execute(bench, placed(part, box)), bench.config
+        found.job,
+        actual,
+        lambda part, box: _execute(bench, placed(part, box)),
+        bench.config,
+        reference=scoreboard.reference(),
     ):
         small = placed(shrunk.job, shrunk.box)
         saved.save(
             replay.SHRUNK_FILE, small.job, small.config, placement=small.placement, reason=shrunk.origin
         )
-
-
-def _load() -> saved.SavedJob:
-    if replay.JOB_VARIABLE not in os.environ:
-        raise ValueError("this bench needs a saved job: run it as q8mm-sim --replay FILE")
-    return saved.load(os.environ[replay.JOB_VARIABLE])
 
 
 def _execute(bench: Bench, found: saved.SavedJob) -> Output:

@@ -24,6 +24,7 @@ from q8mm.errors import RtlError
 from q8mm.formats import FORMATS
 from q8mm.formats.blocks import Floats
 from q8mm.simulator.config import get_config
+from q8mm.simulator.top import CORE_TOP
 from q8mm_tb.env import features, functional, scoreboard
 from q8mm_tb.env.port import BusPort
 from q8mm_tb.env.stimulus import IN_PLACE, Place, Traffic, make_job
@@ -136,8 +137,10 @@ class Bench:
         return name
 
     def check(self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place) -> Counters:
-        """Run a job and compare every bit with the golden model. A job that fails is saved."""
-        with scoreboard.saved_on_failure(job, self.memory.timing, self.traffic, lambda: self._placement):
+        """Run a job and compare its output with the reference. A job that fails is saved."""
+        with scoreboard.saved_on_failure(
+            job, self.memory.timing, self.traffic.settings(), lambda: self._placement
+        ):
             y, counters = self.execute(job, meanwhile, **places)
             scoreboard.check_output(job, y, self.config)
         return counters
@@ -146,7 +149,9 @@ class Bench:
         """The same for a job that has run among others."""
         placement = {name: matrix for name in MATRICES if (matrix := getattr(descriptor, name))}
         try:
-            with scoreboard.saved_on_failure(job, self.memory.timing, self.traffic, lambda: placement):
+            with scoreboard.saved_on_failure(
+                job, self.memory.timing, self.traffic.settings(), lambda: placement
+            ):
                 scoreboard.check_output(job, y, self.config)
         except RtlError as error:
             raise RtlError(f"{where}, {error}") from None
@@ -173,6 +178,8 @@ def core_test(
     def decorate(body: Callable[..., None]) -> Any:
         @functools.wraps(body)
         async def test(dut: Any, **values: Any) -> None:
+            if dut._name != CORE_TOP:
+                raise ValueError(f"{body.__name__} tests a whole core, and a bare unit needs unit_test")
             # cocotbext-axi logs each transfer, and calls what cocotb 2 deprecates.
             logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
             warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")

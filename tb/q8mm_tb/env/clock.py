@@ -1,18 +1,49 @@
 """Time, in cycles."""
 
-from typing import Any
+from asyncio import CancelledError
+from collections.abc import Coroutine
+from typing import Any, TypeVar
 
+import cocotb
 from cocotb.clock import Clock
 from cocotb.handle import Immediate
 from cocotb.simtime import get_sim_time
+from cocotb.task import resume
 from cocotb.triggers import Timer
+
+T = TypeVar("T")
 
 _PERIOD = 10  # Steps of 1 ns.
 
 
+class Caller:
+    """Lets synchronous code, in a thread of `cocotb.task.bridge`, move the simulation on."""
+
+    def __init__(self) -> None:
+        self._cancelled = False
+
+    def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Let the simulation run until the coroutine ends."""
+        if self._cancelled:  # The simulation is over, and would never wake this thread.
+            coroutine.close()
+            raise CancelledError
+        try:
+            return resume(lambda: coroutine)()
+        except CancelledError:
+            self._cancelled = True
+            raise
+
+
 def start_in_reset(dut: Any) -> None:
-    """A plain write would come after Verilator's first evaluation, which may see an edge in random inputs."""
-    dut.rst_ni.value = Immediate(0)
+    """The reset falls before the first clock edge, as an asynchronous one behind a clock gate needs."""
+
+    async def fall() -> None:
+        await Timer(1, "step")
+        dut.rst_ni.value = 0
+
+    # A plain write would come after Verilator's first evaluation, which may see an edge in random inputs.
+    dut.rst_ni.value = Immediate(1)
+    cocotb.start_soon(fall())
     dut.clk_i.value = Immediate(0)
     Clock(dut.clk_i, _PERIOD, "step", impl="gpi").start(start_high=False)
 

@@ -4,13 +4,12 @@ The driver is synchronous. It runs in a thread of `cocotb.task.bridge`, and each
 """
 
 import random
-from asyncio import CancelledError
 from collections.abc import Coroutine, Mapping
 from typing import Any, TypeVar
 
 import cocotb
 import numpy as np
-from cocotb.task import Task, resume
+from cocotb.task import Task
 from cocotb.triggers import FallingEdge, First, RisingEdge, SimTimeoutError, with_timeout
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 from cocotbext.axi.axil_channels import AxiLiteAWTransaction, AxiLiteWTransaction
@@ -20,7 +19,7 @@ from q8mm.device.driver import Matrix
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
 from q8mm.simulator.simulator import longest_silence
-from q8mm_tb.env.clock import cycles, now, start_in_reset
+from q8mm_tb.env.clock import Caller, cycles, now, start_in_reset
 from q8mm_tb.env.memory import Memory, WriteOrder
 from q8mm_tb.env.store import PAGE, Region
 
@@ -40,8 +39,9 @@ _REGISTER_PATIENCE_NS = 100_000
 _WATCH_CYCLES = 1000
 
 
-class BusPort:
+class BusPort(Caller):
     def __init__(self, dut: Any, config: Config, seed: int) -> None:
+        super().__init__()
         self.dut = dut
         self._random = random.Random(seed)
         start_in_reset(dut)
@@ -57,20 +57,8 @@ class BusPort:
         self._staller: Task[None] | None = None
         self._regions: dict[int, Region] = {}
         self._next_address = 1 << 20
-        self._cancelled = False
         for name in _DRIVEN:
             cocotb.start_soon(self._babble(FallingEdge(self.channels[name].valid), [name]))
-
-    def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """Let the simulation run until the coroutine ends."""
-        if self._cancelled:  # The simulation is over, and would never wake this thread.
-            coroutine.close()
-            raise CancelledError
-        try:
-            return resume(lambda: coroutine)()
-        except CancelledError:
-            self._cancelled = True
-            raise
 
     def read_register(self, offset: int) -> int:
         answer = self.access(self.host.read(offset, 4))

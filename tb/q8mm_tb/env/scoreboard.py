@@ -1,5 +1,7 @@
 """What must hold after every job."""
 
+import functools
+import json
 import os
 from asyncio import CancelledError
 from collections import Counter
@@ -12,13 +14,19 @@ from q8mm.device.driver import Counters, Matrix
 from q8mm.device.failures import keep
 from q8mm.device.job import Job, Output
 from q8mm.errors import RtlError
+from q8mm.reference import Reference
 from q8mm.simulator.config import Config
-from q8mm_tb.env.stimulus import Traffic
 from q8mm_tb.env.store import Store
 
 
+@functools.cache
+def reference() -> Reference:
+    """As `q8mm-sim --reference` and `--tolerance` chose it."""
+    return Reference(*json.loads(os.environ["Q8MM_TB_REFERENCE"]))
+
+
 def check_output(job: Job, y: Output, config: Config) -> None:
-    if difference := explain(job, y, config):
+    if difference := explain(job, y, config, reference()):
         raise RtlError(difference)
 
 
@@ -36,7 +44,10 @@ def check_counters(counters: Counters, transfers: Counter[str]) -> None:
 
 @contextmanager
 def saved_on_failure(
-    job: Job, config: Config, traffic: Traffic, placement: Callable[[], Mapping[str, Matrix]]
+    job: Job,
+    config: Config,
+    settings: Mapping[str, str | float],
+    placement: Callable[[], Mapping[str, Matrix]],
 ) -> Iterator[None]:
     """Under `q8mm-sim --save`, a job that passes is saved too."""
 
@@ -44,10 +55,11 @@ def saved_on_failure(
         return keep(
             job,
             config,
+            reference=reference(),
             rtl_hash=os.environ.get("Q8MM_TB_RTL_HASH"),
             placement=placement(),
             seed=int(os.environ["COCOTB_RANDOM_SEED"]),
-            bench=traffic.settings(),
+            bench=settings,
             reason=reason,
         )
 

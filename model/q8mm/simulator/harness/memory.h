@@ -11,14 +11,7 @@
 #include <string>
 
 #include "Vcore.h"
-
-// Mirrored by _Timing in simulator.py.
-struct Timing {
-    uint64_t read_latency, write_latency, outstanding;
-    double bandwidth;  // beats a cycle
-    double stall;      // the chance that a channel pauses in a cycle
-    uint64_t seed;
-};
+#include "timing.h"
 
 class Memory {
 public:
@@ -26,8 +19,7 @@ public:
         : core_(core),
           timing_(timing),
           beat_ticks_(uint64_t(kTicks / timing.bandwidth)),
-          stall_(uint64_t(timing.stall * 0x1p32)),
-          random_(timing.seed) {}
+          paused_(timing) {}
 
     void attach(uint64_t address, uint8_t* data, uint64_t size, bool writable) {
         regions_[address] = {address, address + size, data, writable};
@@ -55,15 +47,15 @@ public:
 
     // Sets the core's inputs for the coming edge.
     void drive(uint64_t now) {
-        core_.m_axi_arready = reading_ < timing_.outstanding && !paused();
-        core_.m_axi_awready = writing_ < timing_.outstanding && !paused();
-        core_.m_axi_wready = now >= next_write_ / kTicks && whole_bursts_ < timing_.outstanding && !paused();
+        core_.m_axi_arready = reading_ < timing_.outstanding && !paused_();
+        core_.m_axi_awready = writing_ < timing_.outstanding && !paused_();
+        core_.m_axi_wready = now >= next_write_ / kTicks && whole_bursts_ < timing_.outstanding && !paused_();
         if (r_done_) core_.m_axi_rvalid = r_done_ = false;
         if (b_done_) core_.m_axi_bvalid = b_done_ = false;
         if (!core_.m_axi_rvalid && !reads_.empty() && now >= std::max(reads_.front().due, next_read_ / kTicks)
-            && !paused())
+            && !paused_())
             offer_beat(reads_.front());
-        if (!core_.m_axi_bvalid && !writes_.empty() && now >= writes_.front().due && !paused())
+        if (!core_.m_axi_bvalid && !writes_.empty() && now >= writes_.front().due && !paused_())
             commit(writes_.front());
     }
 
@@ -145,8 +137,6 @@ private:
     };
 
     // A linear congruential generator's high half, which is the same on every machine.
-    bool paused() { return stall_ && (random_ = random_ * 6364136223846793005u + 1) >> 32 < stall_; }
-
     static Burst checked(const char* channel, Burst burst, unsigned size, unsigned type) {
         if (uint64_t(1) << size != kBeat || type != kIncrement)
             throw std::runtime_error(std::string(channel) + ": this memory takes only INCR bursts of whole beats");
@@ -224,8 +214,7 @@ private:
     Vcore& core_;
     const Timing timing_;
     const uint64_t beat_ticks_;
-    const uint64_t stall_;
-    uint64_t random_;
+    Pauses paused_;
 
     std::map<uint64_t, Region> regions_;
     Region recent_{};

@@ -1,0 +1,1 @@
+q8mm_unit.sv

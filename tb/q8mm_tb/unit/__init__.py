@@ -1,0 +1,1 @@
+"""The cocotb environment and the benches of a bare unit."""
