@@ -1,6 +1,6 @@
 // y = x * w^T for ggml's block-quantised matrices, equal to ggml's scalar kernels in every bit.
 //
-//   s_axil -> host -> scheduler -+------+---------+--------+--------+   passes
+//   s_axil -> host -> planner ---+------+---------+--------+--------+   passes
 //              ^                 v      v         v        v        v
 //              |              sparse -> load -> compute -> store <-> fused
 //              |                 ^      ^                    |        ^
@@ -215,14 +215,16 @@ module q8_0_matmul
   floats_pass_t floats_pass;
   index_pass_t index_pass;
 
-  q8mm_scheduler #(
+  q8mm_planner #(
       .Rows       (Rows),
       .Cols       (Cols),
       .TileM      (TileM),
       .TileN      (TileN),
-      .ChunkBlocks(ChunkBlocks)
-  ) u_scheduler (
+      .ChunkBlocks(ChunkBlocks),
+      .GateClocks (Gate)
+  ) u_planner (
       .clk_i,
+      .test_en_i,
       .rst_ni   (path_rst_n),
       .valid_i  (job_valid),
       .ready_o  (job_ready),
@@ -374,9 +376,11 @@ module q8_0_matmul
       .Rows    (Rows),
       .Cols    (Cols),
       .BusBytes(BusBytes),
-      .Features(ModeSet)
+      .Features(ModeSet),
+      .GateClocks(Gate)
   ) u_store (
       .clk_i,
+      .test_en_i,
       .rst_ni       (path_rst_n),
       .halt_i       (halt),
       .written_o    (written),

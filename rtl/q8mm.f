@@ -28,6 +28,7 @@ control/q8mm_control.sv
 control/q8mm_counters.sv
 control/q8mm_host.sv
 control/q8mm_scheduler.sv
+control/q8mm_planner.sv
 load/q8mm_reader.sv
 load/q8mm_fetch.sv
 load/q8mm_window.sv

@@ -84,8 +84,9 @@ def python_lines(top: AddrmapNode) -> Iterator[str]:
         yield ")"
     start, job = table(top).absolute_address, top.get_child_by_name("job")
     assert isinstance(job, RegfileNode)
+    at = job.absolute_address
     yield f"TABLE = range(0x{start:03X}, 0x{start + table(top).size:03X}, 4)"
-    yield f"DESCRIPTOR = range(0x{job.absolute_address:03X}, 0x{job.absolute_address + DESCRIPTOR_BYTES:03X}, 4)"
+    yield f"DESCRIPTOR = range(0x{at:03X}, 0x{at + DESCRIPTOR_BYTES:03X}, 4)"
     yield "\nALL = ("
     yield from (f"    {name.upper()}," for name, _ in registers(top))
     yield ")\n\nERRORS = {"
@@ -136,7 +137,8 @@ def generate() -> dict[str, str]:
         CHeaderExporter().export(top, f"{scratch}/q8mm_regs.h")
         made = {path.name: path.read_text() for path in Path(scratch).iterdir()}
     codes = "".join(f"#define Q8MM_ERROR_{name.upper()} {value}\n" for name, value, _ in error_codes(top))
-    codes += f"\n// A descriptor is the job registers, then zeros\n#define Q8MM_DESCRIPTOR_BYTES {DESCRIPTOR_BYTES}\n"
+    codes += "\n// A descriptor is the job registers, then zeros\n"
+    codes += f"#define Q8MM_DESCRIPTOR_BYTES {DESCRIPTOR_BYTES}\n"
     return {
         "rtl/regs/q8mm_regs.sv": made["q8mm_regs.sv"],
         "rtl/regs/q8mm_regs_pkg.sv": made["q8mm_regs_pkg.sv"],

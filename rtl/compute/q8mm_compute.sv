@@ -54,24 +54,6 @@ module q8mm_compute
   localparam int unsigned PartSums = has_supers(Formats) ? TileN / Rows * (SuperTileM / Cols) : 0;
   localparam int unsigned Subtiles = max(TileN / Rows * (TileM / Cols), (SuperBlocks + 1) * PartSums);
 
-  logic queued, ready;
-  compute_pass_t pass;
-
-  // It holds the passes that are loading, and those that wait to.
-  q8mm_fifo #(
-      .data_t(compute_pass_t),
-      .Depth (2 * WeightSlots)
-  ) u_passes (
-      .clk_i,
-      .rst_ni,
-      .valid_i(pass_valid_i),
-      .ready_o(pass_ready_o),
-      .data_i (pass_i),
-      .valid_o(queued),
-      .ready_i(ready),
-      .data_o (pass)
-  );
-
   logic w_full, x_full, x_read, w_read_header, x_read_header, w_free, x_free, empty;
   term_e term;
   rows_t x_rows, unused_w_rows;
@@ -86,9 +68,9 @@ module q8mm_compute
   ) u_sequencer (
       .clk_i,
       .rst_ni,
-      .valid_i    (queued),
-      .ready_o    (ready),
-      .pass_i     (pass),
+      .valid_i    (pass_valid_i),
+      .ready_o    (pass_ready_o),
+      .pass_i,
       .w_full_i   (w_full),
       .x_full_i   (x_full),
       .x_rows_i   (x_rows),

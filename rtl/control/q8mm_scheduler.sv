@@ -16,6 +16,7 @@ module q8mm_scheduler
 ) (
     input  logic                          clk_i,
     input  logic                          rst_ni,
+    output logic                          working_o,  // otherwise nothing changes in this cycle
     input  logic                          valid_i,
     output logic                          ready_o,
     input  job_t                          job_i,
@@ -82,6 +83,7 @@ module q8mm_scheduler
   rows_t rows_q, row_groups_q, col_groups_q;
   logic wide_q, first_chunk_q, first_panel_q, last_panel_q, x_resident_q;
 
+  assign working_o = (valid_o & ready_i) != 0 || (state_q == Idle ? valid_i : state_q != Offer || valid_o == 0);
   assign ready_o = state_q == Finished;
 
   // A chunk has whole superblocks.

@@ -1,6 +1,4 @@
 // All that works on floats around a matmul: continued sums before it, and fused stages after it.
-//
-// It queues its passes, and so reads ahead without holding up the loads.
 module q8mm_fused
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
@@ -41,32 +39,15 @@ module q8mm_fused
   segment_t sums, addend;
 
   if (Features[ModeSums] || Features[ModeAdd]) begin : g_floats
-    logic pass_valid, pass_ready;
-    floats_pass_t pass;
-
-    q8mm_fifo #(
-        .data_t(floats_pass_t),
-        .Depth (WeightSlots)
-    ) u_passes (
-        .clk_i,
-        .rst_ni,
-        .valid_i(pass_valid_i),
-        .ready_o(pass_ready_o),
-        .data_i (pass_i),
-        .valid_o(pass_valid),
-        .ready_i(pass_ready),
-        .data_o (pass)
-    );
-
     q8mm_floats #(
         .Cols    (Cols),
         .BusBytes(BusBytes)
     ) u_floats (
         .clk_i,
         .rst_ni,
-        .pass_valid_i(pass_valid),
-        .pass_ready_o(pass_ready),
-        .pass_i      (pass),
+        .pass_valid_i,
+        .pass_ready_o,
+        .pass_i,
         .range_valid_o,
         .range_ready_i,
         .range_o,

@@ -27,6 +27,8 @@ module q8mm_aligner
     output place_t               place_o[Width],
     output arrival_t             arrival_o
 );
+  localparam bit HasSupers = has_supers(Formats);
+
   // Counts bytes from the start of the beat.
   typedef logic [$clog2(BusBytes+most_bytes(Formats))-1:0] position_t;
 
@@ -82,7 +84,7 @@ module q8mm_aligner
       automatic position_t size = position_t'(describe(format).bytes);
       run_q        <= run_i;
       last_block_q <= run_i.stored - 1'b1;
-      is_super_o   <= has_supers(Formats) && describe(format).is_super;
+      is_super_o   <= HasSupers && describe(format).is_super;
       size_q       <= size;
       last_q       <= position_t'(run_i.start) + size - 1'b1;
     end

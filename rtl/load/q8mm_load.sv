@@ -55,33 +55,17 @@ module q8mm_load
   localparam int unsigned RawBytes = most_bytes(Singles);
   localparam int unsigned SuperWidth = super_width(Formats, BusBytes);
 
-  logic queued, fetch_ready, range_valid, runs_ready;
-  load_pass_t pass;
+  logic range_valid, runs_ready;
   run_t range_run;
-
-  // Its depth is how far the features' own reads run ahead of the loads.
-  q8mm_fifo #(
-      .data_t(load_pass_t),
-      .Depth (WeightSlots)
-  ) u_passes (
-      .clk_i,
-      .rst_ni,
-      .valid_i(pass_valid_i),
-      .ready_o(pass_ready_o),
-      .data_i (pass_i),
-      .valid_o(queued),
-      .ready_i(fetch_ready),
-      .data_o (pass)
-  );
 
   q8mm_fetch #(
       .BusBytes(BusBytes)
   ) u_fetch (
       .clk_i,
       .rst_ni,
-      .valid_i   (queued),
-      .ready_o   (fetch_ready),
-      .pass_i    (pass),
+      .valid_i   (pass_valid_i),
+      .ready_o   (pass_ready_o),
+      .pass_i,
       .w_vacant_i,
       .x_vacant_i,
       .w_reserve_o,

@@ -21,23 +21,6 @@ module q8mm_sparse
     output logic                      room_o,
     output expanded_t                 expanded_o
 );
-  logic pass_valid, pass_ready;
-  index_pass_t pass;
-
-  q8mm_fifo #(
-      .data_t(index_pass_t),
-      .Depth (2)
-  ) u_passes (
-      .clk_i,
-      .rst_ni,
-      .valid_i(pass_valid_i),
-      .ready_o(pass_ready_o),
-      .data_i (pass_i),
-      .valid_o(pass_valid),
-      .ready_i(pass_ready),
-      .data_o (pass)
-  );
-
   logic asked, unused_room, stretch_valid, stretch_ready;
   fault_t bad_index, bad_length, bad_bitmaps;
   stretch_t asked_stretch, stretch;
@@ -47,9 +30,9 @@ module q8mm_sparse
   ) u_index (
       .clk_i,
       .rst_ni,
-      .pass_valid_i(pass_valid),
-      .pass_ready_o(pass_ready),
-      .pass_i      (pass),
+      .pass_valid_i,
+      .pass_ready_o,
+      .pass_i,
       .reserved_i,
       .range_valid_o,
       .range_ready_i,

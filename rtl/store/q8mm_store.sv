@@ -1,15 +1,18 @@
 // The store stage: collects finished sums and writes them to y, while the array goes on.
 //
-// In a job with fused stages, those read the results, and the drain reads what they give.
+// In a job with fused stages, those read the results, and the drain reads what they give. The stage
+// sleeps while it has no result, which with a long K is most of the time.
 module q8mm_store
   import q8mm_pkg::*;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
     parameter int unsigned BusBytes = 64,
-    parameter modes_t Features = AllModes
+    parameter modes_t Features = AllModes,
+    parameter bit GateClocks = 1'b0
 ) (
     input  logic                   clk_i,
+    input  logic                   test_en_i,
     input  logic                   rst_ni,
     input  logic                   halt_i,
     output logic                   written_o,
@@ -47,21 +50,19 @@ module q8mm_store
     input  logic                   b_valid_i,
     input  logic                   b_error_i
 );
-  logic queued, drain_ready;
-  store_pass_t pass;
+  logic clk, fed, holding, writing;
 
-  q8mm_fifo #(
-      .data_t(store_pass_t),
-      .Depth (2 * WeightSlots)
-  ) u_passes (
+  assign fed = pass_valid_i && pass_ready_o || reserve_i || valid_i && step_i.finish;
+  assign holding = full_o || staged_full_i;
+  assign writing = !quiet_o || written_o || error_o;
+
+  q8mm_clock_gate #(
+      .Gate(GateClocks)
+  ) u_gate (
       .clk_i,
-      .rst_ni,
-      .valid_i(pass_valid_i),
-      .ready_o(pass_ready_o),
-      .data_i (pass_i),
-      .valid_o(queued),
-      .ready_i(drain_ready),
-      .data_o (pass)
+      .en_i (fed || holding || writing || !rst_ni),
+      .test_en_i,
+      .clk_o(clk)
   );
 
   logic staged, piece_valid, piece_ready, drain_quiet, writer_quiet;
@@ -76,7 +77,7 @@ module q8mm_store
       .Cols    (Cols),
       .BusBytes(BusBytes)
   ) u_results (
-      .clk_i,
+      .clk_i(clk),
       .rst_ni,
       .vacant_o,
       .reserve_i,
@@ -93,12 +94,12 @@ module q8mm_store
       .Cols    (Cols),
       .BusBytes(BusBytes)
   ) u_drain (
-      .clk_i,
+      .clk_i(clk),
       .rst_ni,
       .halt_i,
-      .valid_i  (queued),
-      .ready_o  (drain_ready),
-      .pass_i   (pass),
+      .valid_i  (pass_valid_i),
+      .ready_o  (pass_ready_o),
+      .pass_i,
       .stages_o,
       .full_i   (staged ? staged_full_i : full_o),
       .read_o   (read),
@@ -111,7 +112,7 @@ module q8mm_store
   q8mm_writer #(
       .BusBytes(BusBytes)
   ) u_writer (
-      .clk_i,
+      .clk_i(clk),
       .rst_ni,
       .valid_i(piece_valid),
       .ready_o(piece_ready),
