@@ -45,6 +45,7 @@ def client(cluster, monkeypatch):
     monkeypatch.setattr(submission, "_ROUND_TRIPS", 16)
     with Client(cluster, set_as_default=False) as connected:
         connected.wait_for_workers(2, timeout=120)
+        connected.run(lambda dask_worker: setattr(dask_worker.state, "log", []))  # Dask's own forgets.
         yield connected
 
 
@@ -100,7 +101,7 @@ def test_run_many_equals_a_local_run(client):
 
     before = sum(parts_run(client).values())
     there, here = result(open_device("default", cluster=client)), result(q8mm.Device("default"))
-    assert 1 < sum(parts_run(client).values()) - before < 11
+    assert 1 < sum(parts_run(client).values()) - before < there.jobs - 2  # The chain's two run here.
     assert [y.tobytes() for y in there.output] == [y.tobytes() for y in here.output]
     assert (there.counters, there.jobs) == (here.counters, here.jobs)
 

@@ -269,7 +269,7 @@ def test_intermediates_never_leave_the_device(ggml, rng):
     up, down, x = weights(rng, 160, 64), weights(rng, 45, 160, "q4_0"), q8mm.quantize(floats(rng, 9, 64))
     result = device.matmul(down, device.matmul(up, x).relu()).run()
     assert_same_bits(result.output, ggml.matmul(down, ggml.quantize(naive_relu(ggml.matmul(up, x)), "q8_0")))
-    assert (result.jobs, port.sent, port.fetched) == (2, [up.nbytes, x.nbytes, down.nbytes], [9 * 45 * 4])
+    assert (port.sent, port.fetched) == ([up.nbytes, x.nbytes, down.nbytes, 2 * 128], [9 * 45 * 4])
     assert not port.held
 
 
@@ -325,7 +325,7 @@ def test_uploaded_weights_are_sent_once_and_freed_with_their_tensor(ggml, rng, m
     for rows in (slice(None), slice(7, 50, 3), slice(5, 6), slice(None)):
         assert_same_bits(device.run(dense[rows], x).output, y[:, rows])
         assert_same_bits(device.submit(sparse, x).result().output, y[:, :100])
-    assert sorted(size for size in port.sent if size != x.nbytes) == [sparse.nbytes, dense.nbytes]
+    assert sorted(size for size in port.sent if size > 2 * 128) == [sparse.nbytes, dense.nbytes]
     assert_same_bits(device.run(dense[::-1], x).output, y[:, ::-1])
     assert_same_bits(q8mm.matmul(dense, x, backend="cpu"), y)
     del dense

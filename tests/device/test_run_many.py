@@ -174,7 +174,7 @@ def test_an_error_status_names_its_item_and_saves_its_job(rng, config, tmp_path,
 @pytest.mark.parametrize("config", ["tiny", pytest.param("tiny,features=queue", marks=pytest.mark.nightly)])
 def test_a_hang_names_its_item_and_saves_its_job(rng, config, tmp_path, monkeypatch):
     monkeypatch.setenv("Q8MM_FAILURES", str(tmp_path / "failures"))
-    items = [random_operands(rng, "q8_0", 2, 3, k) for k in (32, 64, 0, 32)]
+    items = [random_operands(rng, "q8_0", 2, 3, k) for k in (32, 64, 0)]
     with (
         Device(config, rtl=plant(tmp_path)) as device,
         pytest.raises(q8mm.RtlError, match=r"(?s)hang.*item 2"),

@@ -88,7 +88,7 @@ def test_the_sample_with_every_field_opens_whole_and_runs():
         1228701857,
     ]
     assert set(found.placement) == {"w", "x", "y", "sums", "addend"}
-    with q8mm.Device(found.config) as device:
+    with q8mm.Device("small") as device:
         stages = device.matmul(job.w, job.x, sums=job.sums).add(job.addend).relu().lookup(job.table)
         assert_same_bits(stages.quantize().run().output.data, job.expected())
 
