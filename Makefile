@@ -1,5 +1,8 @@
-# Needs only Python 3.11+ and make. Paths are relative, so that the checkout's own may hold spaces.
-PYTHON ?= python3
+# Needs only make, and a Python from 3.11 to 3.14, the newest that cocotb supports.
+# Paths are relative, so that the checkout's own may hold spaces.
+SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))'
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$p $(SUPPORTED) 2>/dev/null && echo $$p && exit; done; echo python3)
 BIN := .venv/bin
 VENV := .venv/installed
 
@@ -11,8 +14,10 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 $(VENV): pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("q8mm needs Python 3.11 or newer: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python $(SUPPORTED) 2>/dev/null || $(PYTHON) $(SUPPORTED) || { \
+		echo "q8mm's tests need a Python from 3.11 to 3.14: install one, or name it as in: make PYTHON=python3.14" >&2; \
+		exit 1; }
+	test -x $(BIN)/pip && $(BIN)/python $(SUPPORTED) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	@touch $@
 

@@ -1,5 +1,5 @@
 .PHONY: bench
 
-bench: $(VENV) ## Measure speed and utilisation: SUITES= CONFIG= RTL= MODEL=; ARGS= goes to `q8mm bench`
-	$(BIN)/python -m q8mm bench $(SUITES) $(if $(CONFIG),--config '$(CONFIG)') $(if $(RTL),--rtl '$(RTL)') \
-		$(if $(MODEL),--model '$(MODEL)') $(ARGS)
+bench: $(VENV) ## Measure speed and utilisation: SUITES= CONFIG= RTL= MODEL= AGAINST=; ARGS= goes to `q8mm bench`
+	$(BIN)/python -m q8mm bench $(strip $(SUITES) $(call option,CONFIG,--config) $(call option,RTL,--rtl) \
+		$(call option,MODEL,--model) $(call option,AGAINST,--against) $(ARGS))

@@ -1,19 +1,22 @@
 """`q8mm bench`, at small sizes. Nothing here asserts a speed."""
 
 import json
+import shutil
+import signal
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 import q8mm
-from q8mm.bench import features, programs, speed
+from q8mm.bench import features, programs, rivals, speed
 from q8mm.bench.columns import COLUMNS
 from q8mm.bench.suite import Benchmark
 from q8mm.bench.suites import DEFAULT, SUITES
 from q8mm.commands.main import main
 from q8mm.debug.samples import random_job
 from q8mm.dispatch.adaptive import Hardware
-from q8mm.simulator.config import WEIGHT_FORMATS
+from q8mm.simulator.config import WEIGHT_FORMATS, get_config
 from q8mm.tools.cache import cache_dir
 from q8mm_tb.env import clock
 from support.llama_shapes import write_llama
@@ -21,8 +24,8 @@ from support.llama_shapes import write_llama
 SMALL = "--config=tiny", "--max-size=64"
 
 
-def bench(capsys, *arguments):
-    assert main(["bench", *SMALL, *arguments, "--json"]) == 0
+def bench(capsys, *arguments, small=SMALL):
+    assert main(["bench", *small, *arguments, "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     for tables in report["suites"].values():
         for table in tables:
@@ -64,7 +67,7 @@ def test_sweeps_overheads_and_memory(capsys):
 
 
 def test_every_format_of_the_core_is_shown(capsys):
-    assert main(["bench", "formats", "--config=default", "--max-size=64"]) == 0
+    assert main(["bench", "formats", "--config=small", "--max-size=64"]) == 0
     text = capsys.readouterr().out
     assert all(text.count(format) == 2 for format in WEIGHT_FORMATS)
 
@@ -81,7 +84,7 @@ def test_sparse_weights_over_their_zeros(tmp_path, capsys):
 def test_stages_and_convolutions():
     with q8mm.Device("default") as device:
         tables = features.fused(Benchmark(device, Hardware(100), max_size=40))
-        stages, convolutions = next(tables).rows, next(tables).rows  # The third builds two more cores.
+        stages, convolutions = (table.rows for table in tables)
     assert len(stages) == 8
     assert all(row["to_bare"] == row["cycles"] / stages[0]["cycles"] for row in stages)
     assert [row["shape"] for row in convolutions] == ["40×40×120", "20×40×120", "400×40×147", "1600×40×360"]
@@ -89,20 +92,51 @@ def test_stages_and_convolutions():
 
 
 def test_the_fused_suite_on_a_core_without_features(capsys):
-    stages, _, unused = bench(capsys, "fused", "--max-size=32")["suites"]["fused"]
+    stages, _ = bench(capsys, "fused", "--max-size=32")["suites"]["fused"]
     assert [row["what"] for row in stages["rows"]] == ["the bare matmul"]
-    assert {row["what"] for row in unused["rows"]} == {"tiny"}
 
 
 @pytest.mark.nightly
-def test_unused_features_are_timed_against_cores_without_them(capsys):
-    rows = bench(capsys, "fused", "--config=default")["suites"]["fused"][2]["rows"]
-    assert [row["what"] for row in rows] == 2 * [
-        "default",
-        "default,features=none",
-        "default,formats=q8_0,features=none",
+def test_what_is_unused_is_timed_against_cores_without_it(capsys):
+    rows = bench(capsys, "unused", "--config=small")["suites"]["unused"][0]["rows"]
+    plain = "small,formats=q8_0+q4_0+q5_0+q4_1+q5_1"
+    assert [get_config(row["what"]) for row in rows[:4]] == [
+        get_config(name)
+        for name in ("small", "small,features=none", plain, "small,formats=q8_0,features=none")
     ]
-    assert rows[1]["whole_to_this"] == pytest.approx(rows[0]["simulated_gmacs"] / rows[1]["simulated_gmacs"])
+    assert rows[1]["first_to_this"] == pytest.approx(rows[0]["simulated_gmacs"] / rows[1]["simulated_gmacs"])
+
+
+def test_another_checkout_runs_its_own_code(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(rivals, "_ROUNDS", 1)
+    root = Path(__file__).parents[2]
+    shutil.copytree(root / "model", tmp_path / "model")
+    (tmp_path / "rtl").symlink_to(root / "rtl")
+    with (tmp_path / "model/q8mm/__init__.py").open("a") as file:
+        file.write("Result.cycles = 7\n")
+    ours, theirs = bench(capsys, "against", f"--against={tmp_path}")["suites"]["against"][0]["rows"][:2]
+    assert (theirs["what"], theirs["cycles"]) == (str(tmp_path), 7)
+    assert ours["cycles"] > 64**3 / 64
+
+
+def test_many_jobs_are_measured_through_the_queue_and_one_by_one(capsys):
+    queued, alone, *_ = bench(capsys, "queue", "--config=small")["suites"]["queue"][0]["rows"]
+    assert queued["cycles"] < alone["cycles"]
+    assert queued["utilization"] == 16 * 64**3 / (queued["cycles"] * 128)
+
+
+def test_each_format_is_timed_against_the_first_and_against_ggml(capsys):
+    many, one = bench(capsys, "format-speed", "--config=small")["suites"]["format-speed"]
+    assert [table["title"].split()[-1] for table in (many, one)] == ["64×64×256", "1×64×256"]
+    assert tuple(row["format"] for row in one["rows"]) == WEIGHT_FORMATS
+    assert one["rows"][0]["simulated_to_first"] == 1
+
+
+def test_finished_suites_are_printed_at_an_interrupt(capsys, monkeypatch):
+    monkeypatch.setitem(SUITES, "sweeps", lambda _: signal.raise_signal(signal.SIGTERM))
+    assert main(["bench", "utilization", "sweeps", *SMALL, "--json"]) == 128 + signal.SIGTERM
+    report = json.loads(capsys.readouterr().out)
+    assert (report["finished"], list(report["suites"])) == (False, ["utilization"])
 
 
 def test_llama_cpp(tmp_path, capsys):
@@ -112,7 +146,7 @@ def test_llama_cpp(tmp_path, capsys):
 
 def test_cocotb(capsys):
     assert programs.CYCLE_NS == clock._PERIOD
-    (table,) = bench(capsys, "cocotb")["suites"]["cocotb"]
+    (table,) = bench(capsys, "cocotb", small=SMALL[:1])["suites"]["cocotb"]
     assert [row["what"] for row in table["rows"]] == ["smoke", "random"]
 
 
@@ -120,11 +154,13 @@ def test_cocotb(capsys):
 def test_a_cold_build_leaves_the_cached_one_alone(capsys):
     q8mm.Device("tiny").close()
     before = {path: path.stat().st_mtime_ns for path in cache_dir().glob("simulator/*/*.so")}
-    assert bench(capsys, "build")["suites"]["build"][0]["rows"][0]["cpu_seconds"] > 1
+    assert bench(capsys, "build", small=SMALL[:1])["suites"]["build"][0]["rows"][0]["cpu_seconds"] > 1
     assert all(path.stat().st_mtime_ns == time for path, time in before.items())
 
 
-@pytest.mark.parametrize("suite", ["speed", "utilization", "workers", "crossover", "formats", "sweeps"])
+@pytest.mark.parametrize(
+    "suite", ["speed", "utilization", "workers", "crossover", "formats", "format-speed", "sweeps"]
+)
 def test_one_wrong_bit_fails_the_benchmark(suite, monkeypatch, capsys):
     run = q8mm.Device.run
 
@@ -136,7 +172,7 @@ def test_one_wrong_bit_fails_the_benchmark(suite, monkeypatch, capsys):
 
     monkeypatch.setattr(q8mm.Device, "run", wrong)
     assert main(["bench", suite, *SMALL]) == 1
-    assert "disagrees with the golden model: 1 of" in capsys.readouterr().err
+    assert "gives a wrong result: 1 of" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -153,6 +189,7 @@ def test_the_crossover_is_where_the_hardware_leads_for_good(faster, verdict):
     [
         ("typo", f"the suites are {', '.join(SUITES)}"),
         ("llama", "needs --model"),
+        ("--against=/", "no checkout of q8mm"),
         ("--max-size=8", "at least 32"),
         ("--clock-mhz=0", "above 0"),
         ("--plot=bench.txt", "must end in .png"),

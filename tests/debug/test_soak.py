@@ -22,9 +22,9 @@ from support.planted import plant
 SANITIZED = """
 import sys
 from pathlib import Path
-from q8mm.debug.soak import soak
+from q8mm.debug.soak import Soak
 from q8mm.simulator.config import get_config
-tally = soak(Path(sys.argv[1]), get_config("tiny"), jobs=300, threads=3, seed=0, save=lambda *_: "")
+tally = Soak(Path(sys.argv[1]), get_config("tiny"), 0, lambda *_: "").run(300, 3)
 print(tally.jobs, tally.failures)
 """
 
@@ -37,9 +37,10 @@ def soak(capsys, *arguments):
 
 
 def test_a_short_soak_meets_every_format_feature_and_fault(capsys):
-    report = soak(capsys, "--config", "default", "--jobs", 600, "--threads", 3)
+    report = soak(capsys, "--config", "small", "--jobs", 600, "--threads", 3)
     assert (report["failures"], report["jobs"]) == ([], 600)
     wanted = {*WEIGHT_FORMATS, *MODES, "stalled", "read_error", "write_error", "aborted", "reset"}
+    wanted |= {"queued", "dependent", "bad_descriptor in a queue", "aborted in a queue"}
     assert wanted <= set(report["counts"])
 
 

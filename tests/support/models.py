@@ -34,7 +34,12 @@ def _gguf(model, format):
     def build(folder):
         _run(conda.environment("llama") / "bin/llama-quantize", _gguf(model, "f16"), folder / name, format)
 
-    return cache.cached("models", _key(name, script, conda.read_lock("llama").identity), build) / name
+    return (
+        cache.cached(
+            "models", _key(name, script, conda.read_lock("llama").identity), build, limit=16 * cache.GIB
+        )
+        / name
+    )
 
 
 def pruned_smollm2(fraction):
@@ -52,7 +57,7 @@ def _converted(script, name, format, *options):
     def build(folder):
         _run(sys.executable, SCRIPTS / script, folder / name, "--format", format, *options)
 
-    return cache.cached("models", _key(name, script), build) / name
+    return cache.cached("models", _key(name, script), build, limit=16 * cache.GIB) / name
 
 
 def _key(name, script, *more):

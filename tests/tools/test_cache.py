@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from q8mm.errors import BuildError, ToolError
+from q8mm.tools import cache
 from q8mm.tools.cache import cache_dir, cached, digest, entry_path, is_whole
 
 SLOW_BUILD = """
@@ -173,3 +174,38 @@ def test_cache_that_is_a_file_is_named():
     with pytest.raises(ToolError, match="cannot write to the cache"):
         cached("kind", "key", never)
     assert cache_dir().read_text() == "mine"
+
+
+def kept():
+    return {path.name.partition(".")[0] for path in (cache_dir() / "kind").iterdir()}
+
+
+def test_the_entries_used_longest_ago_make_room(monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_HELD", 1)
+    for key in "abcad":
+        cached("kind", key, fill, limit=3 << 20)
+        time.sleep(0.02)  # Longer than a tick of the file system's clock.
+    assert kept() == set("acd")
+    cached("kind", "large", lambda folder: (folder / "file").write_bytes(bytes(4 << 20)), limit=3 << 20)
+    assert kept() == {"large"}
+
+
+def test_an_entry_stays_while_a_process_builds_or_uses_it():
+    script = SLOW_BUILD + "print('using', flush=True); sys.stdin.read()"
+    with subprocess.Popen(
+        [sys.executable, "-c", script, "1"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as user:
+        for state in ("building", "using"):
+            assert user.stdout.readline().decode().strip() == state
+            cached("kind", state, fill, limit=0)
+            assert (entry_path("kind", "key") / "first").exists()
+    cached("kind", "last", fill, limit=0)
+    assert kept() == {"building", "using", "last"}
+
+
+def test_what_a_killed_build_left_is_removed_by_the_next():
+    with start_slow_build(600) as victim:
+        victim.stdout.readline()
+        victim.kill()
+    cached("kind", "other", fill)
+    assert kept() == {"other"}

@@ -1,30 +1,27 @@
-"""Suites about the core's optional features: what they save or cost in cycles, and in simulation speed."""
+"""Suites about the core's optional features: what they save or cost in cycles."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from q8mm.bench.core import CUBE, VECTOR
+from q8mm.bench.core import VECTOR
 from q8mm.bench.measure import cpu_seconds
-from q8mm.bench.suite import Benchmark, Row, Table, simulate
-from q8mm.debug.samples import Shape, checked, random_floats, random_job, spell
+from q8mm.bench.suite import Benchmark, Row, Table
+from q8mm.debug.samples import Shape, random_floats, random_job, spell
+from q8mm.device import chain
 from q8mm.device.device import Device
 from q8mm.device.expression import Expression
 from q8mm.device.job import Job
 from q8mm.device.result import Result
 from q8mm.dispatch.convolution import conv1d, conv2d, quantize_kernel
 from q8mm.dispatch.shim import matmul
-from q8mm.errors import RtlError
-from q8mm.formats import BLOCK, QTensor
+from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.sparse import compress
-from q8mm.golden import mismatches
 from q8mm.golden.fitting import preset, silu
 
 _ZEROS = (0.0, 0.1, 0.3, 0.5, 0.65, 0.8, 0.9, 1.0)
 _LAYER = (128, 1536, 576)
-_ROUNDS = 5
 
 
 def sparse(bench: Benchmark) -> Iterator[Table]:
@@ -41,11 +38,11 @@ def sparse(bench: Benchmark) -> Iterator[Table]:
 
 def _sparse_row(bench: Benchmark, shape: Shape, zeros: float) -> Row:
     job = random_job(shape, "q8_0", zeros)
-    cycles = checked(job, bench.device.run(job.w, job.x)).cycles
+    cycles = bench.checked(job, bench.device.run(job.w, job.x)).cycles
     return {
         "what": f"{zeros:.0%} zeros",
         "cycles": cycles,
-        "speedup": bench.run(shape).cycles / cycles,
+        "speedup": bench.run(shape, "q8_0").cycles / cycles,
         "byte_ratio": job.dense_w().nbytes / job.w.nbytes,
     }
 
@@ -66,15 +63,14 @@ def _host_times(bench: Benchmark) -> Table:
 
 
 def fused(bench: Benchmark) -> Iterator[Table]:
-    """cycles of stages, continued sums and convolution, and what unused features cost the simulator"""
+    """cycles of stages, continued sums and convolution"""
     yield _stages(bench)
     yield _convolutions(bench)
-    yield _unused_features(bench)
 
 
 def _stages(bench: Benchmark) -> Table:
     m, n, k = bench.fit(_LAYER)
-    bare = random_job((m, n - n % BLOCK, k), "q8_0")
+    bare = random_job((m, n - n % FORMATS["q8_0"].block, k), bench.format)
     matrix = random_floats(*bare.shape[:2])
     table = preset(silu)
     jobs = {
@@ -88,7 +84,7 @@ def _stages(bench: Benchmark) -> Table:
         "continued sums": replace(bare, sums=matrix),
     }
     features = set(bench.device.config.features)
-    cycles = {what: _cycles(bench.device, job) for what, job in jobs.items() if features >= set(job.features)}
+    cycles = {what: _cycles(bench, job) for what, job in jobs.items() if features >= set(job.features)}
     least = cycles["the bare matmul"]
     rows: list[Row] = [
         {"what": what, "cycles": each, "to_bare": each / least} for what, each in cycles.items()
@@ -96,8 +92,8 @@ def _stages(bench: Benchmark) -> Table:
     return Table(f"Stages: {spell(bare.shape)}", rows, "Only those that the core has.", ("to_bare",))
 
 
-def _cycles(device: Device, job: Job) -> int:
-    expression = device.matmul(job.w, job.x, sums=job.sums)
+def _cycles(bench: Benchmark, job: Job) -> int:
+    expression = bench.device.matmul(job.w, job.x, sums=job.sums)
     if job.addend is not None:
         expression = expression.add(job.addend)
     if job.relu:
@@ -106,14 +102,20 @@ def _cycles(device: Device, job: Job) -> int:
         expression = expression.lookup(job.table)
     result = (expression.quantize() if job.quantize else expression).run()
     output = result.output.data if isinstance(result.output, QTensor) else result.output
-    return checked(job, replace(result, output=output)).cycles
+    return bench.checked(job, replace(result, output=output)).cycles
 
 
-class _CountingDevice(Device):
-    cycles = 0
+class _CheckingDevice(Device):
+    """Checks and counts the jobs that a convolution makes."""
+
+    def __init__(self, bench: Benchmark) -> None:
+        super().__init__(bench.device.config, rtl=bench.rtl)
+        self._bench, self.cycles = bench, 0
 
     def evaluate(self, expression: Expression[Any], **options: Any) -> Result:
         result = super().evaluate(expression, **options)
+        job = chain.only_job(expression)
+        self._bench.checked(job, replace(result, output=result.output.reshape(job.shape[:2])))
         self.cycles += result.cycles
         return result
 
@@ -126,42 +128,14 @@ def _convolutions(bench: Benchmark) -> Table:
         "3×3 on 64 channels": (conv2d, (64, 64, 3, 3), (64, 56, 56), 1),
     }
     rows: list[Row] = []
-    with _CountingDevice(bench.device.config, rtl=bench.rtl) as device:
+    with _CheckingDevice(bench) as device:
         for what, (convolve, w_shape, x_shape, stride) in cases.items():
             shapes = w_shape, x_shape
             w, x = (random_floats(*(min(size, bench.max_size or size) for size in each)) for each in shapes)
-            run = partial(convolve, quantize_kernel(w), x, stride=stride, padding=w.shape[-1] // 2)
-            device.cycles = 0
-            y = run(backend="rtl", device=device)
-            if wrong := len(mismatches(y, run(backend="cpu"))):
-                raise RtlError(f"RTL {device.rtl_hash} disagrees with the CPU path: {wrong} of {what}")
+            kernel, device.cycles = quantize_kernel(w, bench.format), 0
+            y = convolve(kernel, x, stride=stride, padding=w.shape[-1] // 2, backend="rtl", device=device)
             utilization = y.size * w[0].size / (device.cycles * device.config.macs_per_cycle)
             shape = spell((y[0].size, len(w), w[0].size))
             rows.append({"what": what, "shape": shape, "cycles": device.cycles, "utilization": utilization})
     note = "The zeros that fill K up to whole blocks do not count as work."
     return Table("Convolutions", rows, note, ("utilization",))
-
-
-def _unused_features(bench: Benchmark) -> Table:
-    whole = bench.device.config
-    configs = dict.fromkeys(
-        [whole, replace(whole, features=()), replace(whole, formats=("q8_0",), features=())]
-    )
-    rows: list[Row] = []
-    with ExitStack() as stack:
-        devices = [stack.enter_context(Device(config, rtl=bench.rtl)) for config in configs]
-        for shape in bench.shapes([CUBE, VECTOR]):
-            # In turns, so that a drift in the machine's speed meets all cores alike.
-            rounds = [[simulate(device, shape) for device in devices] for _ in range(_ROUNDS)]
-            speeds = [max(run.macs / run.cpu_seconds for run in runs) for runs in zip(*rounds, strict=True)]
-            rows += [
-                {
-                    "shape": spell(shape),
-                    "what": config.name,
-                    "simulated_gmacs": speed / 1e9,
-                    "whole_to_this": speeds[0] / speed,
-                }
-                for config, speed in zip(configs, speeds, strict=True)
-            ]
-    note = "A plain Q8_0 job, per CPU-second, on the whole core and on cores built with less."
-    return Table("Simulation speed with features unused", rows, note, ("simulated_gmacs",))

@@ -16,6 +16,7 @@ from q8mm.device.job import Job
 from q8mm.dispatch.shim import dispatch
 from q8mm.errors import Error
 from q8mm.formats import quantize
+from q8mm.reference import Reference
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import read_sources
@@ -35,14 +36,17 @@ def _peak_mb() -> float | None:
     return int(found[1]) * 1024 / 1e6 if found else None
 
 
-def _run(started: float, config: str, rtl: str, backend: str, m: int, n: int, k: int) -> _Figures:
-    w, x = random_job((0, n, k), "q8_0").w, random_floats(m, k)
+def _run(started: float, config: str, rtl: str, backend: str, *job: str) -> _Figures:
+    format, arithmetic, tolerance, *sizes = job
+    m, n, k = map(int, sizes)
+    w, x = random_job((0, n, k), format).w, random_floats(m, k)
     with Device(config, usable_cores(), rtl=rtl) if backend == "rtl" else nullcontext() as device:
         outcome = dispatch(w, x, backend=backend, device=device)
     found = _spent(started)
     found |= {"peak_mb": _peak_mb(), "data_mb": (w.nbytes + x.nbytes + outcome.output.nbytes) / 1e6}
     if outcome.result:
-        checked(Job(w, quantize(x)), outcome.result)
+        reference = Reference(arithmetic, json.loads(tolerance))
+        checked(Job(w, quantize(x, w.spec.activation)), outcome.result, reference)
     return found
 
 
@@ -59,11 +63,11 @@ def _build(started: float, config: str, rtl: str) -> _Figures:
 
 
 def _main() -> None:
-    started, config, rtl, task, *sizes = sys.argv[1:]
+    started, config, rtl, task, *job = sys.argv[1:]
     if task == "build":
         print(json.dumps(_build(float(started), config, rtl)))
     else:
-        print(json.dumps(_run(float(started), config, rtl, task, *map(int, sizes))))
+        print(json.dumps(_run(float(started), config, rtl, task, *job)))
 
 
 if __name__ == "__main__":

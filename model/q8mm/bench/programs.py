@@ -13,7 +13,6 @@ from q8mm.bridge.launch import launch
 from q8mm.bridge.offload import Offloader, Settings
 from q8mm.bridge.timing import time_llama
 from q8mm.errors import RtlError
-from q8mm.reference import GGML
 from q8mm.simulator.sources import rtl_option
 from q8mm.tools.process import run
 
@@ -30,7 +29,7 @@ def cocotb(bench: Benchmark) -> Iterator[Table]:
         yield Table("cocotb", [], "Not measured: it needs q8mm[tb], which `q8mm doctor` helps to install.")
         return
     command = [str(program), "--config", bench.device.config.name, "--test", "smoke,random"]
-    command += rtl_option(bench.rtl)
+    command += *rtl_option(bench.rtl), *bench.reference.options
     with tempfile.TemporaryDirectory(prefix="q8mm-") as folder:
         run(command, cwd=Path(folder), what="running q8mm-sim")
         results = ElementTree.parse(Path(folder, "build/sim/last/results.xml"))
@@ -56,7 +55,7 @@ def llama(bench: Benchmark) -> Iterator[Table]:
     generated = _GENERATED_TOKENS * prompt // _PROMPT_TOKENS
     timing = time_llama(bench.model, prompt, generated, config=bench.device.config, rtl=bench.rtl)
     # Comparing would count as the bridge's overhead, so it has a run of its own.
-    verifier = Offloader(bench.device, Settings("rtl", reference=GGML, rtl=bench.rtl))
+    verifier = Offloader(bench.device, Settings("rtl", reference=bench.reference, rtl=bench.rtl))
     verified = launch(timing.report.command, verifier, output=subprocess.DEVNULL)
     if verified.error or verified.verified_ops != timing.report.rtl_ops:
         raise RtlError(

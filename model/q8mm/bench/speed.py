@@ -6,9 +6,10 @@ from itertools import takewhile
 
 from q8mm.bench.core import CUBE, VECTOR
 from q8mm.bench.measure import cpu_seconds
-from q8mm.bench.suite import Benchmark, Row, Table, simulate
+from q8mm.bench.suite import Benchmark, Row, Table
 from q8mm.debug.samples import Shape, random_floats, random_job, spell
 from q8mm.device.device import Device
+from q8mm.device.job import Job
 from q8mm.dispatch.policy import Threshold
 from q8mm.errors import ToolError
 from q8mm.formats import quantize
@@ -32,12 +33,10 @@ def speed(bench: Benchmark) -> Iterator[Table]:
     ggml, missing = open_ggml()
     rows: list[Row] = []
     for shape in bench.shapes([CUBE, VECTOR]):
-        job = random_job(shape, "q8_0")
-        giga = job.macs / 1e9
-        simulated = giga / min(simulate(bench.device, shape).cpu_seconds for _ in range(_ROUNDS))
-        cpu_path = giga / cpu_seconds(job.run_on_cpu)
-        scalar = giga / cpu_seconds(partial(ggml.matmul, job.dense_w(), job.x)) if ggml else None
-        numpy = giga / cpu_seconds(partial(job.x.dequantize().__matmul__, job.w.dequantize().T))
+        job = random_job(shape, bench.format)
+        simulated = job.macs / 1e9 / min(bench.simulate(shape).cpu_seconds for _ in range(_ROUNDS))
+        cpu_path, scalar = _cpu_speeds(job, ggml)
+        numpy = job.macs / 1e9 / cpu_seconds(partial(job.x.dequantize().__matmul__, job.w.dequantize().T))
         rows.append(
             {
                 "shape": spell(shape),
@@ -50,8 +49,45 @@ def speed(bench: Benchmark) -> Iterator[Table]:
                 "cpu_path_to_ggml": scalar and cpu_path / scalar,
             }
         )
-    note = f"Per CPU-second, on one thread. Q8_0, with the activations already quantised.{missing}"
+    note = (
+        f"Per CPU-second, on one thread, in {bench.format}. The activations are already quantised.{missing}"
+    )
     yield Table("Speed", rows, note, ("simulated_gmacs", "cpu_path_gmacs", "ggml_gmacs", "numpy_gmacs"))
+
+
+def format_speed(bench: Benchmark) -> Iterator[Table]:
+    """each format in the simulator against Q8_0, and on the CPU path against ggml's scalar kernel"""
+    ggml, missing = open_ggml()
+    formats = bench.device.config.formats
+    for wanted in (CUBE, VECTOR):
+        shape = max(bench.fit(wanted, format) for format in formats)
+        # In turns, so that a drift in the machine's speed meets all formats alike.
+        rounds = [[bench.simulate(shape, format) for format in formats] for _ in range(_ROUNDS)]
+        speeds = [max(run.macs / run.cpu_seconds for run in runs) for runs in zip(*rounds, strict=True)]
+        rows: list[Row] = []
+        for format, simulated in zip(formats, speeds, strict=True):
+            cpu_path, scalar = _cpu_speeds(random_job(shape, format), ggml)
+            rows.append(
+                {
+                    "format": format,
+                    "simulated_gmacs": simulated / 1e9,
+                    "simulated_to_first": simulated / speeds[0],
+                    "cpu_path_gmacs": cpu_path,
+                    "ggml_gmacs": scalar,
+                    "cpu_path_to_ggml": scalar and cpu_path / scalar,
+                }
+            )
+        note = f"Per CPU-second, on one thread. The activations are already quantised.{missing}"
+        yield Table(
+            f"Speed by format: {spell(shape)}", rows, note, ("simulated_to_first", "cpu_path_to_ggml")
+        )
+
+
+def _cpu_speeds(job: Job, ggml: Ggml | None) -> tuple[float, float | None]:
+    """GMAC/s of the CPU path and of ggml."""
+    giga = job.macs / 1e9
+    scalar = giga / cpu_seconds(partial(ggml.matmul, job.dense_w(), job.x)) if ggml else None
+    return giga / cpu_seconds(job.run_on_cpu), scalar
 
 
 def workers(bench: Benchmark) -> Iterator[Table]:
@@ -59,7 +95,7 @@ def workers(bench: Benchmark) -> Iterator[Table]:
     shape = bench.fit((2048, 2048, 2048))
     one = bench.run(shape)
     with Device(bench.device.config, 2, rtl=bench.rtl) as device:
-        two = simulate(device, shape)
+        two = bench.simulate(shape, device=device)
     rows: list[Row] = [
         {
             "shape": spell(shape),
@@ -85,9 +121,10 @@ def _crossover(bench: Benchmark, title: str, shapes: Sequence[Shape]) -> Table:
     hardware = bench.hardware
     rows: list[Row] = []
     for shape in bench.shapes(shapes):
-        quantizing = cpu_seconds(partial(quantize, random_floats(shape[0], shape[2])), _BRIEF)
-        cpu = quantizing + cpu_seconds(random_job(shape, "q8_0").run_on_cpu, _BRIEF)
-        projected = hardware.seconds(shape, "q8_0", bench.run(shape).cycles, quantizing)
+        job = random_job(shape, bench.format)
+        quantizing = cpu_seconds(partial(quantize, random_floats(*job.x.shape), job.x.spec), _BRIEF)
+        cpu = quantizing + cpu_seconds(job.run_on_cpu, _BRIEF)
+        projected = hardware.seconds(shape, bench.format, bench.run(shape).cycles, quantizing)
         rows.append(
             {
                 "shape": spell(shape),
@@ -95,7 +132,7 @@ def _crossover(bench: Benchmark, title: str, shapes: Sequence[Shape]) -> Table:
                 "projected_us": projected * 1e6,
                 "projected_speedup": cpu / projected,
                 "faster": "rtl" if projected < cpu else "cpu",
-                "threshold_route": Threshold().decide(*shape, "q8_0").backend,
+                "threshold_route": Threshold().decide(*shape, bench.format).backend,
             }
         )
     note = (

@@ -7,8 +7,12 @@ from pathlib import Path
 
 from q8mm.debug.samples import Shape, checked, random_job
 from q8mm.device.device import Device
+from q8mm.device.job import Job
+from q8mm.device.result import Result
 from q8mm.dispatch.adaptive import Hardware
-from q8mm.formats import BLOCK
+from q8mm.formats import FORMATS
+from q8mm.reference import GGML, Reference
+from q8mm.simulator.config import LANE_VALUES, Config
 from q8mm.simulator.sources import RtlPath
 
 Row = dict[str, str | int | float | None]
@@ -26,15 +30,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Measurement:
-    """One matmul through `Device.run`, whose output had the golden model's bits."""
+    """One matmul through `Device.run`, whose output passed."""
 
     shape: Shape
     format: str
     macs: int
     cycles: int
     utilization: float
-    bus_share: float
-    """The weights' bytes, of all that the bus could have brought."""
+    bus_share: float | None
     cpu_seconds: float
     wall_seconds: float
 
@@ -47,37 +50,59 @@ class Benchmark:
     rtl: RtlPath = None
     max_size: int | None = None
     model: Path | None = None
+    against: Path | None = None
+    reference: Reference = GGML
     _runs: dict[tuple[Shape, str], Measurement] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.max_size is not None and self.max_size < BLOCK:
-            raise ValueError(f"the largest size must be at least {BLOCK}, not {self.max_size}")
+        if self.max_size is not None and self.max_size < LANE_VALUES:
+            raise ValueError(f"the largest size must be at least {LANE_VALUES}, not {self.max_size}")
 
-    def fit(self, shape: Shape) -> Shape:
-        """`shape`, with each size cut down to `max_size`."""
+    @property
+    def format(self) -> str:
+        """That of a plain job: Q8_0, unless the core lacks it."""
+        return self.device.config.formats[0]
+
+    def fit(self, shape: Shape, format: str | None = None) -> Shape:
+        """`shape`, with each size cut down to `max_size`, and K to whole blocks, of which one stays."""
         m, n, k = (min(size, self.max_size or size) for size in shape)
-        return m, n, k - k % BLOCK
+        block = FORMATS[format or self.format].block
+        return m, n, max(k - k % block, block)
 
     def shapes(self, shapes: Iterable[Shape]) -> Sequence[Shape]:
         return list(dict.fromkeys(map(self.fit, shapes)))
 
-    def run(self, shape: Shape, format: str = "q8_0") -> Measurement:
+    def checked(self, job: Job, result: Result) -> Result:
+        return checked(job, result, self.reference)
+
+    def run(self, shape: Shape, format: str | None = None) -> Measurement:
         """Suites that ask for the same matmul share one simulation of it."""
-        if (shape, format) not in self._runs:
-            self._runs[shape, format] = simulate(self.device, shape, format)
-        return self._runs[shape, format]
+        key = self.fit(shape, format), format or self.format
+        if key not in self._runs:
+            self._runs[key] = self.simulate(*key)
+        return self._runs[key]
+
+    def simulate(self, shape: Shape, format: str | None = None, device: Device | None = None) -> Measurement:
+        job, device = random_job(shape, format or self.format), device or self.device
+        started = time.process_time()
+        result = device.run(job.w, job.x, advance=lambda _: None)  # A progress bar would be timed too.
+        seconds = time.process_time() - started
+        self.checked(job, result)
+        return Measurement(
+            shape=shape,
+            format=job.w.format,
+            macs=job.macs,
+            cycles=result.cycles,
+            utilization=result.utilization,
+            bus_share=bus_share(job.w.nbytes, result.cycles, result.config),
+            cpu_seconds=seconds,
+            wall_seconds=result.wall_seconds,
+        )
 
 
 Suite = Callable[[Benchmark], Iterable[Table]]
 
 
-def simulate(device: Device, shape: Shape, format: str = "q8_0") -> Measurement:
-    job = random_job(shape, format)
-    started = time.process_time()
-    result = device.run(job.w, job.x, advance=lambda _: None)  # A progress bar would be timed too.
-    seconds = time.process_time() - started
-    checked(job, result)
-    bus_share = job.w.nbytes / (result.cycles * device.config.bus_bytes)
-    return Measurement(
-        shape, format, job.macs, result.cycles, result.utilization, bus_share, seconds, result.wall_seconds
-    )
+def bus_share(weight_bytes: int, cycles: int, config: Config) -> float | None:
+    """Of all that the bus could have brought. None if there is no bus."""
+    return weight_bytes / (cycles * config.bus_bytes) if config.bus_bytes else None

@@ -2,10 +2,12 @@
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from q8mm.bench.calibrate import calibrate
 from q8mm.bench.columns import COLUMNS
+from q8mm.bench.rivals import library_of
 from q8mm.bench.suite import Benchmark, Table
 from q8mm.bench.suites import DEFAULT, SUITES, run_suites
 from q8mm.commands import options
@@ -13,6 +15,8 @@ from q8mm.commands.output import print_json, print_table
 from q8mm.device.device import Device
 from q8mm.dispatch.adaptive import CALIBRATION, DEFAULT_CLOCK_MHZ, Hardware
 from q8mm.formats import load_gguf
+
+_COMPARING = "--reference", "--tolerance"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,56 +29,84 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_core(parser)
     add("--max-size", type=int, metavar="N", help="cut M, N and K down to this, for a quick look")
     add("--model", type=Path, metavar="MODEL.gguf", help="also run the llama suite, on this model")
+    add("--against", type=Path, metavar="CHECKOUT", help="also run the against suite, on this other q8mm")
+    options.add_reference(parser)
     add("--plot", type=Path, metavar="FILE", help="also draw the tables, as PNG, SVG or PDF")
     options.add_json(parser)
     add("--calibrate", type=Path, metavar="FILE", help="run no suite, but calibrate the adaptive policy")
     options.add_clock(parser)
-    add("--launch-us", type=float, default=Hardware.launch_us, metavar="US", help="the same (%(default)g)")
-    add("--link-gb-s", type=float, default=Hardware.link_gb_s, metavar="GB_S", help="the same (%(default)g)")
+    add(
+        "--launch-us", type=float, metavar="US", help=f"for projected times (default: {Hardware.launch_us:g})"
+    )
+    add("--link-gb-s", type=float, metavar="GB_S", help=f"the same (default: {Hardware.link_gb_s:g})")
 
 
 def run(args: argparse.Namespace) -> int:
-    clock_mhz = DEFAULT_CLOCK_MHZ if args.clock_mhz is None else args.clock_mhz
-    hardware = Hardware(clock_mhz, args.launch_us, args.link_gb_s)
+    stated = {name: value for name in vars(Hardware(1)) if (value := getattr(args, name)) is not None}
+    hardware = replace(Hardware(DEFAULT_CLOCK_MHZ), **stated)
     if args.calibrate:
         return _calibrate(args, hardware)
-    if unknown := [name for name in args.suites if name not in SUITES]:
-        raise ValueError(f"unknown suite {unknown[0]!r}: the suites are {', '.join(SUITES)}")
-    names = list(SUITES if args.all else args.suites or DEFAULT)
-    if args.model:
-        names.append("llama")
-        load_gguf(args.model)  # A bad file fails now, and not after the other suites.
-    elif "llama" in args.suites:
-        raise ValueError("the llama suite needs --model MODEL.gguf")
+    names, reference = _suite_names(args), options.reference(args)
     if args.plot:
         from q8mm.bench.plot import PLOT, draw  # matplotlib is slow to import.
 
         PLOT.check(args.plot)
     suites: defaultdict[str, list[Table]] = defaultdict(list)
     with Device(args.config, rtl=args.rtl) as device:
-        bench = Benchmark(device, hardware, args.rtl, args.max_size, args.model)
+        bench = Benchmark(device, hardware, args.rtl, args.max_size, args.model, args.against, reference)
         title = f"q8mm bench on {device.config.name}, RTL {device.rtl_hash}"
         if not args.json:
-            print(f"{title}. Every RTL result is compared with the golden model.")
-        for name, table in run_suites(bench, dict.fromkeys(names)):
-            suites[name].append(table)
-            if not args.json:
-                _print(table)
-    if args.json:
-        plain = {
-            name: [{"title": each.title, "note": each.note, "rows": each.rows} for each in tables]
-            for name, tables in suites.items()
-        }
-        print_json({**_subject(device, hardware), "suites": plain})
+            print(f"{title}. Every result is compared with {reference.arithmetic.title}.")
+        finished = False
+        try:
+            for name, table in run_suites(bench, names):
+                suites[name].append(table)
+                if not args.json:
+                    _print(table)
+            finished = True
+        finally:
+            if args.json and suites:
+                plain = {
+                    name: [{"title": each.title, "note": each.note, "rows": each.rows} for each in tables]
+                    for name, tables in suites.items()
+                }
+                print_json({**_subject(device, hardware), "finished": finished, "suites": plain})
     if args.plot:
         draw([table for tables in suites.values() for table in tables], args.plot, title)
     return 0
 
 
+def _suite_names(args: argparse.Namespace) -> list[str]:
+    """Those to run. What one of them would refuse is refused now, and not after the others."""
+    if unknown := [name for name in args.suites if name not in SUITES]:
+        raise ValueError(f"unknown suite {unknown[0]!r}: the suites are {', '.join(SUITES)}")
+    if args.all:
+        options.refuse_unused(args, "with --all", "suites")
+    names = list(SUITES if args.all else args.suites or DEFAULT)
+    for name, option, given, check in (
+        ("llama", "--model MODEL.gguf", args.model, load_gguf),
+        ("against", "--against CHECKOUT", args.against, library_of),
+    ):
+        if given:
+            check(given)
+            names.append(name)
+        elif name in args.suites:
+            raise ValueError(f"the {name} suite needs {option}")
+    if "crossover" not in names:
+        options.refuse_unused(
+            args, "without the suite crossover", "--clock-mhz", "--launch-us", "--link-gb-s"
+        )
+    for unused, by in (("--max-size",), {"build", "cocotb"}), (_COMPARING, {"build", "against"}):
+        if by.issuperset(names):
+            options.refuse_unused(args, f"on {' and '.join(names)}", *unused)
+    return list(dict.fromkeys(names))
+
+
 def _calibrate(args: argparse.Namespace, hardware: Hardware) -> int:
     if args.clock_mhz is None:
         raise ValueError("--calibrate needs --clock-mhz: the routes depend on the clock that you state")
-    options.refuse_unused(args, "with --calibrate", "suites", "--all", "--plot", "--max-size", "--model")
+    unused = "suites", "--all", "--plot", "--max-size", "--model", "--against", *_COMPARING
+    options.refuse_unused(args, "with --calibrate", *unused)
     path = CALIBRATION.check(args.calibrate)
     with Device(args.config, rtl=args.rtl) as device:
         calibrate(device, hardware).save(path)

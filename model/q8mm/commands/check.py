@@ -1,21 +1,42 @@
-"""`q8mm check`: a model's matrices through the RTL, with every bit compared."""
+"""`q8mm check`: a model's matrices through the RTL, with every output compared."""
 
 import argparse
 import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from math import prod
 
 from q8mm.cluster import open_device
 from q8mm.commands import options
 from q8mm.commands.options import within
-from q8mm.commands.output import print_json, print_table
-from q8mm.debug.check import LeftOut, check, choose
+from q8mm.commands.output import print_json, print_table, printable
+from q8mm.debug.check import LeftOut, Verdict, check, choose
 from q8mm.debug.mismatch import runs
 from q8mm.device.job import MAX_SIZE
 from q8mm.formats import load_gguf
 from q8mm.tools.progress import progress
+
+
+@dataclass(frozen=True)
+class _Report:
+    """Its fields are the keys of the JSON."""
+
+    model: str
+    config: str
+    rtl_hash: str
+    reference: str
+    tolerance: float | None
+    seed: int
+    passed: bool
+    checked: int
+    failed: int
+    not_run: int
+    simulated_cycles: int
+    wall_seconds: float
+    matrices: list[Verdict]
+    left_out: list[LeftOut]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,55 +46,77 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--rows", type=within(1, MAX_SIZE), help="random activation rows (default: the array's cols)")
     options.add_seed(parser, "the activations")
     add("--max-failures", type=within(1), default=3, help="stop once this many have failed (%(default)s)")
+    options.add_reference(parser)
     options.add_workers(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    model = load_gguf(args.model)
+    model, reference = load_gguf(args.model), options.reference(args)
+    found: dict[int, Verdict] = {}
     with open_device(args.config, args.workers, rtl=args.rtl, cluster=args.cluster) as device:
         rows = args.rows or device.config.cols
         matrices, left_out = choose(model, device.config, rows)
         started = time.perf_counter()
-        with progress("checking", sum(rows * prod(w.shape) for _, w in matrices)) as advance:
-            verdicts = check(
-                matrices,
-                device,
-                rows=rows,
+        try:
+            with progress("checking", sum(rows * prod(w.shape) for _, w in matrices)) as advance:
+                check(
+                    matrices,
+                    device,
+                    rows=rows,
+                    seed=args.seed,
+                    max_failures=args.max_failures,
+                    advance=advance,
+                    verdicts=found,
+                    rtl=args.rtl,
+                    reference=reference,
+                )
+        finally:
+            verdicts = [verdict for _, verdict in sorted(found.copy().items())]
+            failed = sum(bool(verdict.failure) for verdict in verdicts)
+            report = _Report(
+                model=args.model,
+                config=device.config.name,
+                rtl_hash=device.rtl_hash,
+                reference=reference.arithmetic.name,
+                tolerance=reference.tolerance,
                 seed=args.seed,
-                max_failures=args.max_failures,
-                advance=advance,
-                rtl=args.rtl,
+                passed=0 < len(verdicts) == len(matrices) and not failed,
+                checked=len(verdicts),
+                failed=failed,
+                not_run=len(matrices) - len(verdicts),
+                simulated_cycles=sum(verdict.cycles for verdict in verdicts),
+                wall_seconds=time.perf_counter() - started,
+                matrices=verdicts,
+                left_out=left_out,
             )
-    seconds = time.perf_counter() - started
-    failed = [verdict for verdict in verdicts if verdict.failure]
-    passed = bool(verdicts) and not failed
-    outputs = sum(prod(verdict.shape[:2]) for verdict in verdicts)
-    cycles = sum(verdict.cycles for verdict in verdicts)
-    not_run = len(matrices) - len(verdicts)
-    if args.json:
-        report = {"model": args.model, "config": device.config.name, "rtl_hash": device.rtl_hash}
-        report |= {"seed": args.seed, "passed": passed, "checked": len(verdicts), "failed": len(failed)}
-        report |= {"not_run": not_run, "simulated_cycles": cycles, "wall_seconds": seconds}
-        print_json({**report, "matrices": verdicts, "left_out": left_out})
-        return 0 if passed else 1
+            if args.json:
+                print_json(report)
+            else:
+                _print(report, reference.verdict)
+    return 0 if report.passed else 1
 
-    print(f"{args.model} on {device.config.name}, RTL {device.rtl_hash}")
-    if left_out:
-        print_table(("left out", "type", "count", "why"), _grouped(left_out), right=("count",))
-    for verdict in failed:
-        print(f"\n{verdict.name!r}: {verdict.failure}")
+
+def _print(report: _Report, holds: str) -> None:
+    print(f"{printable(report.model)} on {report.config}, RTL {report.rtl_hash}")
+    if report.left_out:
+        print_table(("left out", "type", "count", "why"), _grouped(report.left_out), right=("count",))
+    for verdict in report.matrices:
+        if verdict.failure:
+            print(f"\n{verdict.name!r}: {verdict.failure}")
     print()
-    if passed:
-        formats = ", ".join(sorted({verdict.format for verdict in verdicts}))
-        print(f"PASSED: no bit differs in {len(verdicts)} matrices ({formats}), {outputs:,} outputs")
-        print(f"{cycles:,} simulated cycles; {seconds:.1f} s of wall time")
-    elif failed:
-        rest = f"; {not_run} more were not run (--max-failures)" if not_run else ""
-        print(f"FAILED: {len(failed)} of {len(verdicts)} matrices{rest}")
+    rest = f"; {report.not_run} more were not run" if report.not_run else ""
+    if report.passed:
+        formats = ", ".join(sorted({verdict.format for verdict in report.matrices}))
+        outputs = sum(prod(verdict.shape[:2]) for verdict in report.matrices)
+        print(f"PASSED: {holds} in {report.checked} matrices ({formats}), {outputs:,} outputs")
+        print(f"{report.simulated_cycles:,} simulated cycles; {report.wall_seconds:.1f} s of wall time")
+    elif report.failed:
+        print(f"FAILED: {report.failed} of {report.checked} matrices{rest}")
+    elif report.not_run:
+        print(f"STOPPED: {holds} in {report.checked} matrices{rest}")
     else:
         print("FAILED: nothing was checked, as the model has no matrix that this core takes")
-    return 0 if passed else 1
 
 
 def _grouped(left_out: Sequence[LeftOut]) -> Iterator[tuple[object, ...]]:

@@ -17,6 +17,7 @@ from q8mm.commands import options
 from q8mm.commands.output import print_json, print_table
 from q8mm.errors import Error
 from q8mm.tools import cache, conda, process, verilator
+from q8mm.tools.outputs import nearest_writable
 
 # What is absent is optional, or comes by itself on first use. Only what is broken fails the command.
 Status = Literal["ok", "absent", "broken"]
@@ -104,10 +105,10 @@ def _libpython() -> Finding:
 
 
 def _cache() -> Finding:
-    folder = cache.cache_dir()
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    move = "set Q8MM_CACHE to another folder"
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+    folder, move = cache.cache_dir(), "set Q8MM_CACHE to another folder"
+    try:
+        nearest = nearest_writable(folder)
+    except OSError:
         return Finding("cache", "broken", f"{folder} cannot be written", move)
     free = shutil.disk_usage(nearest).free
     builds = sum(manifest.parent.name != "conda" for manifest in folder.glob("*/*.manifest"))
@@ -140,6 +141,6 @@ def _environment(name: str) -> Finding:
     install = f"q8mm doctor --install {name}"
     if cache.is_whole(folder, thorough=True):
         return Finding(name, "ok", f"{lock.version}, {folder}")
-    if folder.exists():
+    if os.path.lexists(folder):
         return Finding(name, "broken", f"{folder} is unfinished or damaged", install)
     return Finding(name, "absent", f"{lock.version} is fetched on first use ({lock.download_size})", install)

@@ -6,13 +6,15 @@ that was chosen is imported.
 
 import argparse
 import importlib
-import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
+from q8mm.commands.output import prepare_streams, printable
 from q8mm.errors import Error
+from q8mm.tools import process
 
 COMMANDS = {
     "doctor": "tell what is installed, and how to mend what is not",
@@ -34,20 +36,43 @@ def main(argv: Sequence[str] | None = None) -> int:
 def exit_status(program: str, command: Callable[[], int]) -> int:
     """Run a command. What a user can mend ends as a message on stderr, with no traceback."""
     try:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(line_buffering=True)  # Or, in a log, errors overtake what led to them.
-        status = command()
+        prepare_streams()
+        with _interruptible():
+            status = command()
         sys.stdout.flush()
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    except KeyboardInterrupt as interrupt:
+        return 128 + getattr(interrupt, "number", signal.SIGINT)
     except BrokenPipeError:
         # The reader has left, as in `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (Error, ValueError, OSError) as error:
-        print(f"{program}: error: {error}", file=sys.stderr)
+        message = "\n".join(map(printable, str(error).expandtabs().split("\n")))
+        print(f"{program}: error: {message}", file=sys.stderr)
         return 1
     return status
+
+
+class _Signalled(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Every signal that asks a program to end acts as Ctrl-C does: it prints what is done, and cleans up."""
+
+    def interrupt(number: int, _: object) -> None:
+        process.stop_all()  # Other threads hear of no signal, and would wait for their builds.
+        raise _Signalled(number)
+
+    with ExitStack() as restore:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # What the caller ignores, as `nohup` does, stays so.
+            if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
+                with suppress(ValueError):  # Only the main thread takes signals.
+                    restore.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield
 
 
 def _run(argv: Sequence[str]) -> int:

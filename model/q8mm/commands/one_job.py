@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from q8mm.commands import options
 from q8mm.debug.mismatch import explain
+from q8mm.debug.samples import random_job
 from q8mm.debug.watch import Ending, OnProgress
 from q8mm.device import saved
 from q8mm.device.job import Job, refusal
-from q8mm.formats import get_format, quantize
+from q8mm.formats import get_format
+from q8mm.reference import Reference
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources, read_sources
 from q8mm.tools.progress import progress
@@ -27,6 +27,7 @@ class Subject:
     job: Job
     config: Config
     sources: Sources
+    reference: Reference
 
     def title(self, ending: Ending) -> str:
         m, n, k = self.job.shape
@@ -36,7 +37,7 @@ class Subject:
         """What every JSON report has. `failure` tells of a fault, or of a wrong result if the job ended."""
         failure = f"at cycle {ending.cycle}: {ending.fault}" if ending.fault else None
         if ending.output is not None:
-            failure = explain(self.job, ending.output, ending.config)
+            failure = explain(self.job, ending.output, ending.config, self.reference)
         return {
             "shape": self.job.shape,
             "format": self.job.w.format,
@@ -53,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser, output: str) -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path(output), help="default: %(default)s")
     parser.add_argument("--format", help="the weights' format, with a shape (default: q8_0)")
     options.add_core(parser, "that of the saved job")
+    options.add_reference(parser)
     options.add_json(parser)
 
 
@@ -61,13 +63,13 @@ def subject(args: argparse.Namespace) -> Subject:
     if sizes := re.fullmatch(r"(\d+)[xX×](\d+)[xX×](\d+)", args.job):
         config = sources.config(get_config(args.config))
         m, n, k = map(int, sizes.groups())
-        job = _random_job((m, n, k), args.format or (config.formats[0] if config.is_unit else "q8_0"), config)
+        job = _random_job((m, n, k), args.format or config.formats[0], config)
     elif args.format:
         raise ValueError("--format goes with a shape: a saved job has its own")
     else:
         found = saved.load(args.job)
         job, config = found.job, sources.config(get_config(args.config or found.config))
-    return Subject(job, config, sources)
+    return Subject(job, config, sources, options.reference(args))
 
 
 @contextmanager
@@ -90,6 +92,4 @@ def _random_job(shape: tuple[int, int, int], format: str, config: Config) -> Job
         raise ValueError(reason)
     if max(m * n, m * k, n * k) > _MOST_RANDOM_VALUES:
         raise ValueError(f"{m}×{n}×{k} has a matrix of over {_MOST_RANDOM_VALUES} values, which is the limit")
-    random = np.random.default_rng(0)
-    w, x = (random.random((rows, k), np.float32) - 0.5 for rows in (n, m))
-    return Job(quantize(w, spec), quantize(x, spec.activation))
+    return random_job(shape, spec.name)

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--all-logits", action="store_true", help="compute logits for every token of the prompt")
     add("--sparse", action="store_true", help="compress each Q8_0 matrix that gains by it")
     add("--html", type=Path, metavar="FILE", help="also write a page with a roofline")
+    options.add_reference(parser)
     options.add_workers(parser)
     options.add_json(parser)
 
@@ -32,19 +33,25 @@ def run(args: argparse.Namespace) -> int:
         from q8mm.profile.page import PAGE, page  # matplotlib is slow to import.
 
         PAGE.check(args.html)
-    result = profile(
-        model,
-        args.config or [None],
-        rtl=args.rtl,
-        clock_mhz=DEFAULT_CLOCK_MHZ if args.clock_mhz is None else args.clock_mhz,
-        prompt_tokens=args.prompt_tokens,
-        micro_batch=args.micro_batch,
-        all_logits=args.all_logits,
-        sparse=args.sparse,
-        workers=args.workers,
-        cluster=args.cluster,
-    )
-    (print_json if args.json else _print)(result)
+    so_far: list[Profile] = []
+    try:
+        result = profile(
+            model,
+            args.config or [None],
+            rtl=args.rtl,
+            clock_mhz=DEFAULT_CLOCK_MHZ if args.clock_mhz is None else args.clock_mhz,
+            prompt_tokens=args.prompt_tokens,
+            micro_batch=args.micro_batch,
+            all_logits=args.all_logits,
+            sparse=args.sparse,
+            workers=args.workers,
+            cluster=args.cluster,
+            reference=options.reference(args),
+            on_core=so_far.append,
+        )
+    finally:
+        if so_far:
+            (print_json if args.json else _print)(so_far[-1])
     if args.html:
         PAGE.write(args.html, page(result))
     return 0
@@ -53,6 +60,6 @@ def run(args: argparse.Namespace) -> int:
 def _print(result: Profile) -> None:
     for index, table in enumerate(tables(result)):
         title = table.title if index else f"{result.model}. {table.title}"
-        print_table(table.columns, table.rows, title=title, right=table.columns[1:])
+        print_table(table.columns, table.rows, title=title, right=table.columns[1:], together=table.together)
         print()
     print("Assumptions", *result.assumptions, sep="\n- ")

@@ -6,9 +6,10 @@ import time
 from q8mm.commands import options
 from q8mm.commands.options import within
 from q8mm.commands.output import print_json, print_table
-from q8mm.debug.soak import MOST_GROWTH, soak
+from q8mm.debug.soak import MOST_GROWTH, Soak
 from q8mm.device.failures import keep
 from q8mm.device.job import Job
+from q8mm.device.saved import Details
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import read_sources
@@ -25,41 +26,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     threads = max(usable_cores(), 2)
     add("--threads", type=within(1, _MOST_THREADS), default=threads, help="default: the CPU's cores, or 2")
     options.add_seed(parser, "the jobs, stalls and faults")
+    options.add_reference(parser)
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    sources = read_sources(args.rtl)
+    sources, reference = read_sources(args.rtl), options.reference(args)
     config = sources.config(get_config(args.config))
     library = build_library(config, sources)
 
     def save(job: Job, core: Config, reason: str) -> str:
-        return keep(job, core, rtl=args.rtl, shrink=True, rtl_hash=sources.hash, reason=reason)
+        details: Details = {"rtl_hash": sources.hash, "reason": reason}
+        return keep(job, core, rtl=args.rtl, shrink=True, reference=reference, **details)
 
-    started = time.perf_counter()
-    with progress("soaking", args.jobs) as advance:
-        tally = soak(
-            library, config, jobs=args.jobs, threads=args.threads, seed=args.seed, save=save, advance=advance
-        )
-    seconds = time.perf_counter() - started
-    failures = list(tally.failures)
+    soak, started = Soak(library, config, args.seed, save, reference), time.perf_counter()
+    try:
+        with progress("soaking", args.jobs) as advance:
+            soak.run(args.jobs, args.threads, advance)
+    finally:
+        passed = _print(args, soak, sources.hash, time.perf_counter() - started)
+    return 0 if passed else 1
+
+
+def _print(args: argparse.Namespace, soak: Soak, rtl_hash: str, seconds: float) -> bool:
+    tally, failures = soak.tally, list(soak.tally.failures)
     if tally.growth > MOST_GROWTH:
         failures.append(f"memory grew by {tally.growth:,} bytes, and {MOST_GROWTH:,} are allowed")
+    passed = not failures and tally.jobs == args.jobs
     counts = dict(sorted(tally.counts.items()))
     if args.json:
-        report = {"config": config.name, "rtl_hash": sources.hash, "seed": args.seed, "threads": args.threads}
-        report |= {"passed": not failures, "jobs": tally.jobs, "counts": counts, "failures": failures}
+        report = {
+            "config": soak.config.name,
+            "rtl_hash": rtl_hash,
+            "seed": args.seed,
+            "threads": args.threads,
+        }
+        report |= {"reference": soak.reference.arithmetic.name, "tolerance": soak.reference.tolerance}
+        report |= {"passed": passed, "jobs": tally.jobs, "counts": counts, "failures": failures}
         report |= {"simulated_cycles": tally.cycles, "wall_seconds": seconds, "growth_bytes": tally.growth}
         print_json(report)
+        return passed
+    title = f"{soak.config.name}, RTL {rtl_hash}, seed {args.seed}"
+    print_table(("with", "jobs"), counts.items(), title=title, right=("jobs",))
+    print("", *failures, sep="\n")
+    if failures:
+        print(f"FAILED after {tally.jobs:,} jobs")
     else:
-        title = f"{config.name}, RTL {sources.hash}, seed {args.seed}"
-        print_table(("with", "jobs"), counts.items(), title=title, right=("jobs",))
-        print("", *failures, sep="\n")
-        print(
-            f"FAILED after {tally.jobs:,} jobs"
-            if failures
-            else f"PASSED: no bit differs in {tally.jobs:,} jobs"
-        )
-        print(f"{tally.cycles:,} simulated cycles; {seconds:.1f} s of wall time")
-        print(f"memory grew by {tally.growth / 2**20:.1f} MiB")
-    return 1 if failures else 0
+        print(f"{'PASSED' if passed else 'STOPPED'}: {soak.reference.verdict} in {tally.jobs:,} jobs")
+    print(f"{tally.cycles:,} simulated cycles; {seconds:.1f} s of wall time")
+    print(f"memory grew by {tally.growth / 2**20:.1f} MiB")
+    return passed

@@ -6,10 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from q8mm.commands import options
+from q8mm.commands.options import within
 from q8mm.commands.output import print_json, print_table
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources, read_sources, shipped_rtl
-from q8mm.synth.netlist import write_netlist
+from q8mm.synth.netlist import check_folder, write_netlist
 from q8mm.synth.place import (
     GOAL_MHZ,
     PART,
@@ -32,17 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", choices=TARGETS, default=ECP5.name, help="the FPGA family (default: %(default)s)")
     add("--quick", action="store_true", help="stop at DSPs and RAM, which is enough for the checks")
     add("--place", action="store_true", help=f"place and route on an {PART}, to measure the clock")
-    add(
-        "--clock-mhz", type=float, default=GOAL_MHZ, metavar="MHZ", help="--place must reach it (%(default)g)"
-    )
-    add(
-        "--speed-grade",
-        type=int,
-        choices=SPEED_GRADES,
-        default=SPEED_GRADE,
-        help="of the part (default: %(default)s)",
-    )
-    add("--seed", type=int, default=1, help="of the placer (default: %(default)s)")
+    add("--clock-mhz", type=within(1.0, 1000), metavar="MHZ", help=f"--place must reach it ({GOAL_MHZ:g})")
+    add("--speed-grade", type=int, choices=SPEED_GRADES, help=f"of the part (default: {SPEED_GRADE})")
+    add("--seed", type=within(0), help="of the placer (default: 1)")
     add(
         "--netlist", type=Path, metavar="FOLDER", help="write the netlist there, with a file list to simulate"
     )
@@ -55,24 +48,29 @@ def run(args: argparse.Namespace) -> int:
     _refuse_early(args, config, sources)
     with progress(f"synthesising {config.name}", None):
         synthesis = synthesize(config, sources, TARGETS[args.target], quick=args.quick)
-        failures, netlist, placement = [*synthesis.failures], None, None
+    failures, netlist, placement = [*synthesis.failures], None, None
+    try:
         if args.netlist and not failures:
-            netlist = write_netlist(synthesis, args.netlist)
-    if args.place and not failures:
-        with progress(f"placing and routing {config.name}", None):
-            placement = place(
-                synthesis, goal_mhz=args.clock_mhz, seed=args.seed, speed_grade=args.speed_grade
+            with progress("writing the netlist", None):
+                netlist = write_netlist(synthesis, args.netlist)
+        if args.place and not failures:
+            stated = {"goal_mhz": args.clock_mhz, "seed": args.seed, "speed_grade": args.speed_grade}
+            with progress(f"placing and routing {config.name}", None):
+                placement = place(synthesis, **{k: value for k, value in stated.items() if value is not None})
+            if (reached := placement.timing.clock_mhz) < placement.goal_mhz:
+                failures.append(f"the clock is {reached:.2f} MHz, below {placement.goal_mhz:g}")
+    finally:  # The area took minutes, whatever came after.
+        if args.json:
+            print_json(
+                {**asdict(synthesis), "failures": failures, "placement": placement, "netlist": netlist}
             )
-        if placement.timing.clock_mhz < args.clock_mhz:
-            failures.append(f"the clock is {placement.timing.clock_mhz:.2f} MHz, below {args.clock_mhz:g}")
-    if args.json:
-        print_json({**asdict(synthesis), "failures": failures, "placement": placement, "netlist": netlist})
-    else:
-        title = f"{config.name} for {synthesis.target}, RTL {sources.hash}"
-        rows = [*_area_rows(synthesis), *_timing_rows(placement), ("Yosys's log", synthesis.folder / LOG)]
-        print_table(("figure", "value"), [*rows, *([("netlist", netlist)] if netlist else [])], title=title)
-        for failure in failures:
-            print(f"FAILED: {failure}")
+        else:
+            rows = [*_area_rows(synthesis), *_timing_rows(placement), ("Yosys's log", synthesis.folder / LOG)]
+            rows += [("netlist", netlist)] if netlist else []
+            title = f"{config.name} for {synthesis.target}, RTL {sources.hash}"
+            print_table(("figure", "value"), rows, title=title)
+            for failure in failures:
+                print(f"FAILED: {failure}")
     return 1 if failures else 0
 
 
@@ -81,11 +79,11 @@ def _refuse_early(args: argparse.Namespace, config: Config, sources: Sources) ->
     if (args.place or args.netlist) and (args.quick or args.target != ECP5.name):
         raise ValueError("--place and --netlist need a whole run for ecp5: no --quick, and no other --target")
     if args.netlist:
-        args.netlist.mkdir(parents=True, exist_ok=True)
-    if args.place:
+        check_folder(args.netlist)
+    if not args.place:
+        options.refuse_unused(args, "without --place", "--clock-mhz", "--speed-grade", "--seed")
+    else:
         nextpnr_version()
-        if not 1 <= args.clock_mhz <= 1000 or args.seed < 0:
-            raise ValueError("--clock-mhz must be from 1 to 1000, and --seed must not be negative")
         if sources.root == shipped_rtl() and config.macs_per_cycle > PART_DSPS:
             raise ValueError(
                 f"{config.name} needs over {config.macs_per_cycle} DSPs, and an {PART} has {PART_DSPS}"
@@ -110,6 +108,6 @@ def _timing_rows(placement: Placement | None) -> list[tuple[str, object]]:
     delays = f"{path.logic_ns:.2f} ns of logic, and {path.routing_ns:.2f} ns on {path.nets} nets"
     return [
         ("clock", f"{placement.timing.clock_mhz:.1f} MHz on an {placement.part}, seed {placement.seed}"),
-        ("critical path", "\n".join((f"from {path.start}", f"to {path.end}", delays, *path.sources))),
+        ("critical path", [f"from {path.start}", f"to {path.end}", delays, *path.sources]),
         ("nextpnr's log", placement.log),
     ]

@@ -1,4 +1,4 @@
-"""Every matrix of a model through the RTL, compared with the golden model bit for bit."""
+"""Every matrix of a model through the RTL, compared with a reference."""
 
 import zlib
 from collections.abc import Sequence
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from q8mm import golden
 from q8mm.debug.mismatch import explain
 from q8mm.device.device import Advance, Device
 from q8mm.device.failures import keep
 from q8mm.device.job import Job, cut, refusal
 from q8mm.errors import RtlError
-from q8mm.formats import GgufModel, QTensor, TensorInfo, quantize
+from q8mm.formats import GgufModel, QTensor, TensorInfo, get_format, quantize
+from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import RtlPath
 
@@ -62,24 +62,26 @@ def check(
     seed: int,
     max_failures: int,
     advance: Advance,
+    verdicts: dict[int, Verdict],
     rtl: RtlPath = None,
-) -> list[Verdict]:
-    """The verdicts in order. Once `max_failures` have failed no more are started, as each is saved."""
+    reference: Reference = GGML,
+) -> None:
+    """Fill `verdicts` as they come, by index. Once `max_failures` have failed no more are started."""
     failed: list[str] = []
 
-    def judge(name: str, w: QTensor) -> Verdict | None:
+    def judge(index: int) -> None:
+        name, w = matrices[index]
         if len(failed) >= max_failures:
-            return None
+            return
         # Seeded by name, so that neither the workers nor the other tensors change a matrix's job.
         job = Job(w, activations(w, rows, (seed, zlib.crc32(name.encode(errors="replace")))))
-        verdict = _verdict(name, job, device, advance, rtl)
-        if verdict.failure:
+        verdicts[index] = _verdict(name, job, device, advance, rtl, reference)
+        if verdicts[index].failure:
             failed.append(name)
-        return verdict
 
     threads = ThreadPoolExecutor(device.workers, thread_name_prefix="q8mm-check")
     try:
-        return list(filter(None, threads.map(lambda matrix: judge(*matrix), matrices)))
+        list(threads.map(judge, range(len(matrices))))
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # Closing the device ends those that run.
 
@@ -91,10 +93,12 @@ def _obstacle(info: TensorInfo, config: Config, rows: int) -> str | None:
         return f"q8mm has no {info.type} weights"
     if 0 in info.shape:
         return "empty"
-    return refusal(config, info.type.lower(), (rows, info.shape[-2], info.shape[-1]))
+    return refusal(config, get_format(info.type).name, (rows, info.shape[-2], info.shape[-1]))
 
 
-def _verdict(name: str, job: Job, device: Device, advance: Advance, rtl: RtlPath) -> Verdict:
+def _verdict(
+    name: str, job: Job, device: Device, advance: Advance, rtl: RtlPath, reference: Reference
+) -> Verdict:
     try:
         result = device.run(job.w, job.x, advance=advance)
     except RtlError as fault:
@@ -103,9 +107,9 @@ def _verdict(name: str, job: Job, device: Device, advance: Advance, rtl: RtlPath
     # Part by part, so that what is explained and saved is a job as the core ran it.
     for rows, columns in cut(*job.shape):
         part, actual = job.part(rows, columns), result.output[rows, columns]
-        differing += len(golden.mismatches(actual, part.expected()))
+        differing += len(reference.mismatches(part, actual))
         if differing and failure is None:
-            report = f"{explain(part, actual, device.config)}"
+            report = f"{explain(part, actual, device.config, reference)}"
             if part.shape != job.shape:
                 report = f"in the job that starts at row {rows.start}, column {columns.start}: {report}"
             advice = keep(
@@ -113,6 +117,7 @@ def _verdict(name: str, job: Job, device: Device, advance: Advance, rtl: RtlPath
                 device.config,
                 rtl=rtl,
                 shrink=True,
+                reference=reference,
                 rtl_hash=device.rtl_hash,
                 reason=f"{name}: {report}",
             )

@@ -7,8 +7,10 @@ from q8mm.debug.mismatch import explain
 from q8mm.device.job import Job
 from q8mm.device.result import Result
 from q8mm.errors import RtlError
-from q8mm.formats import BLOCK, Format, QTensor, get_format, quantize
+from q8mm.formats import Format, QTensor, get_format
+from q8mm.formats.samples import random_tensor
 from q8mm.formats.sparse import compress
+from q8mm.reference import GGML, Reference
 
 Shape = tuple[int, int, int]
 """M, N and K."""
@@ -33,8 +35,8 @@ def random_job(shape: Shape, format: str, zeros: float | None = None) -> Job:
     rng = np.random.default_rng(shape)
 
     def matrix(rows: int, spec: Format, zeros: float | None = None) -> QTensor:
-        size = rows * (k // BLOCK)
-        pool = quantize(rng.standard_normal((min(size, _DISTINCT_BLOCKS), BLOCK), np.float32), spec).data
+        size = rows * (spec.row_bytes(k) // spec.block_bytes)
+        pool = random_tensor(rng, spec, (min(size, _DISTINCT_BLOCKS), spec.block)).data
         if zeros is not None:
             pool = pool.copy()
             quants = pool.view(spec.layout)["qs"]
@@ -48,8 +50,8 @@ def random_job(shape: Shape, format: str, zeros: float | None = None) -> Job:
     return Job(w if zeros is None else compress(w), matrix(m, spec.activation))
 
 
-def checked(job: Job, result: Result) -> Result:
-    """`result`, if it has the golden model's bits. The cycles of a wrong answer are worth nothing."""
-    if report := explain(job, result.output, result.config):
-        raise RtlError(f"RTL {result.rtl_hash} disagrees with the golden model: {report}")
+def checked(job: Job, result: Result, reference: Reference = GGML) -> Result:
+    """`result`, if it passes. The cycles of a wrong answer are worth nothing."""
+    if report := explain(job, result.output, result.config, reference):
+        raise RtlError(f"RTL {result.rtl_hash} gives a wrong result: {report}")
     return result

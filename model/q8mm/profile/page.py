@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from q8mm.profile.projection import Profile
-from q8mm.profile.tables import Table, tables
+from q8mm.profile.tables import TextTable, tables
 from q8mm.tools.outputs import OutputKind, marked
 
 PAGE = OutputKind("a page from `q8mm profile`", marked(b"<!doctype html>", b": q8mm profile</title>"))
@@ -51,7 +51,7 @@ def page(profile: Profile) -> str:
 """
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     def row(tag: str, cells: list[str]) -> str:
         return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>\n"
 

@@ -1,7 +1,7 @@
 """What one core would deliver on a model. The fields of these classes are the keys of the JSON."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
 from q8mm.cluster import Cluster, open_device
@@ -12,6 +12,7 @@ from q8mm.dispatch.adaptive import DEFAULT_CLOCK_MHZ, Hardware
 from q8mm.formats import GgufModel
 from q8mm.profile.simulate import Part, parts_of, simulate_all
 from q8mm.profile.workload import MICRO_BATCH, Matmul, Workload, read_workload, zeros_by_tensor
+from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import RtlPath
 
@@ -90,19 +91,16 @@ def profile(
     sparse: bool = False,
     workers: int | None = None,
     cluster: "Cluster | None" = None,
+    reference: Reference = GGML,
+    on_core: Callable[[Profile], object] = lambda _: None,
 ) -> Profile:
-    """Simulate what `model` needs on each configuration."""
+    """Simulate what `model` needs on each configuration. `on_core` is given the profile so far after each."""
     Hardware(clock_mhz)  # Like all that follows, refused before the first build.
     workload = read_workload(model)
     phases = {"prefill": (prompt_tokens, workload.matmuls(prompt_tokens, micro_batch, all_logits=all_logits))}
     if workload.generates:
         phases["decode"] = 1, workload.matmuls(1)
     zeros = zeros_by_tensor(model, workload) if sparse else {}
-    cores = []
-    for config in dict.fromkeys([get_config(config) for config in configs]):
-        with open_device(config, workers, rtl=rtl, cluster=cluster) as device:
-            compresses = "sparse" in device.config.features
-            cores.append(_core(device, _compressed(phases, zeros) if compresses else phases, clock_mhz))
     assumptions = _assumptions(workload, clock_mhz, micro_batch, all_logits)
     if sparse:
         assumptions.append(
@@ -110,7 +108,13 @@ def profile(
             "core that has the feature sparse. Their cycles are approximate: each is simulated with its "
             "share of zeros, rounded to 1%, at random places. The command q8mm run --sparse is exact."
         )
-    return Profile(workload.name, clock_mhz, assumptions, cores)
+    result = Profile(workload.name, clock_mhz, assumptions, [])
+    for config in dict.fromkeys([get_config(config) for config in configs]):
+        with open_device(config, workers, rtl=rtl, cluster=cluster) as device:
+            taken = _compressed(phases, zeros) if "sparse" in device.config.features else phases
+            result = replace(result, cores=[*result.cores, _core(device, taken, clock_mhz, reference)])
+        on_core(result)
+    return result
 
 
 def _compressed(phases: _Phases, zeros: Mapping[str, float]) -> _Phases:
@@ -120,14 +124,14 @@ def _compressed(phases: _Phases, zeros: Mapping[str, float]) -> _Phases:
     }
 
 
-def _core(device: Device, phases: _Phases, clock_mhz: float) -> Core:
+def _core(device: Device, phases: _Phases, clock_mhz: float, reference: Reference) -> Core:
     config = device.config
     jobs: Counter[Part] = Counter()
     for _, matmuls in phases.values():
         for matmul in matmuls:
             if not refusal(config, matmul.format, matmul.shape):
                 jobs.update(parts_of(matmul))
-    simulated = simulate_all(device, jobs)
+    simulated = simulate_all(device, jobs, reference)
     return Core(
         config=config.name,
         rtl_hash=device.rtl_hash,
@@ -191,7 +195,7 @@ def _assumptions(workload: Workload, clock_mhz: float, micro_batch: int, all_log
         "so a whole system is slower.",
         "The host's time is not counted: neither its quantising of activations, nor launches, nor transfers.",
         "Jobs of one shape and format take the same cycles, so each distinct job is simulated once, "
-        "on random values, and compared with the golden model.",
+        "on random values, and its result is checked.",
         f"The prompt runs in micro-batches of at most {micro_batch} tokens.",
     ]
     if workload.generates and not all_logits:
@@ -202,6 +206,6 @@ def _assumptions(workload: Workload, clock_mhz: float, micro_batch: int, all_log
     if any(weight.experts_used for weight in workload.weights):
         said.append(
             "Tokens are spread evenly over the experts, with one job for each expert in use. "
-            "The command q8mm run leaves experts on the CPU, so its cycles lack the rows named *exps."
+            "Each is simulated alone. The command q8mm run queues them, which saves some cycles."
         )
     return said

@@ -16,6 +16,7 @@ from q8mm.device.device import Advance, Device
 from q8mm.device.driver import Counters
 from q8mm.device.job import cut
 from q8mm.profile.workload import Matmul
+from q8mm.reference import GGML, Reference
 from q8mm.tools.progress import progress
 
 
@@ -43,20 +44,25 @@ def parts_of(matmul: Matmul) -> Counter[Part]:
     return parts
 
 
-def simulate(device: Device, part: Part, advance: Advance | None = None) -> Counters:
+def simulate(
+    device: Device, part: Part, advance: Advance | None = None, reference: Reference = GGML
+) -> Counters:
     """The one place where a shape becomes a job on the RTL."""
     job = random_job(part.shape, part.format, part.zeros)
-    return checked(job, device.run(job.w, job.x, advance=advance)).counters
+    return checked(job, device.run(job.w, job.x, advance=advance), reference).counters
 
 
-def simulate_all(device: Device, parts: Collection[Part]) -> dict[Part, Counters]:
+def simulate_all(
+    device: Device, parts: Collection[Part], reference: Reference = GGML
+) -> dict[Part, Counters]:
     """Side by side on the device's workers, the longest first."""
     order = sorted(parts, key=lambda part: -_effort(device, part))
     total = sum(_effort(device, part) for part in order)
     with progress(f"simulating {len(order)} jobs on {device.config.name}", total) as advance:
 
         def run(part: Part) -> Counters:
-            return simulate(device, part, lambda macs: advance(macs / part.macs * _effort(device, part)))
+            weight = _effort(device, part) / part.macs
+            return simulate(device, part, lambda macs: advance(macs * weight), reference)
 
         threads = ThreadPoolExecutor(device.workers, thread_name_prefix="q8mm-profile")
         try:

@@ -9,22 +9,24 @@ _NOTHING = "-"
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The first column names the row, and the others hold figures."""
 
     title: str
     columns: list[str]
     rows: list[list[str]]
+    together: int = 1
+    """How many columns each core has."""
 
 
-def tables(profile: Profile) -> Iterator[Table]:
+def tables(profile: Profile) -> Iterator[TextTable]:
     yield _summary(profile)
     for name in profile.cores[0].phases:
         yield from _kinds(profile.cores, name)
     yield from _declined(profile.cores)
 
 
-def _summary(profile: Profile) -> Table:
+def _summary(profile: Profile) -> TextTable:
     def row(label: str, cell: Callable[[Core], str]) -> list[str]:
         return [label, *map(cell, profile.cores)]
 
@@ -45,17 +47,17 @@ def _summary(profile: Profile) -> Table:
         row("RTL", lambda core: core.rtl_hash),
     ]
     title = f"Matmuls only, at {profile.clock_mhz:g} MHz"
-    return Table(title, row("", _heading), rows)
+    return TextTable(title, row("", _heading), rows)
 
 
-def _kinds(cores: list[Core], name: str) -> Iterator[Table]:
+def _kinds(cores: list[Core], name: str) -> Iterator[TextTable]:
     phases = [core.phases[name] for core in cores]
     kinds = dict.fromkeys(kind for phase in phases for kind in phase.kinds)
     if kinds:
         loads = [(kind, [phase.kinds.get(kind) for phase in phases]) for kind in kinds]
         loads.append(("all", [phase.total for phase in phases]))
         tokens = phases[0].tokens
-        yield Table(
+        yield TextTable(
             f"{name.capitalize()} of {tokens:,} token{'s' * (tokens != 1)}",
             [
                 "Kind",
@@ -66,10 +68,11 @@ def _kinds(cores: list[Core], name: str) -> Iterator[Table]:
                 ),
             ],
             [[kind, *(cell for load in each for cell in _cells(load))] for kind, each in loads],
+            together=len(_cells(None)),
         )
 
 
-def _declined(cores: list[Core]) -> Iterator[Table]:
+def _declined(cores: list[Core]) -> Iterator[TextTable]:
     shares: dict[tuple[str, str], dict[str, str]] = {}
     for core in cores:
         for name, phase in core.phases.items():
@@ -78,7 +81,7 @@ def _declined(cores: list[Core]) -> Iterator[Table]:
     if shares:
         names = list(cores[0].phases)
         rows = [[why, *(found.get(name, _NOTHING) for name in names)] for (why, _), found in shares.items()]
-        yield Table("MACs that the core cannot take", ["Reason", *names], rows)
+        yield TextTable("MACs that the core cannot take", ["Reason", *names], rows)
 
 
 def _heading(core: Core) -> str:

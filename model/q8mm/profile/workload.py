@@ -8,7 +8,7 @@ from math import prod
 
 from q8mm.debug.samples import Shape
 from q8mm.errors import ModelFileError
-from q8mm.formats import GgufModel
+from q8mm.formats import GgufModel, get_format
 from q8mm.formats.sparse import gains, zero_share
 
 MICRO_BATCH = 512
@@ -27,7 +27,7 @@ class Matmul:
     kind: str
     """The tensor's name without its layer, such as `ffn_up`."""
     format: str
-    """In lower case. It need not be one that a core can have."""
+    """It need not be one that a core can have."""
     shape: Shape
     count: int
     zeros: float | None = None
@@ -125,7 +125,8 @@ def read_workload(model: GgufModel) -> Workload:
             raise ModelFileError(f"{model.paths[0]} has experts, but no {architecture}.expert_used_count")
         # After the last layer's attention, llama.cpp drops the tokens whose logits nobody wants.
         late = kind == "output" or (layer == layers - 1 and kind.startswith("ffn_"))
-        weights.append(Weight(info.name, kind, info.type.lower(), n, k, prod(leading), used, late))
+        format = get_format(info.type).name if info.supported else info.type.lower()
+        weights.append(Weight(info.name, kind, format, n, k, prod(leading), used, late))
     return Workload(str(model.metadata.get("general.name") or model.paths[0].name), tuple(weights), generates)
 
 

@@ -170,7 +170,7 @@ class Comparison:
             slack = tolerance * self._magnitudes
             low, high = _reach(self.job, _at_least(sums - slack), -_at_least(-sums - slack))
         inside = (actual == expected) | ((low <= actual) & (actual <= high))
-        outside: NDArray[np.bool_] = np.where(np.isfinite(expected), ~inside, np.isfinite(actual))
+        outside: NDArray[np.bool_] = ~inside & (np.isfinite(expected) | np.isfinite(actual))
         return outside
 
 

@@ -1,13 +1,21 @@
 """The ECP5 netlist as a core that Verilator can build: the same one that nextpnr places."""
 
-import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 from q8mm.synth.synthesis import NETLIST, Synthesis
 from q8mm.synth.yosys import run_yosys
+from q8mm.tools.outputs import OutputKind, marked
 
 _HDL = Path(__file__).with_name("hdl")
-_FILES = ("ecp5_hard_cells.sv", "netlist.v")
+_CELLS, _LOGIC, _LIST = "ecp5_hard_cells.sv", "netlist.v", "netlist.f"
+_TITLE = "// The ECP5 netlist of"
+_NETLIST = OutputKind("part of a netlist from `q8mm synth`", marked(_TITLE.encode()))
+
+
+def check_folder(folder: Path) -> list[Path]:
+    """The netlist's files, if they may be written there."""
+    return [_NETLIST.check(folder / name) for name in (_CELLS, _LOGIC, _LIST)]
 
 
 def write_netlist(synthesis: Synthesis, folder: Path) -> Path:
@@ -24,13 +32,14 @@ def write_netlist(synthesis: Synthesis, folder: Path) -> Path:
         "rename -hide",
         "opt_clean -purge",
         "cd",
-        "write_verilog -noattr out/netlist.v",
+        f"write_verilog -noattr out/{_LOGIC}",
     ]
     inputs = {NETLIST: synthesis.netlist(), "luts.v": (_HDL / "luts.v").read_bytes()}
     made = run_yosys(script, inputs, what=f"writing the netlist of {synthesis.config}")
-    folder.mkdir(parents=True, exist_ok=True)
-    for origin, name in zip((_HDL, made), _FILES, strict=True):
-        shutil.copyfile(origin / name, folder / name)
-    title = f"// The ECP5 netlist of {synthesis.config}, RTL {synthesis.rtl_hash}"
-    (folder / "netlist.f").write_text("\n".join((title, *_FILES, "")))
-    return folder / "netlist.f"
+    title = f"{_TITLE} {synthesis.config}, RTL {synthesis.rtl_hash}\n".encode()
+    cells = (_HDL / _CELLS).read_bytes()
+    contents = cells, (made / _LOGIC).read_bytes(), f"{_CELLS}\n{_LOGIC}\n".encode()
+    with ExitStack() as drafts:  # No file is replaced until all are written.
+        for path, content in zip(check_folder(folder), contents, strict=True):
+            drafts.enter_context(_NETLIST.writing(path)).write_bytes(title + content)
+    return path

@@ -2,14 +2,20 @@
 
 An entry is `<cache>/<kind>/<key>/`. Beside it lie its lock and its manifest, which lists the size of each
 file. The manifest is written last, so an entry without one is unfinished, whatever it holds.
+
+Each kind has a limit, and a build removes the entries that were used longest ago until their kind fits. A use
+touches the manifest and keeps a shared lock on it, so no entry is removed from under a living process.
 """
 
 import errno
+import fcntl
 import hashlib
 import logging
 import os
 import shutil
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -21,6 +27,10 @@ logger = logging.getLogger(__name__)
 
 Builder = Callable[[Path], None]
 
+GIB = 1 << 30
+_LEAST_BYTES = 1 << 20  # An entry counts as this much at least, which bounds their number too.
+_MOST_HELD = 128  # Each takes a file descriptor.
+
 # A warm hit checks this many files, the largest first: all of a build, but few of a toolchain's thousands.
 _QUICK_CHECK_FILES = 200
 _CANNOT_WRITE = {
@@ -29,18 +39,21 @@ _CANNOT_WRITE = {
     errno.EROFS,
     errno.EACCES,
     errno.EPERM,
-    errno.ENOTDIR,
-    errno.EEXIST,
 }
 
 # The large entries that this process was handed. When a build fails, the rest of their files are checked.
 _partly_checked: dict[Path, Builder] = {}
+# The entries that this process used last, the latest at the end.
+_held: dict[Path, "_Hold"] = {}
 
 
 def cache_dir() -> Path:
     """The cache's folder, which need not exist yet. `Q8MM_CACHE` moves it."""
     chosen = os.environ.get("Q8MM_CACHE")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("q8mm")
+    try:
+        return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("q8mm")
+    except (RuntimeError, OSError) as error:
+        raise ToolError(f"Q8MM_CACHE={chosen} names no folder: {error}") from error
 
 
 def digest(*parts: bytes | str) -> str:
@@ -60,12 +73,14 @@ def entry_path(kind: str, key: str) -> Path:
     return cache_dir() / kind / key
 
 
-def cached(kind: str, key: str, build: Builder, *, thorough: bool = False) -> Path:
+def cached(kind: str, key: str, build: Builder, *, thorough: bool = False, limit: int = GIB) -> Path:
     """The entry's folder. If it is absent, unfinished or damaged, `build` first fills it, empty and in place.
 
     One thread or process builds while the others wait. `thorough` checks every file of a large entry.
+    `limit` is the bytes that all entries of the kind may take, apart from those in use.
     """
     folder = entry_path(kind, key)
+    _hold(folder)
     files = _checked_size(folder, thorough)
     if files is None:
         try:
@@ -74,6 +89,7 @@ def cached(kind: str, key: str, build: Builder, *, thorough: bool = False) -> Pa
             if not _mend_large_entries():
                 raise
             _fill(folder, build, thorough)
+        _make_room(folder.parent, limit)
     if (files or _checked_size(folder, thorough=False) or 0) > _QUICK_CHECK_FILES:
         _partly_checked[folder] = build
     return folder
@@ -114,16 +130,72 @@ def _mend_large_entries() -> bool:
     return bool(damaged)
 
 
+def _lock(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.lock")
+
+
+class _Hold:
+    """A shared lock on a file, for as long as this object lives."""
+
+    def __init__(self, path: Path) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+
+def _hold(folder: Path) -> None:
+    """Mark an entry as in use, if it is there. In a read-only cache there is nothing to keep it from."""
+    with suppress(OSError):
+        hold = _Hold(_manifest(folder))
+        _held.pop(folder, None)
+        _held[folder] = hold
+        for oldest in list(_held)[:-_MOST_HELD]:
+            _held.pop(oldest, None)
+        os.utime(_manifest(folder))
+
+
+def _make_room(kind: Path, limit: int) -> None:
+    """Remove what killed builds left, and the oldest entries beyond the limit."""
+    entries = []
+    for folder in (lock.with_suffix("") for lock in kind.glob("*.lock")):
+        try:
+            with _manifest(folder).open("rb") as manifest:
+                size = sum(int(row.split()[0]) for row in islice(manifest, 1, None))
+                entries.append((os.fstat(manifest.fileno()).st_mtime_ns, max(size, _LEAST_BYTES), folder))
+        except (OSError, ValueError, IndexError):
+            _remove_unless_used(folder)
+    total = sum(size for _, size, _ in entries)
+    for _, size, folder in sorted(entries):
+        if total > limit and _remove_unless_used(folder):
+            total -= size
+
+
+def _remove_unless_used(folder: Path) -> bool:
+    from filelock import FileLock
+
+    with suppress(OSError), FileLock(_lock(folder), blocking=False):  # filelock's Timeout is an OSError.
+        with suppress(FileNotFoundError), _manifest(folder).open("r+b") as manifest:
+            fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _manifest(folder).unlink()
+        shutil.rmtree(folder, ignore_errors=True)
+        _lock(folder).unlink()
+        return True
+    return False
+
+
 def _fill(folder: Path, build: Builder, thorough: bool) -> None:
     from filelock import FileLock  # Slow to import, and a warm hit has no use for it.
 
+    locked = False
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f"{folder.name}.lock")):
+        with FileLock(_lock(folder)):
+            locked = True
             if not is_whole(folder, thorough=thorough):
                 _rebuild(folder, build)
+            _hold(folder)
     except OSError as error:
-        if error.errno not in _CANNOT_WRITE:
+        if locked and error.errno not in _CANNOT_WRITE:
             raise
         raise ToolError(
             f"cannot write to the cache {folder.parents[1]}: {error}. Q8MM_CACHE moves it."

@@ -16,6 +16,7 @@ from q8mm.tools.paths import plain_name, plain_path
 LOCKS = Path(__file__).with_name("locks")
 GLIBC = "2.28"
 _KIND = "conda"
+_LIMIT = 8 * cache.GIB  # All the tools of three releases.
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,9 @@ def environment(name: str, *, thorough: bool = False) -> Path:
     if not is_supported():
         raise ToolError(f"the pinned {name} needs x86-64 Linux with glibc {GLIBC} or newer")
     return plain_path(
-        cache.cached(_KIND, _key(lock), lambda folder: _install(lock, folder), thorough=thorough)
+        cache.cached(
+            _KIND, _key(lock), lambda folder: _install(lock, folder), thorough=thorough, limit=_LIMIT
+        )
     )
 
 

@@ -31,7 +31,7 @@ class OutputKind:
 
     def check(self, path: OutputPath) -> Path:
         """The path, if it can and may be written. Call this before the work. It changes nothing."""
-        path = Path(path).expanduser()
+        path = Path(os.path.expanduser(path))  # noqa: PTH111  # pathlib raises on an unknown ~name.
         if self.suffixes and path.suffix.lower() not in self.suffixes:
             raise ValueError(f"{path} must end in {' or '.join(self.suffixes)}")
         if _is_stream(path):
@@ -42,8 +42,7 @@ class OutputKind:
             if not os.access(path, os.W_OK):
                 raise PermissionError(f"cannot write {path}: it is read-only")
         with _naming(path):
-            nearest = next(folder for folder in _target(path).parents if folder.exists())
-            tempfile.TemporaryFile(dir=nearest).close()
+            nearest_writable(_target(path).parent)
         return path
 
     @contextmanager
@@ -83,6 +82,13 @@ def marked(start: bytes, *marks: bytes) -> Callable[[Path], bool]:
         return head.startswith(start) and all(mark in head for mark in marks)
 
     return wrote
+
+
+def nearest_writable(folder: Path) -> Path:
+    """The folder, or else the one above in which it would be made. It raises if no file can be made there."""
+    nearest = next(each for each in (folder, *folder.parents) if each.is_symlink() or each.exists())
+    tempfile.TemporaryFile(dir=nearest).close()
+    return nearest
 
 
 def _target(path: Path) -> Path:
