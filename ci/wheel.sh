@@ -27,6 +27,10 @@ unset PYTHONPATH
 main_job() {
     venv/bin/python "$checkout/ci/installed_job.py"
     venv/bin/q8mm-sim --config tiny --test smoke
+    rm -rf my_unit
+    venv/bin/q8mm-sim --example my_unit
+    venv/bin/q8mm-sim --rtl my_unit/unit.f --test smoke,my_unit/test_my_unit.py
+    (cd my_unit && ../venv/bin/python -m pytest --quiet)
 }
 
 echo "Installing from a wheel"

@@ -36,8 +36,10 @@ SIZES = {
 
 
 def example(heading, language):
-    """The first block under a heading of docs/custom-cores.md."""
-    page = (ROOT / "docs/custom-cores.md").read_text(encoding="utf-8")
+    """The first block under a heading of the pages on configurations and whole cores."""
+    page = "".join(
+        (ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("configurations", "whole-cores")
+    )
     return re.search(rf"## {heading}\n.*?```{language}\n(.*?)```", page, re.DOTALL)[1]
 
 

@@ -1,6 +1,7 @@
 """All that a user's own tests import. docs/own-tests.md describes each name."""
 
 from q8mm.device.job import Job
+from q8mm.reference import Reference
 from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.stimulus import Place, Traffic
 from q8mm_tb.runner import Run, simulate
@@ -11,6 +12,7 @@ __all__ = [
     "Bench",
     "Job",
     "Place",
+    "Reference",
     "Run",
     "Stalls",
     "Traffic",
