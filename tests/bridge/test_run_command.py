@@ -256,7 +256,7 @@ def test_a_wrong_result_ends_the_run_and_is_saved(graphs, tmp_path, monkeypatch)
         ("--min-macs 1", ["touch", "ran"], "--min-macs would have no effect"),
         ("--verify", ["touch", "ran"], "--verify would have no effect"),
         ("--backend exact --config tiny", ["touch", "ran"], "--config would have no effect"),
-        ("--backend RTL2", ["touch", "ran"], "--backend is auto"),
+        ("--backend RTL2", ["touch", "ran"], "backend must be one of auto"),
         ("--backend Missing.py:f", ["touch", "ran"], "Missing.py"),
     ],
 )

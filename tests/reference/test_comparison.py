@@ -132,3 +132,16 @@ def test_a_bad_function_is_named(tmp_path, monkeypatch, source, chosen, message)
     (tmp_path / "idea.py").write_text(source)
     with pytest.raises((ValueError, q8mm.Error), match=message):
         Arithmetic(chosen)(*operands())
+
+
+def test_other_arithmetic_is_a_backend_with_the_cores_stages(monkeypatch):
+    monkeypatch.setenv("Q8MM_CACHE", "/dev/null/cache")  # Nothing may be built.
+    w, x = operands(m=128)
+    y = in_float32(w, x)
+    assert_same_bits(q8mm.matmul(w, x, backend=in_float32), y)
+    assert_same_bits(q8mm.matmul(w, x, backend=in_float32, sums=y), y + y)
+    fused = q8mm.describe(w, x, backend=in_float32).relu().add(y).run()
+    assert_same_bits(fused.output, np.maximum(y, 0) + y)
+    assert fused.route.reason == "the backend is in_float32"
+    monkeypatch.setenv("Q8MM_BACKEND", "exact")
+    assert_same_bits(q8mm.matmul(w, x), exact.matmul(w, x))

@@ -16,9 +16,8 @@ from q8mm.bridge.report import Report
 from q8mm.commands import options
 from q8mm.commands.output import print_table
 from q8mm.device.device import Device
-from q8mm.dispatch.policy import BACKENDS, choose_backend
+from q8mm.dispatch.policy import choose_backend
 from q8mm.errors import Error
-from q8mm.reference import Arithmetic
 from q8mm.tools.outputs import OutputKind, marked
 from q8mm.tools.process import usable_cores
 
@@ -71,13 +70,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _settings(args: argparse.Namespace) -> Settings:
-    backend: str | Arithmetic
-    if args.backend is None or args.backend.strip().lower() in BACKENDS:
-        backend = choose_backend(args.backend)
-    elif ":" in args.backend or args.backend.strip().lower() == "exact":
-        backend = Arithmetic(args.backend)
-    else:
-        raise ValueError(f"--backend is auto, rtl, cpu, exact or FILE.py:FUNCTION, not {args.backend!r}")
+    backend = choose_backend(args.backend)
     when = f"with the backend {args.backend or backend}"
     if backend != "auto":
         options.refuse_unused(args, when, "--min-macs")

@@ -28,7 +28,7 @@ MOST_GROWTH = 16 << 20
 
 _ROUND_JOBS = 25  # On one core, which keeps whatever each job leaves in it.
 _DISTURBANCES = ("read_error", "write_error", "aborted", "reset")
-_DISTURBED_SHARE = 0.25
+_DISTURBED_SHARE, _DISTURBED_QUEUES = 0.25, 0.8
 
 Save = Callable[[Job, Config, str], str]
 """Keeps a job that failed for a reason, and tells how to replay it."""
@@ -114,12 +114,9 @@ class Soak:
                 try:
                     clean = start.run()
                     tally.cycles += clean.cycles
+                    share = _DISTURBED_QUEUES if start.queued else _DISTURBED_SHARE
                     # Again, now that its length is known. The next shows whether the core has recovered.
-                    if (
-                        any(job.macs for job in start.jobs)
-                        and tally.jobs < jobs
-                        and rng.random() < _DISTURBED_SHARE
-                    ):
+                    if any(job.macs for job in start.jobs) and tally.jobs < jobs and rng.random() < share:
                         tally.counts[f"{start.disturb(clean)}{' in a queue' * start.queued}"] += 1
                 except RtlError as error:
                     self._stop.set()

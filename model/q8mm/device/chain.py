@@ -1,6 +1,6 @@
 """Turning expressions into steps: as few jobs as the core's order of stages and its features allow."""
 
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from math import prod
@@ -166,11 +166,11 @@ def only_job(expression: Node) -> Job:
     raise ValueError("only an expression that is a single job can be saved")
 
 
-def on_cpu(expression: Node) -> Floats | QTensor:
-    """The expression's value by the CPU path."""
+def on_cpu(expression: Node, run: Callable[[Job], Output] = Job.run_on_cpu) -> Floats | QTensor:
+    """The expression's value by the CPU path, or by another way to run its jobs."""
     plan, values = Plan([expression], MODES), Values()
     for step in plan.steps:
-        values[step] = step.on_host(values)
+        values[step] = run(step.job(values)) if isinstance(step, JobStep) else step.on_host(values)
     return plan.outputs(values)[0]
 
 

@@ -1,10 +1,11 @@
-"""Choosing a backend from the shape alone. Both backends give the same bits, so no choice is wrong."""
+"""Choosing a backend from the shape alone. The RTL and the CPU give the same bits, so no choice is wrong."""
 
 import os
 from dataclasses import dataclass
 
 from q8mm.dispatch.adaptive import saved_policy
 from q8mm.dispatch.route import Policy, Route
+from q8mm.reference.arithmetic import Arithmetic, Function
 from q8mm.simulator.config import whole_number
 
 BACKENDS = ("auto", "rtl", "cpu")
@@ -41,15 +42,21 @@ class Always:
         return Route("rtl", "the core can take it", "backend=rtl")
 
 
-def choose_backend(backend: str | None) -> str:
-    """The argument, or else `Q8MM_BACKEND`, or else `auto`."""
+def choose_backend(backend: str | Function | None) -> str | Arithmetic:
+    """The argument, or else `Q8MM_BACKEND`, or else `auto`: one of `BACKENDS`, or other arithmetic."""
     source = "backend" if backend is not None else "Q8MM_BACKEND"
     chosen = backend if backend is not None else os.environ.get(source) or "auto"
+    if callable(chosen):
+        return Arithmetic(chosen)
     if not isinstance(chosen, str):
-        raise TypeError(f"backend is a name, not {type(chosen).__name__}")
-    if chosen.strip().lower() not in BACKENDS:
-        raise ValueError(f"{source} must be one of {', '.join(BACKENDS)}, not {chosen!r}")
-    return chosen.strip().lower()
+        raise TypeError(f"backend is a name or a function, not {type(chosen).__name__}")
+    if (name := chosen.strip().lower()) in BACKENDS:
+        return name
+    if name != "exact" and ":" not in name:
+        raise ValueError(
+            f"{source} must be one of {', '.join(BACKENDS)}, exact or FILE.py:FUNCTION, not {chosen!r}"
+        )
+    return Arithmetic(chosen)
 
 
 def choose_policy(policy: Policy | None, min_macs: int | None) -> Policy:

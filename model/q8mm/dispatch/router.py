@@ -14,6 +14,7 @@ from q8mm.device.job import refusal
 from q8mm.dispatch.policy import choose_backend, choose_policy
 from q8mm.dispatch.route import Policy, Route
 from q8mm.errors import ToolError
+from q8mm.reference.arithmetic import Arithmetic, Function
 from q8mm.simulator.config import get_config
 from q8mm.tools.process import usable_cores
 
@@ -24,8 +25,8 @@ _DEVICE_VARIABLES = ("Q8MM_CONFIG", "Q8MM_RTL", "Q8MM_VERILATOR", "Q8MM_CACHE")
 
 
 class Options(TypedDict, total=False):
-    backend: str | None
-    """`auto`, `rtl` or `cpu`. The default is that of `Q8MM_BACKEND`, or else `auto`."""
+    backend: str | Function | None
+    """`auto`, `rtl`, `cpu`, or other arithmetic. The default is that of `Q8MM_BACKEND`, or else `auto`."""
     min_macs: int | None
     """The threshold of `auto`. The default is that of `Q8MM_MIN_MACS`, or else 2^22."""
     policy: Policy | None
@@ -48,7 +49,7 @@ class Router:
     def __init__(
         self,
         *,
-        backend: str | None = None,
+        backend: str | Function | None = None,
         min_macs: int | None = None,
         policy: Policy | None = None,
         device: Device | None = None,
@@ -58,9 +59,13 @@ class Router:
         self.device = device
         self._backend = choose_backend(backend)
         self._policy = choose_policy(policy, min_macs) if self._backend == "auto" else None
+        self.arithmetic = self._backend if isinstance(self._backend, Arithmetic) else None
+        """What takes the place of the CPU path, if anything does."""
 
     def predict(self, *needs: Need) -> Route:
         """Nothing is built, so a core that is not open yet is taken to match its configuration."""
+        if isinstance(self._backend, Arithmetic):
+            return Route("cpu", f"the backend is {self._backend.title}", "other arithmetic")
         if self._policy is None:
             chosen = Route(
                 self._backend, f"the backend is set to {self._backend}", f"backend={self._backend}"

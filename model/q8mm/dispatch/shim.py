@@ -10,6 +10,7 @@ from q8mm import cpu
 from q8mm.device import chain, saved
 from q8mm.device.device import Device
 from q8mm.device.expression import Expression
+from q8mm.device.job import Job
 from q8mm.device.opaque import Opaque
 from q8mm.device.result import Result
 from q8mm.dispatch.route import Route
@@ -65,7 +66,8 @@ def dispatch(
     chosen, device = router.settle(_need(given.sizes, w, sums))
     if device is None and sums is None and save is None and isinstance(w, QTensor):
         # An expression would cost a small matmul as much again as the matmul itself.
-        return Outcome(cpu.matmul(w, given.quantized()).reshape(given.result_shape), chosen, None)
+        multiply = router.arithmetic or cpu.matmul
+        return Outcome(multiply(w, given.quantized()).reshape(given.result_shape), chosen, None)
     return Expression.of(w, given, sums, lambda it: _run(it, router, chosen, device, save)).run()
 
 
@@ -85,7 +87,8 @@ def _run(
         return Outcome(result.output, chosen, result)
     if save is not None:
         saved.save(save, chain.only_job(expression), router.device.config if router.device else None)
-    return Outcome(chain.on_cpu(expression), chosen, None)
+    run = router.arithmetic.output if router.arithmetic else Job.run_on_cpu
+    return Outcome(chain.on_cpu(expression, run), chosen, None)
 
 
 def matmul(
@@ -96,7 +99,7 @@ def matmul(
     save: saved.JobPath | None = None,
     **options: Unpack[Options],
 ) -> NDArray[np.float32]:
-    """`x @ w.T` for `x` of shape (K,), (M, K) or (..., M, K). The bits are the same on either backend.
+    """`x @ w.T` for `x` of shape (K,), (M, K) or (..., M, K). The RTL and the CPU give the same bits.
 
     It continues from `sums` if they are given. `save` also writes the job to a file, which
     `q8mm-sim --replay` runs.

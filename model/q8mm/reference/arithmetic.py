@@ -60,7 +60,7 @@ class Arithmetic:
     def __call__(self, w: QTensor, xq: QTensor, sums: Floats | None = None) -> Floats:
         """`sums + xq @ w.T` for matrices. A user's function sees no `sums`: they are added to its result."""
         job = Job(w, xq, sums)  # This checks the operands.
-        if self._function is None:
+        if self._function is None or not job.macs:
             return exact.matmul(w, xq, sums) if self.name == "exact" else job.expected()
         try:
             with _one_at_a_time:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from q8mm.commands.output import print_table
 from q8mm.simulator.sources import Sources
+from q8mm.tools.outputs import OutputKind, marked
 from q8mm_tb.coverage.points import KINDS, Point, Score
 
 _STYLE = """
@@ -17,13 +18,14 @@ details td { font: 13px monospace; white-space: pre } details td:last-child { wh
 .hit { background: #e3f5e1 } .waived { background: #fdf3d0 } .missed { background: #fbdcdc }
 """
 
+_PAGE = OutputKind("a coverage report", marked(b"<!doctype html>", b"<h2>Source files and functional groups"))
 _COLUMNS = ("kind", "hit", "missed", "waived", "covered", "without waivers")
 
 
 def publish(title: str, points: Sequence[Point], sources: Sources, path: Path) -> None:
-    """Write the page, and print its summary."""
-    path.write_text(_render(title, points, sources), encoding="utf-8")
+    """Print the summary, and write the page."""
     print_table(_COLUMNS, _summary(points), title=title, right=_COLUMNS[1:])
+    _PAGE.write(path, _render(title, points, sources))
     print(f"Report: {path}")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from q8mm.commands.main import exit_status
 from q8mm.commands.output import print_table
 from q8mm.simulator.sources import read_sources
+from q8mm.tools.outputs import OutputKind, marked
 from q8mm.tools.process import usable_cores
 from q8mm_tb.mutation.hunt import hunt
 from q8mm_tb.mutation.schemata import plant, sample
@@ -17,6 +18,7 @@ from q8mm_tb.mutation.sites import Mutant, find_mutants
 from q8mm_tb.regression import Shard
 
 _RESULTS = Path("build", "mutate", "mutants.json")
+_VERDICTS = OutputKind("a list of mutants", marked(b"{", b'"verdict"'))
 
 
 def main() -> int:
@@ -35,6 +37,7 @@ def main() -> int:
 
 def _run(args: argparse.Namespace) -> int:
     equivalents = tomllib.loads(args.equivalents.read_text())
+    _VERDICTS.check(_RESULTS)
     sources = read_sources()
     possible = find_mutants(sources)
     drawn = sample(possible, args.count, args.seed)
@@ -52,8 +55,6 @@ def _run(args: argparse.Namespace) -> int:
     }
     killers |= hunt(plant(sources, drawn), alive, _RESULTS.parent, args.workers)
     verdicts = {m.key: _verdict(m, killers.get(n), equivalents.get(m.key)) for n, m in chosen.items()}
-    _RESULTS.parent.mkdir(parents=True, exist_ok=True)
-    _RESULTS.write_text(json.dumps(verdicts, indent=2, sort_keys=True))
 
     rows = [(each["verdict"], key, each["why"]) for key, each in verdicts.items()]
     if notable := [row for row in rows if row[0] != "killed"]:
@@ -67,6 +68,7 @@ def _run(args: argparse.Namespace) -> int:
     print(f"Killed: {killed} of all {len(rows)}, and of {len(rows) - tally['equivalent']} non-equivalent")
     for key in sorted(equivalents.keys() - {mutant.key for mutant in possible}):
         print(f"{args.equivalents} lists a mutant that no longer exists: {key}", file=sys.stderr)
+    _VERDICTS.write(_RESULTS, json.dumps(verdicts, indent=2, sort_keys=True))
     return int(not tally.keys() <= {"killed", "equivalent"})
 
 
