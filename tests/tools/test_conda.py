@@ -8,6 +8,7 @@ import io
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tarfile
@@ -193,3 +194,15 @@ def test_lock_has_every_hash_and_no_address(name):
 def test_locked_program_runs(name, command, tmp_path):
     (tmp_path / "top.sv").write_text("module top (input logic a, output logic b); assign b = ~a; endmodule")
     subprocess.run([conda.environment(name) / "bin" / command[0], *command[1:]], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks"])
+def test_a_socks_proxy_beside_an_http_proxy_is_no_obstacle(channel, monkeypatch, scheme):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("all_proxy", f"{scheme}://127.0.0.1:{deaf.getsockname()[1]}")
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{channel.server_port}")
+        assert greeting() == b"hello\n"

@@ -15,14 +15,14 @@ CUBE, VECTOR = (1024, 1024, 1024), (1, 4096, 4096)
 _UNALIGNED_VECTOR = (1, 1536, 576)
 _SMOLLM2 = ((576, 576), (192, 576), (1536, 576), (576, 1536), (49152, 576))  # N and K
 _SMOLLM2_LAYER = ((576, 576), (192, 576), (192, 576), (576, 576), (1536, 576), (1536, 576), (576, 1536))
-_PREFILL = (512, 4096, 4096)
+_SMALL, _PREFILL = (128, 256, 512), (512, 4096, 4096)
 _RANDOM_SHAPES = 30
 _BOTH = ("utilization", "bus_share")
 
 
 def utilization(bench: Benchmark) -> Iterator[Table]:
     """array and bus utilisation on named shapes and on SmolLM2's"""
-    named = [CUBE, (512, 1024, 14336), (128, 256, 512), (250, 1000, 2080), VECTOR, _UNALIGNED_VECTOR]
+    named = [CUBE, (512, 1024, 14336), _SMALL, (250, 1000, 2080), VECTOR, _UNALIGNED_VECTOR]
     yield Table("Named shapes", _rows(bench, named), plot=_BOTH)
     yield Table("SmolLM2-135M at M = 128", _rows(bench, [(128, *nk) for nk in _SMOLLM2]), plot=_BOTH[:1])
 
@@ -36,7 +36,7 @@ def formats(bench: Benchmark) -> Iterator[Table]:
 def queue(bench: Benchmark) -> Iterator[Table]:
     """many jobs through run_many, beside the same jobs one by one"""
     batches = {
-        "16 of 128×256×512": [(128, 256, 512)] * 16,
+        f"16 of {spell(bench.fit(_SMALL))}": [_SMALL] * 16,
         "4 SmolLM2 layers at M = 1": [(1, n, k) for n, k in _SMOLLM2_LAYER] * 4,
     }
     rows: list[Row] = []
