@@ -13,6 +13,7 @@ def test_the_named_ones():
     assert {name: c.macs_per_cycle for name, c in CONFIGS.items()} == {
         "tiny": 64,
         "small": 128,
+        "edge": 512,
         "default": 2048,
         "large": 8192,
     }
@@ -51,6 +52,7 @@ def test_text_in_any_case_and_the_variable(monkeypatch):
         ("tiny, ,rows=4,", "tiny,rows=4"),
         ("formats=q8_0 + q4_0", "default,formats=q8_0+q4_0"),
         ("features=none", "default,features=none"),
+        ("Memory=DDR4-2400,clock_mhz=300.0", "default,memory=ddr4-2400,clock_mhz=300"),
         ("features=", "default,features=none"),
         ("tiny,features=ALL", "tiny,features=all"),
         ("formats=all,features=all", "default"),
@@ -69,7 +71,7 @@ def test_a_complete_set_is_left_to_the_rtl():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("huge", "default, tiny, small, large"),
+        ("huge", "default, tiny, small, edge, large"),
         (",", "unknown configuration"),
         ("default,features", "features needs a value, as in features=all"),
         ("tiny,rows", "rows needs a value"),
@@ -77,6 +79,9 @@ def test_a_complete_set_is_left_to_the_rtl():
         ("tiny,lanes=2", "unknown setting 'lanes'"),
         ("rows=3", "power of two from 1 to 32, not 3"),
         ("rows=many", "rows needs a number"),
+        ("memory=ddr9", "the memories are ideal, ddr4-2400"),
+        ("memory=hbm2,read_latency=9", "latencies of its own"),
+        ("clock_mhz=nan", "clock_mhz must be above 0"),
         ("read_latency=0", "read_latency must be from 1"),
         ("bandwidth=nan", "bandwidth must be"),
         ("formats=q4_0", "must have q8_0"),

@@ -13,8 +13,9 @@ from q8mm.bench.suites import DEFAULT, SUITES, run_suites
 from q8mm.commands import options
 from q8mm.commands.output import print_json, print_table
 from q8mm.device.device import Device
-from q8mm.dispatch.adaptive import CALIBRATION, DEFAULT_CLOCK_MHZ, Hardware
+from q8mm.dispatch.adaptive import CALIBRATION, Hardware
 from q8mm.formats import load_gguf
+from q8mm.simulator.config import get_config
 
 _COMPARING = "--reference", "--tolerance"
 
@@ -43,7 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     stated = {name: value for name in vars(Hardware(1)) if (value := getattr(args, name)) is not None}
-    hardware = replace(Hardware(DEFAULT_CLOCK_MHZ), **stated)
+    args.config = get_config(args.config)
+    hardware = replace(Hardware(args.config.clock_mhz), **stated)
+    if args.config.dram:  # Its cycles depend on the clock.
+        args.config = replace(args.config, clock_mhz=hardware.clock_mhz)
     if args.calibrate:
         return _calibrate(args, hardware)
     names, reference = _suite_names(args), options.reference(args)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from q8mm.dispatch.adaptive import DEFAULT_CLOCK_MHZ
 from q8mm.reference import Reference
 from q8mm.reference.arithmetic import SPELLINGS
 
@@ -57,7 +56,7 @@ def add_seed(parser: argparse.ArgumentParser, of: str) -> None:
 def add_clock(parser: argparse.ArgumentParser) -> None:
     """`--clock-mhz`, which is None unless the user states it."""
     parser.add_argument(
-        "--clock-mhz", type=float, metavar="MHZ", help=f"for projected times (default: {DEFAULT_CLOCK_MHZ:g})"
+        "--clock-mhz", type=float, metavar="MHZ", help="for projected times (default: the configuration's)"
     )
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from q8mm.commands import options
 from q8mm.commands.output import print_json, print_table
-from q8mm.dispatch.adaptive import DEFAULT_CLOCK_MHZ
 from q8mm.formats import load_gguf
 from q8mm.profile.projection import Profile, profile
 from q8mm.profile.tables import tables
@@ -39,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
             model,
             args.config or [None],
             rtl=args.rtl,
-            clock_mhz=DEFAULT_CLOCK_MHZ if args.clock_mhz is None else args.clock_mhz,
+            clock_mhz=250.0 if args.clock_mhz is None else args.clock_mhz,
             prompt_tokens=args.prompt_tokens,
             micro_batch=args.micro_batch,
             all_logits=args.all_logits,

@@ -93,10 +93,10 @@ class Soak:
 
     def _round(self, first: int, jobs: int) -> Tally:
         rng, tally, config = np.random.default_rng((self.seed, first)), Tally(), self.config
+        latencies = () if config.dram else ("read_latency", "write_latency")
         config = replace(
             config,
-            read_latency=rng.choice((1, 5, config.read_latency)),
-            write_latency=rng.choice((1, 5, config.write_latency)),
+            **{name: rng.choice((1, 5, getattr(config, name))) for name in latencies},
             outstanding=rng.choice((2, config.outstanding, config.outstanding)),
             bandwidth=float(rng.choice((0.6, config.bandwidth, config.bandwidth))),
         )

@@ -88,7 +88,7 @@ class Driver:
         formats = tuple(name for name in WEIGHT_FORMATS if types >> FORMATS[name].ggml_type & 1)
         features = tuple(name for bit, name in enumerate(FEATURES) if capability["features"] >> bit & 1)
         try:
-            shape = self.read(regmap.GEOMETRY) | self.read(regmap.TILING)
+            shape: dict[str, Any] = self.read(regmap.GEOMETRY) | self.read(regmap.TILING)
             self.config = replace(config, formats=formats, features=features, **shape)
         except ValueError as error:
             raise RtlError(f"the core's registers describe no legal core: {error}") from error

@@ -41,8 +41,11 @@ class Result(Opaque):
         """In whole beats."""
         return self.counters.write_beats * self.config.bus_bytes
 
-    def projected_seconds(self, clock_mhz: float) -> float:
-        """What the hardware would take at this clock."""
+    def projected_seconds(self, clock_mhz: float | None = None) -> float:
+        """What the hardware would take at the configuration's clock, or at this one."""
+        clock_mhz = self.config.clock_mhz if clock_mhz is None else clock_mhz
+        if self.config.dram and clock_mhz != self.config.clock_mhz:
+            raise ValueError(f"a DRAM's cycles depend on the clock: run with clock_mhz={clock_mhz:g} instead")
         if not clock_mhz > 0:
             raise ValueError(f"clock_mhz must be above 0, not {clock_mhz}")
         return self.cycles / (clock_mhz * 1e6)

@@ -22,11 +22,11 @@ from q8mm.device.job import MAX_SIZE, Job
 from q8mm.errors import Error
 from q8mm.formats import QTensor, from_bytes
 from q8mm.formats.sparse import SparseTensor
-from q8mm.simulator.config import Config, get_config
+from q8mm.simulator.config import CONFIGS, Config, get_config
 from q8mm.tools.outputs import OutputKind
 
 VERSION = 2
-"""Version 2 adds names of formats and the feature `queue`, which the first release would call damage."""
+"""Version 2 adds formats, the feature `queue` and settings, which the first release would call damage."""
 SUFFIX = ".q8job"
 MAX_OUTPUTS = 1 << 30
 """The most that M·N may be. A small file could otherwise ask for terabytes."""
@@ -177,9 +177,11 @@ def _read(archive: zipfile.ZipFile, path: Path) -> SavedJob:
         raise KeyError(min(missing))
     if any(isinstance(value, bool) for value in config.values()):
         raise TypeError("a setting is a number, not true or false")
+    # The first version has no clock, and its named configurations keep their names.
+    named = (each for each in CONFIGS.values() if Config(**{"clock_mhz": each.clock_mhz, **config}) == each)
     return SavedJob(
         job=Job(**{name: _field(archive, name, entry, file_bytes) for name, entry in entries.items()}),
-        config=Config(**config),
+        config=next(named, Config(**config)),
         rtl_hash=manifest["rtl_hash"],
         placement={name: Matrix(**place) for name, place in _typed(manifest["placement"], dict).items()},
         seed=manifest["seed"],

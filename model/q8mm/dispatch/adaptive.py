@@ -21,9 +21,6 @@ from q8mm.tools.outputs import OutputKind, marked
 VERSION = 1
 """Of the saved file. Every later release must still read the earlier ones."""
 
-DEFAULT_CLOCK_MHZ = 250.0
-"""Assumed, not measured. Every report that projects a time states its clock."""
-
 _KIND = "q8mm calibration"
 CALIBRATION = OutputKind("a calibration", marked(b"{", f'"kind": "{_KIND}"'.encode()))
 _FLOAT_BYTES = 4

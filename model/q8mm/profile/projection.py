@@ -8,7 +8,7 @@ from q8mm.cluster import Cluster, open_device
 from q8mm.device.device import Device
 from q8mm.device.driver import Counters
 from q8mm.device.job import refusal
-from q8mm.dispatch.adaptive import DEFAULT_CLOCK_MHZ, Hardware
+from q8mm.dispatch.adaptive import Hardware
 from q8mm.formats import GgufModel
 from q8mm.profile.simulate import Part, parts_of, simulate_all
 from q8mm.profile.workload import MICRO_BATCH, Matmul, Workload, read_workload, zeros_by_tensor
@@ -84,7 +84,7 @@ def profile(
     configs: Sequence[str | Config | None] = (None,),
     *,
     rtl: RtlPath = None,
-    clock_mhz: float = DEFAULT_CLOCK_MHZ,
+    clock_mhz: float = Config.clock_mhz,
     prompt_tokens: int = MICRO_BATCH,
     micro_batch: int = MICRO_BATCH,
     all_logits: bool = False,

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from q8mm.formats import FORMATS, get_format
+from q8mm.simulator.dram import DRAMS, Dram
 
 WEIGHT_FORMATS = tuple(name for name, spec in FORMATS.items() if spec.holds_weights)
 MODES = ("sparse", "sums", "add", "relu", "lookup", "quantize")
@@ -29,6 +30,8 @@ _GEOMETRY = {
 }
 _TIMING = {"read_latency": (1, 100_000), "write_latency": (1, 100_000), "outstanding": (1, 1024)}
 _LEAST_BANDWIDTH = 0.001
+_MOST_CLOCK_MHZ = 5000
+_IDEAL = "ideal"
 _SETS = {"formats": WEIGHT_FORMATS, "features": FEATURES}
 
 
@@ -63,6 +66,10 @@ class Config:
     """Bursts in flight each way."""
     bandwidth: float = 1.0
     """Beats a cycle, each way."""
+    memory: str = _IDEAL
+    """Or the name of a DRAM, whose timing then takes the place of the two latencies."""
+    clock_mhz: float = 250.0
+    """It turns a DRAM's timing into cycles, and cycles into projected time."""
 
     def __post_init__(self) -> None:
         for name in (*_GEOMETRY, *_TIMING):
@@ -80,6 +87,20 @@ class Config:
                 raise ValueError(f"{name} must be from {least} to {most}, not {getattr(self, name)}")
         if not _LEAST_BANDWIDTH <= self.bandwidth <= 1:
             raise ValueError(f"bandwidth must be from {_LEAST_BANDWIDTH} to 1, not {self.bandwidth}")
+        if not 0 < self.clock_mhz <= _MOST_CLOCK_MHZ:
+            raise ValueError(f"clock_mhz must be above 0 and at most {_MOST_CLOCK_MHZ}, not {self.clock_mhz}")
+        for name in ("bandwidth", "clock_mhz"):
+            object.__setattr__(self, name, float(getattr(self, name)))
+        object.__setattr__(self, "memory", str(self.memory).lower())
+        if self.memory not in (_IDEAL, *DRAMS):
+            raise ValueError(
+                f"unknown memory {self.memory!r}: the memories are {', '.join((_IDEAL, *DRAMS))}"
+            )
+        if self.dram and (self.read_latency, self.write_latency) != (
+            Config.read_latency,
+            Config.write_latency,
+        ):
+            raise ValueError(f"{self.memory} has latencies of its own: set them only for the ideal memory")
         chosen = {get_format(name).name for name in self.formats}
         if self.is_unit:
             fits = 1 <= min(self.rows, self.cols) <= max(self.rows, self.cols) <= MOST_UNIT_ROWS
@@ -98,6 +119,10 @@ class Config:
     @property
     def is_unit(self) -> bool:
         return self.bus_bytes == 0
+
+    @property
+    def dram(self) -> Dram | None:
+        return DRAMS.get(self.memory)
 
     @property
     def macs_per_cycle(self) -> int:
@@ -139,9 +164,20 @@ CONFIGS: Mapping[str, Config] = MappingProxyType(
     {
         "default": Config(),
         "tiny": Config(
-            rows=2, cols=1, bus_bytes=8, tile_m=32, tile_n=32, chunk_blocks=8, formats=("q8_0",), features=()
+            rows=2,
+            cols=1,
+            bus_bytes=8,
+            tile_m=32,
+            tile_n=32,
+            chunk_blocks=8,
+            formats=("q8_0",),
+            features=(),
+            clock_mhz=130,
         ),
-        "small": Config(rows=2, cols=2, bus_bytes=32, tile_m=32, tile_n=64, chunk_blocks=8),
+        "small": Config(rows=2, cols=2, bus_bytes=32, tile_m=32, tile_n=64, chunk_blocks=8, clock_mhz=90),
+        "edge": Config(
+            rows=4, cols=4, tile_m=64, formats=("q8_0", "q4_0", "q4_K", "q5_K", "q6_K"), features=("queue",)
+        ),
         "large": Config(rows=16, cols=16, bus_bytes=128, tile_m=256, tile_n=256),
     }
 )
@@ -170,7 +206,7 @@ def get_config(config: str | Config | None = None) -> Config:
 
 def _setting(word: str) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in word.partition("="))
-    defaults = {field.name: field.default for field in fields(Config)}
+    defaults = vars(Config())
     if key not in defaults:
         raise ValueError(f"unknown setting {key!r}: the settings are {', '.join(defaults)}")
     if not equals:
@@ -179,12 +215,12 @@ def _setting(word: str) -> tuple[str, Any]:
         names = tuple(filter(None, map(str.strip, text.split("+"))))
         return key, {"all": _SETS[key], "none": ()}.get(text, names)
     try:
-        return key, float(text) if isinstance(defaults[key], float) else int(text)
+        return key, type(defaults[key])(text)
     except ValueError:
         raise ValueError(f"{key} needs a number, not {text!r}") from None
 
 
 def _spell(key: str, value: Any) -> str:
     if key not in _SETS:
-        return str(value)
+        return str(value).removesuffix(".0")
     return "all" if value == _SETS[key] else "+".join(value) or "none"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from q8mm.errors import Error, RtlError, ToolError
 from q8mm.formats import FORMATS
 from q8mm.simulator.config import Config
+from q8mm.simulator.dram import DramTiming
 from q8mm.simulator.unit import Unit
 
 UNIT_PATIENCE = 10_000
@@ -32,6 +33,7 @@ class _Timing(ctypes.Structure):
         ("bandwidth", c_double),
         ("stall", c_double),
         ("seed", c_uint64),
+        ("dram", DramTiming),
     )
 
 
@@ -84,6 +86,11 @@ class Simulator:
         timing = _Timing(
             config.read_latency, config.write_latency, config.outstanding, config.bandwidth, stall, seed
         )
+        self._alignment = _PAGE
+        if config.dram:
+            timing.read_latency = timing.write_latency = 1
+            timing.dram = config.dram.timing(config.clock_mhz)
+            self._alignment = config.dram.span  # An array's banks must not depend on what else is attached.
         self._checked(self._library.q8mm_open(byref(timing), byref(self._handle)))
         self._finalizer = weakref.finalize(self, self._library.q8mm_close, self._handle)
         self._finalizer.atexit = False  # Another thread may still be running it.
@@ -109,7 +116,7 @@ class Simulator:
             raise ValueError("device memory must be a contiguous array, and writable if the core writes it")
         last = next(reversed(self._attached), None)  # Addresses rise in the order of attaching.
         end = _FIRST_ADDRESS if last is None else last + self._attached[last].nbytes
-        address = (end // _PAGE + 2) * _PAGE + offset
+        address = (end // self._alignment + 2) * self._alignment + offset
         self._call("attach", address, data.ctypes.data, data.nbytes, writable)
         self._attached[address] = data
         return address

@@ -20,7 +20,7 @@ public:
 
     // Returns the response code.
     int access(uint32_t offset, bool write, uint32_t& value) {
-        if (write) memory.rest();
+        if (write) memory.rest(now_);
         core_.s_axil_awaddr = core_.s_axil_araddr = offset;
         core_.s_axil_wdata = value;
         core_.s_axil_awvalid = core_.s_axil_wvalid = write;

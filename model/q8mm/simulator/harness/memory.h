@@ -7,6 +7,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -19,7 +20,8 @@ public:
         : core_(core),
           timing_(timing),
           beat_ticks_(uint64_t(kTicks / timing.bandwidth)),
-          paused_(timing) {}
+          paused_(timing),
+          dram_(timing.dram.banks ? std::make_unique<Dram>(timing.dram, kBeat) : nullptr) {}
 
     void attach(uint64_t address, uint8_t* data, uint64_t size, bool writable) {
         regions_[address] = {address, address + size, data, writable};
@@ -35,11 +37,14 @@ public:
         reading_ = writing_ = claimed_ = whole_bursts_ = 0;
         core_.m_axi_rvalid = core_.m_axi_bvalid = 0;
         good_reads_ = good_writes_ = kForever;
+        rest(last_transfer_);
     }
 
     // A job must not wait off the bandwidth that the one before it used.
-    void rest() {
-        if (!reading_ && !writing_ && beats_.empty()) next_read_ = next_write_ = 0;
+    void rest(uint64_t now) {
+        if (reading_ || writing_ || !beats_.empty()) return;
+        next_read_ = next_write_ = 0;
+        if (dram_) dram_->restart(now);
     }
 
     // After this many more beats, the next is answered with SLVERR.
@@ -50,12 +55,14 @@ public:
         core_.m_axi_arready = reading_ < timing_.outstanding && !paused_();
         core_.m_axi_awready = writing_ < timing_.outstanding && !paused_();
         core_.m_axi_wready = now >= next_write_ / kTicks && whole_bursts_ < timing_.outstanding && !paused_();
+        if (dram_) dram_->step(now);
         if (r_done_) core_.m_axi_rvalid = r_done_ = false;
         if (b_done_) core_.m_axi_bvalid = b_done_ = false;
         if (!core_.m_axi_rvalid && !reads_.empty() && now >= std::max(reads_.front().due, next_read_ / kTicks)
-            && !paused_())
+            && !paused_() && (!dram_ || dram_->take(false, now)))
             offer_beat(reads_.front());
-        if (!core_.m_axi_bvalid && !writes_.empty() && now >= writes_.front().due && !paused_())
+        if (!core_.m_axi_bvalid && !writes_.empty() && now >= writes_.front().due && !paused_()
+            && (!dram_ || dram_->take(true, now)))
             commit(writes_.front());
     }
 
@@ -72,6 +79,7 @@ public:
             reads_.push_back(checked("AR", {core_.m_axi_araddr, core_.m_axi_arlen + 1u, core_.m_axi_arid,
                                             now + timing_.read_latency},
                                      core_.m_axi_arsize, core_.m_axi_arburst));
+            if (dram_) dram_->request(false, reads_.back().address, reads_.back().beats);
             reading_++, last_transfer_ = now;
         }
         if (core_.m_axi_bvalid && core_.m_axi_bready) {
@@ -136,7 +144,6 @@ private:
         bool last;
     };
 
-    // A linear congruential generator's high half, which is the same on every machine.
     static Burst checked(const char* channel, Burst burst, unsigned size, unsigned type) {
         if (uint64_t(1) << size != kBeat || type != kIncrement)
             throw std::runtime_error(std::string(channel) + ": this memory takes only INCR bursts of whole beats");
@@ -184,6 +191,7 @@ private:
             throw std::runtime_error("W: WLAST does not agree with AWLEN");
         burst.due = now + timing_.write_latency;
         writes_.push_back(burst);
+        if (dram_) dram_->request(true, burst.address, burst.beats);
         addresses_.pop_front();
         claimed_ += burst.beats;
         whole_bursts_--;
@@ -215,6 +223,7 @@ private:
     const Timing timing_;
     const uint64_t beat_ticks_;
     Pauses paused_;
+    const std::unique_ptr<Dram> dram_;  // if there is one, it decides when answers are due
 
     std::map<uint64_t, Region> regions_;
     Region recent_{};

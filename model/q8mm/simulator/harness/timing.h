@@ -3,12 +3,15 @@
 
 #include <cstdint>
 
+#include "dram.h"
+
 // Mirrored by _Timing in simulator.py.
 struct Timing {
     uint64_t read_latency, write_latency, outstanding;
     double bandwidth;  // beats a cycle
     double stall;      // the chance that a channel pauses in a cycle
     uint64_t seed;
+    DramTiming dram;
 };
 
 // Each call draws whether a channel pauses.
