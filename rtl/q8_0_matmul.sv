@@ -20,7 +20,7 @@ module q8_0_matmul
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
     parameter longint unsigned Formats = AllFormats,  // bit t: weights of ggml type t
-    parameter int unsigned Features = AllFeatures,  // the bits that `mode` may have, and the queue
+    parameter int unsigned Features = AllFeatures,  // as the capability register reports them
     parameter int unsigned GateClocks = 0  // 1 for an ASIC or a simulator
 ) (
     input  logic clk_i,
@@ -109,10 +109,10 @@ module q8_0_matmul
     $fatal(1, "Formats must have Q8_0, and may add only the core's other formats of weights");
   end
   if (Features > AllFeatures) begin : g_bad_features
-    $fatal(1, "Features may have only the bits of the mode register, and the queue's");
+    $fatal(1, "Features may have only the bits of the capability register");
   end
 
-  localparam modes_t ModeSet = modes_t'(Features);
+  localparam modes_t ModeSet = modes_of(Features);
   localparam bit Queue = Features[FeatureQueue];
   localparam bit Gate = GateClocks != 0;
   // Blocks that reach a buffer in one cycle, and superblocks.
@@ -164,8 +164,7 @@ module q8_0_matmul
       .TileN      (TileN),
       .ChunkBlocks(ChunkBlocks),
       .Formats    (Formats),
-      .Features   (ModeSet),
-      .Queue      (Queue),
+      .Features   (Features),
       .GateClocks (Gate)
   ) u_host (
       .*,
@@ -430,6 +429,7 @@ module q8_0_matmul
     q8mm_fused #(
         .Cols    (Cols),
         .BusBytes(BusBytes),
+        .Formats (Formats),
         .Features(ModeSet)
     ) u_fused (
         .clk_i        (clk),

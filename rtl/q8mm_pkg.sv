@@ -8,6 +8,7 @@
 //   panel    32 weight rows of a tile
 //   pass     one panel times the tile's activations, over one chunk
 //   segment  one row of y, one panel wide
+//   stream   a job with no matmul, whose floats go row by row through the fused stages
 //   step     one cycle of the array: Rows weight blocks times Cols activation blocks
 // A "row" of the array is a row of w. A "column" is a row of x.
 package q8mm_pkg;
@@ -38,7 +39,6 @@ package q8mm_pkg;
   typedef logic [6:0] lane_t;  // a byte of a beat
   typedef logic [11:0] row_bytes_t;  // bytes in one row of a chunk
   typedef logic [20:0] run_bytes_t;  // bytes in all rows of a chunk
-  typedef logic [14:0] panel_t;  // names the panels along N
   typedef logic [14:0] subtile_t;  // counts or names the Rows x Cols parts of a tile
 
   // ---------------------------------------------------------------- geometry
@@ -67,13 +67,71 @@ package q8mm_pkg;
   // ---------------------------------------------------------------- features
 
   typedef logic [Modes-1:0] modes_t;  // laid out as the mode register is
-  localparam modes_t AllModes = '1;
-  localparam modes_t StageModes = 1 << ModeAdd | 1 << ModeRelu | 1 << ModeLookup | 1 << ModeQuantize;
-  localparam modes_t FusedModes = StageModes | 1 << ModeSums;
+  localparam int unsigned ReduceBits = $bits(reduce_e), YFormatBits = $bits(y_format_e);
 
-  // The features of a core are the modes that it has, and the queue.
-  localparam int unsigned FeatureQueue = Modes;
-  localparam int unsigned AllFeatures = 32'(AllModes) | 1 << FeatureQueue;
+  // A feature's bit is that of its first field in the mode register. The queue has no field.
+  localparam int unsigned FeatureQueue = 6;
+  localparam int unsigned AllFeatures = (1 << ModeReduce + 1) - 1;
+
+  // The bits that `mode` may have in a core with these features.
+  function automatic modes_t modes_of(int unsigned features);
+    modes_of = modes_t'(features & (1 << FeatureQueue) - 1);
+    {modes_of[ModeMul], modes_of[ModeAddendColumn], modes_of[ModeFactorColumn]} = {3{features[ModeMul]}};
+    {modes_of[ModeStream], modes_of[ModeYFormat+:YFormatBits]} = {1 + YFormatBits{features[ModeStream]}};
+    {modes_of[ModeReduce+:ReduceBits], modes_of[ModeScale], modes_of[ModeExp]} = {ReduceBits + 2{features[ModeReduce]}};
+  endfunction
+
+  localparam modes_t AllModes = modes_of(AllFeatures);
+  localparam modes_t FusedModes = AllModes & ~modes_t'(1 << ModeSparse);
+  localparam modes_t StageModes = FusedModes & ~modes_t'(1 << ModeSums);
+
+  function automatic reduce_e reduction(modes_t mode);
+    return reduce_e'(mode >> ModeReduce);
+  endfunction
+
+  function automatic logic is_scan(modes_t mode);
+    return reduction(mode) inside {ReduceSum, ReduceCumsum};
+  endfunction
+
+  // A row of y is one float.
+  function automatic logic has_one_float(modes_t mode);
+    return !(reduction(mode) inside {ReduceNone, ReduceCumsum});
+  endfunction
+
+  function automatic format_e y_format(modes_t mode);
+    case (y_format_e'(mode >> ModeYFormat))
+      YFormatQ81: return Q8_1;
+      YFormatQ8K: return Q8_K;
+      default: return Q8_0;
+    endcase
+  endfunction
+
+  // Floats that the fused stages take in a cycle. Beside the array four keep up, but nothing hides a stream.
+  function automatic int unsigned stage_lanes(modes_t features, int unsigned bus_bytes);
+    int unsigned most = (features & 1 << ModeStream) != 0 && bus_bytes >= 64 ? 8 : 4;
+    return bus_bytes / FloatBytes < most ? bus_bytes / FloatBytes : most;
+  endfunction
+
+  localparam int unsigned StreamSegments = SuperBlocks;  // in a pass of a stream
+
+  // The float matrices that a job can read. A stream reads its floats as `sums`.
+  typedef enum int unsigned {
+    FromSums,
+    FromAddend,
+    FromFactor,
+    Sources
+  } source_e;
+
+  // What goes with a segment of one of them.
+  typedef struct packed {
+    logic [4:0] last_word;
+    logic       once;       // it serves a whole pass
+    logic       stream;
+    logic       ends_cols;  // it is the last for the array's columns
+    logic       ends_pass;
+    logic       ends_row;   // of a stream
+    logic       ends_job;
+  } note_t;
 
   // A record of sparse weights holds this many neighbouring blocks of one row.
   localparam int unsigned RecordBlocks = 4;
@@ -101,8 +159,8 @@ package q8mm_pkg;
   } fault_t;
 
   typedef struct packed {
-    matrix_t sums;
-    matrix_t addend;
+    matrix_t [Sources-1:0] floats;
+    word_t   epsilon;
     word_t   w_size;     // in bytes, if the weights are sparse
     matrix_t w;
     matrix_t x;
@@ -174,26 +232,31 @@ package q8mm_pkg;
   // What happens to a job's results on their way out.
   typedef struct packed {
     modes_t mode;
-    logic   bias;  // the addend has no stride, and is read once for a pass
+    size_t  n;
+    word_t  epsilon;
   } stages_t;
 
   // Only passes of the last chunk have one.
   typedef struct packed {
-    matrix_t y;  // from the pass's first segment
-    rows_t   rows;
-    rows_t   cols;
-    stages_t stages;
-    logic    ends_job;
+    matrix_t    y;           // the first segment, and the way to the next
+    rows_t      last_segment;
+    logic [7:0] bytes;       // in each segment
+    logic [7:0] tail_bytes;  // but the last
+    stages_t    stages;
+    logic       ends_job;
   } store_pass_t;
 
   typedef struct packed {
-    matrix_t sums;  // from the pass's first segment
-    matrix_t addend;
-    rows_t   rows;
-    rows_t   cols;
-    logic    read_sums;
-    logic    read_addend;
-    tag_t    tag;
+    matrix_t [Sources-1:0] matrix;  // the first segment, and the way to the next
+    logic [Sources-1:0]    read;
+    logic [Sources-1:0]    column;     // a segment is one float
+    rows_t                 last_segment;
+    logic [4:0]            last_word;  // of each segment
+    logic [4:0]            tail_word;  // but the last
+    logic                  stream;
+    logic                  ends_row;
+    logic                  ends_job;
+    tag_t                  tag;
   } floats_pass_t;
 
   typedef struct packed {

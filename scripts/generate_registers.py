@@ -17,6 +17,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SOURCE = "rtl/regs/q8mm_regs.rdl"
 NOTICE = f"Generated from {SOURCE} by `make regs`. Do not edit."
 DESCRIPTOR_BYTES = 128  # The job registers, and room for more.
+_ERROR = "status.error"
+_MODE_FIELDS = ("reduce", "y_format")
 
 
 def registers(top: AddrmapNode) -> list[tuple[str, RegNode]]:
@@ -28,6 +30,10 @@ def registers(top: AddrmapNode) -> list[tuple[str, RegNode]]:
     ]
 
 
+def title(name: str) -> str:
+    return name.title().replace("_", "")
+
+
 def word_lines(top: AddrmapNode) -> Iterator[str]:
     """Where the members of the two external groups lie, for the RTL that holds them."""
     yield f"// {NOTICE}\npackage q8mm_words_pkg;"
@@ -37,12 +43,19 @@ def word_lines(top: AddrmapNode) -> Iterator[str]:
         yield f"  localparam int unsigned {count} = {group.size // unit};"
         for member in group.children():
             assert isinstance(member, AddressableNode)
-            title = member.inst_name.title().replace("_", "")
-            yield f"  localparam int unsigned {prefix}{title} = {member.address_offset // unit};"
+            yield f"  localparam int unsigned {prefix}{title(member.inst_name)} = {member.address_offset // unit};"
     yield f"  localparam int unsigned DescriptorBytes = {DESCRIPTOR_BYTES};"
     mode = dict(registers(top))["mode"].fields()
-    yield f"  localparam int unsigned Modes = {len(mode)};"
-    yield from (f"  localparam int unsigned Mode{field.inst_name.title()} = {field.lsb};" for field in mode)
+    yield f"  localparam int unsigned Modes = {mode[-1].msb + 1};"
+    yield from (f"  localparam int unsigned Mode{title(field.inst_name)} = {field.lsb};" for field in mode)
+    for field in mode:
+        if field.inst_name in _MODE_FIELDS:
+            values = codes(top, f"job.mode.{field.inst_name}")
+            yield f"  typedef enum logic [{field.width - 1}:0] {{"
+            yield ",\n".join(
+                f"    {title(field.inst_name)}{title(name)} = {value}" for name, value, _ in values
+            )
+            yield f"  }} {field.inst_name}_e;"
     yield "endpackage"
 
 
@@ -65,12 +78,13 @@ def table(top: AddrmapNode) -> MemNode:
     return node
 
 
-def error_codes(top: AddrmapNode) -> list[tuple[str, int, str]]:
-    field = top.find_by_path("status.error")
+def codes(top: AddrmapNode, path: str) -> list[tuple[str, int, str]]:
+    """The named values of a field, with their meanings."""
+    field = top.find_by_path(path)
     assert isinstance(field, FieldNode)
-    codes = field.get_property("encode")
-    assert codes is not None
-    return [(code.name, code.value, code.rdl_desc or "") for code in codes]
+    encoding = field.get_property("encode")
+    assert encoding is not None
+    return [(code.name, code.value, code.rdl_desc or "") for code in encoding]
 
 
 def python_lines(top: AddrmapNode) -> Iterator[str]:
@@ -90,8 +104,12 @@ def python_lines(top: AddrmapNode) -> Iterator[str]:
     yield "\nALL = ("
     yield from (f"    {name.upper()}," for name, _ in registers(top))
     yield ")\n\nERRORS = {"
-    yield from (f'    {value}: ("{name}", "{text}"),' for name, value, text in error_codes(top))
+    yield from (f'    {value}: ("{name}", "{text}"),' for name, value, text in codes(top, _ERROR))
     yield "}"
+    for field_name in _MODE_FIELDS:
+        yield f"\n{field_name.upper()} = {{"
+        yield from (f'    "{name}": {value},' for name, value, _ in codes(top, f"job.mode.{field_name}"))
+        yield "}"
 
 
 def description(node: Node) -> str:
@@ -114,8 +132,10 @@ def manual_lines(top: AddrmapNode) -> Iterator[str]:
                 f"| `{field.inst_name}` | {access(field)} | {value} | {text} |"
             )
     yield f"| 0x{table(top).absolute_address:03x} | `table` | 31:0 | | wo | | {description(table(top))} |"
-    yield "\n## Errors\n\n| `status.error` | Name | Meaning |\n|---|---|---|"
-    yield from (f"| {value} | `{name}` | {text} |" for name, value, text in error_codes(top))
+    titles = {_ERROR: "Errors", "job.mode.reduce": "Reductions", "job.mode.y_format": "Quantised outputs"}
+    for path, heading in titles.items():
+        yield f"\n## {heading}\n\n| `{path.removeprefix('job.')}` | Name | Meaning |\n|---|---|---|"
+        yield from (f"| {value} | `{name}` | {text} |" for name, value, text in codes(top, path))
 
 
 def generate() -> dict[str, str]:
@@ -136,14 +156,14 @@ def generate() -> dict[str, str]:
         )
         CHeaderExporter().export(top, f"{scratch}/q8mm_regs.h")
         made = {path.name: path.read_text() for path in Path(scratch).iterdir()}
-    codes = "".join(f"#define Q8MM_ERROR_{name.upper()} {value}\n" for name, value, _ in error_codes(top))
-    codes += "\n// A descriptor is the job registers, then zeros\n"
-    codes += f"#define Q8MM_DESCRIPTOR_BYTES {DESCRIPTOR_BYTES}\n"
+    defines = "".join(f"#define Q8MM_ERROR_{name.upper()} {value}\n" for name, value, _ in codes(top, _ERROR))
+    defines += "\n// A descriptor is the job registers, then zeros\n"
+    defines += f"#define Q8MM_DESCRIPTOR_BYTES {DESCRIPTOR_BYTES}\n"
     return {
         "rtl/regs/q8mm_regs.sv": made["q8mm_regs.sv"],
         "rtl/regs/q8mm_regs_pkg.sv": made["q8mm_regs_pkg.sv"],
         "rtl/regs/q8mm_words_pkg.sv": "\n".join(word_lines(top)) + "\n",
-        "rtl/regs/q8mm_regs.h": f"{made['q8mm_regs.h']}\n// Values of status.error\n{codes}",
+        "rtl/regs/q8mm_regs.h": f"{made['q8mm_regs.h']}\n// Values of status.error\n{defines}",
         "model/q8mm/device/regmap.py": "\n".join(python_lines(top)) + "\n",
         "docs/registers.md": "\n".join(manual_lines(top)) + "\n",
     }

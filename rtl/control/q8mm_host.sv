@@ -14,8 +14,7 @@ module q8mm_host
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
     parameter formats_t Formats = AllFormats,
-    parameter modes_t Features = AllModes,
-    parameter bit Queue = 1'b1,
+    parameter int unsigned Features = AllFeatures,
     parameter bit GateClocks = 1'b0
 ) (
     input  logic                          clk_i,
@@ -59,6 +58,8 @@ module q8mm_host
     output logic [31:0] s_axil_rdata,
     output logic [ 1:0] s_axil_rresp
 );
+  localparam bit Queue = Features[FeatureQueue];
+
   // Longer than any access, or the control's answer to any event, takes.
   logic [15:0] lately_q;
   logic clk, wanted, happening, awake_q, started, busy, done;
@@ -159,7 +160,7 @@ module q8mm_host
 
   q8mm_job #(
       .Formats (Formats),
-      .Features(Features)
+      .Features(modes_of(Features))
   ) u_job (
       .clk_i   (clk),
       .take_i  (take),
@@ -228,7 +229,7 @@ module q8mm_host
   assign to_regs.capability.formats.next = Formats[15:0];
   assign to_regs.capability.more_formats.next = 1'b1;
   assign {to_regs.formats_hi.value.next, to_regs.formats_lo.value.next} = Formats;
-  assign to_regs.capability.features.next = 15'({Queue, Features});
+  assign to_regs.capability.features.next = 15'(Features);
 
   assign to_regs.status.busy.next = busy;
   assign to_regs.status.done.hwset = done;

@@ -28,6 +28,19 @@ module q8mm_job
     return too_high(words_i[at+1]) || ((words_i[at] | words_i[at+2]) & (alignment - 1)) != 0;
   endfunction
 
+  localparam formats_t Quantized = activations(Formats);
+
+  // Whether the fields of a mode rule each other out.
+  function automatic logic contradicts(modes_t mode);
+    y_format_e named = y_format_e'(mode[ModeYFormat+:YFormatBits]);
+    return mode[ModeStream] && (mode[ModeSums] || mode[ModeSparse])
+        || mode[ModeAdd] && mode[ModeScale] || mode[ModeLookup] && mode[ModeExp]
+        || mode[ModeAddendColumn] && !mode[ModeAdd] && !mode[ModeScale] || mode[ModeFactorColumn] && !mode[ModeMul]
+        || reduction(mode) != ReduceNone && (!mode[ModeStream] || mode[ModeQuantize] || &reduction(mode))
+        || named != YFormatQ80 && (!mode[ModeQuantize] || &named || !Quantized[y_format(mode)])
+        || y_format(mode) == Q8_K && !mode[ModeStream];
+  endfunction
+
   typedef struct packed {
     logic unread;
     logic descriptor;
@@ -49,8 +62,8 @@ module q8mm_job
       automatic modes_t mode = modes_t'(words_i[JobMode]) & Features;
 
       job_o <= '{
-          sums: matrix(JobSumsMatrix),
-          addend: matrix(JobAddendMatrix),
+          floats: {matrix(JobFactorMatrix), matrix(JobAddendMatrix), matrix(JobSumsMatrix)},
+          epsilon: words_i[JobEpsilon],
           w_size: words_i[JobWSize],
           w: matrix(JobWMatrix),
           x: matrix(JobXMatrix),
@@ -73,11 +86,13 @@ module q8mm_job
           address: misplaced(JobWMatrix, describe(format).bytes % 2 != 0 ? 1 : 2) || misplaced(JobXMatrix, 2)
               || misplaced(JobYMatrix, mode[ModeQuantize] ? 2 : FloatBytes)
               || mode[ModeSparse] && words_i[JobWMatrix] % FloatBytes != 0
-              || mode[ModeSums] && misplaced(JobSumsMatrix, FloatBytes)
-              || mode[ModeAdd] && misplaced(JobAddendMatrix, FloatBytes),
+              || (mode[ModeSums] || mode[ModeStream]) && misplaced(JobSumsMatrix, FloatBytes)
+              || (mode[ModeAdd] || mode[ModeScale]) && misplaced(JobAddendMatrix, FloatBytes)
+              || mode[ModeMul] && misplaced(JobFactorMatrix, FloatBytes),
           format: !known,
-          mode: words_i[JobMode] != word_t'(mode) || mode[ModeSparse] && format != Q8_0
-              || mode[ModeQuantize] && n % BlockValues != 0
+          mode: words_i[JobMode] != word_t'(mode) || contradicts(mode) || mode[ModeSparse] && format != Q8_0
+              || mode[ModeStream] && k != 0 || mode[ModeQuantize] && n % BlockValues != 0
+              || y_format(mode) == Q8_K && n / BlockValues % SuperBlocks != 0
       };
     end
 

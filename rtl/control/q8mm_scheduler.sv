@@ -3,6 +3,7 @@
 // Loops, outermost first: tile along M, tile along N, chunk, panel. Chunks come in order, which
 // keeps ggml's order of addition. A job stays on offer until its last pass has been made. Each pass
 // is offered to the stages that it concerns, and the next comes a few cycles after all have taken it.
+// A stream's tile is one pass, of a few segments of one row.
 module q8mm_scheduler
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -33,6 +34,7 @@ module q8mm_scheduler
   // The array idles until its first operands are in, so a job with many activation rows opens
   // with a chunk this short. Each next one is twice as long, and loads while the last is computed.
   localparam int unsigned OpeningBlocks = 4;
+  localparam int unsigned StreamFloats = StreamSegments * PanelRows;
   localparam bit CanWiden = 2 * TileN < 2 ** $bits(rows_t);
 
   // A tile or chunk is whole, or half of one if that keeps the next from being a sliver, whose
@@ -75,10 +77,8 @@ module q8mm_scheduler
   blocks_t reach_q;  // the blocks of a whole chunk, which are fewer as the job opens
   stored_bytes_t w_size_q, x_size_q;
   row_bytes_t w_bytes_q, x_bytes_q;
-  addr_t w_tile_q, w_panel_q, x_band_q, y_band_q, sums_band_q, addend_band_q;
-  panel_t tile_panel_q, panel_q;
+  addr_t w_tile_q, w_panel_q, x_band_q;
   size_t w_offset_q, x_offset_q;  // bytes from the start of a row to this chunk
-  logic [$bits(panel_t)+6:0] y_offset_q;  // and to this panel
   subtile_t first_sum_q;
   rows_t rows_q, row_groups_q, col_groups_q;
   logic wide_q, first_chunk_q, first_panel_q, last_panel_q, x_resident_q;
@@ -95,10 +95,33 @@ module q8mm_scheduler
     return reach_q != at_least_one(ChunkBlocks, is_super_q);
   endfunction
 
-  // From one tile's first row to the next tile's, in a matrix with this stride.
-  function automatic addr_t band(word_t stride);
-    return addr_t'(stride) << $clog2(TileM) >> short_q >> (m_cut_q == Half);
-  endfunction
+  logic streams, offers, stores, reads_floats, ends_band;
+  logic [1:0] halvings;
+
+  assign streams = job_i.mode[ModeStream];
+  assign offers = state_q == Offer && valid_o == 0;
+  assign ends_band = last_panel_q && n_cut_q == Rest;
+  assign halvings = 2'(short_q) + 2'(m_cut_q == Half);
+
+  q8mm_segments #(
+      .TileM(TileM)
+  ) u_segments (
+      .clk_i,
+      .start_i      (state_q == Idle),
+      .job_i,
+      .offer_i      (offers),
+      .width_i      (rows_q),
+      .cols_i       (cols_q),
+      .halvings_i   (halvings),
+      .first_chunk_i(first_chunk_q),
+      .last_chunk_i (k_cut_q == Rest),
+      .ends_band_i  (ends_band),
+      .last_band_i  (m_cut_q == Rest),
+      .stores_o     (stores),
+      .reads_o      (reads_floats),
+      .store_o,
+      .floats_o
+  );
 
   task automatic start_job();
     automatic logic is_super = describe(job_i.format).is_super && !job_i.no_blocks;
@@ -110,9 +133,8 @@ module q8mm_scheduler
     x_size_q   <= describe(describe(job_i.format).activation).bytes;
     reach_q    <= opens ? at_least_one(OpeningBlocks, is_super) : at_least_one(ChunkBlocks, is_super);
     {m_left_q, n_left_q, k_left_q} <= {job_i.m, job_i.n, job_i.blocks};
-    {w_tile_q, x_band_q, y_band_q} <= {job_i.w.addr, job_i.x.addr, job_i.y.addr};
-    {sums_band_q, addend_band_q} <= {job_i.sums.addr, job_i.addend.addr};
-    {tile_panel_q, w_offset_q, x_offset_q, x_resident_q} <= '0;
+    {w_tile_q, x_band_q} <= {job_i.w.addr, job_i.x.addr};
+    {w_offset_q, x_offset_q, x_resident_q} <= '0;
     first_chunk_q <= 1'b1;
   endtask
 
@@ -125,46 +147,43 @@ module q8mm_scheduler
     m_cut_q <= m_cut;
     wide_q  <= wide;
     n_cut_q <= wide ? cut(n_left_q, 2 * TileN, PanelRows) : cut(n_left_q, TileN, PanelRows);
+    if (streams) begin
+      m_cut_q <= cut(m_left_q, 1, 1);
+      n_cut_q <= cut(n_left_q, StreamFloats, StreamFloats);
+    end
     if (opening()) k_cut_q <= k_left_q <= size_t'(reach_q) << 1 ? Rest : Whole;
     else if (is_super_q) k_cut_q <= cut(k_left_q, max(ChunkBlocks, SuperBlocks), SuperBlocks);
     else k_cut_q <= cut(k_left_q, ChunkBlocks, OpeningBlocks);
   endtask
 
   task automatic size_tile();
-    automatic rows_t tile_rows = extent(n_cut_q, rows_t'(n_left_q), wide_q ? 2 * TileN : TileN);
+    automatic rows_t tile_rows = extent(n_cut_q, rows_t'(n_left_q), streams ? StreamFloats : TileN << wide_q);
     automatic blocks_t blocks = blocks_t'(extent(k_cut_q, rows_t'(k_left_q), 32'(reach_q)));
-    cols_q        <= extent(m_cut_q, rows_t'(m_left_q), TileM >> short_q);
+    cols_q        <= extent(m_cut_q, rows_t'(m_left_q), streams ? 1 : TileM >> short_q);
     tile_rows_q   <= tile_rows;
     rows_left_q   <= tile_rows;
     blocks_q      <= blocks;
     stored_q      <= is_super_q ? blocks / blocks_t'(SuperBlocks) : blocks;
     w_panel_q     <= w_tile_q;
-    panel_q       <= tile_panel_q;
     first_sum_q   <= '0;
     first_panel_q <= 1'b1;
   endtask
 
   task automatic measure_panel();
-    automatic logic last = 32'(rows_left_q) <= PanelRows;
+    automatic logic last = streams || 32'(rows_left_q) <= PanelRows;
     w_bytes_q    <= row_bytes_t'(times(32'(w_size_q), stored_q));
     x_bytes_q    <= row_bytes_t'(times(32'(x_size_q), stored_q));
     rows_q       <= last ? rows_left_q : rows_t'(PanelRows);
     last_panel_q <= last;
     row_groups_q <= last ? groups(rows_left_q, Rows) : rows_t'(PanelRows / Rows);
     col_groups_q <= groups(cols_q, Cols);
-    y_offset_q   <= $bits(y_offset_q)'(job_i.mode[ModeQuantize]
-        ? times(32'(panel_q), blocks_t'(describe(Q8_0).bytes)) : 32'(panel_q) * SegmentBytes);
   endtask
 
   task automatic offer_pass();
     automatic logic last_chunk = k_cut_q == Rest;
-    automatic logic ends_job = last_panel_q && n_cut_q == Rest && m_cut_q == Rest;
     // Activations that fit one chunk serve every tile along N.
     automatic logic keep_x = first_chunk_q && last_chunk && n_cut_q != Rest;
-    automatic logic read_sums = job_i.mode[ModeSums] && first_chunk_q;
-    automatic logic read_addend = job_i.mode[ModeAdd] && last_chunk;
     automatic addr_t w_addr = w_panel_q + addr_t'(w_offset_q);
-    automatic addr_t floats_offset = addr_t'(panel_q) * addr_t'(SegmentBytes);
 
     valid_o[ToLoad] <= !job_i.no_blocks;
     load_o <= '{
@@ -176,7 +195,7 @@ module q8mm_scheduler
         tag: job_i.tag
     };
 
-    valid_o[ToCompute] <= 1'b1;
+    valid_o[ToCompute] <= !streams;
     compute_o <= '{
         rows: rows_q,
         cols: cols_q,
@@ -188,28 +207,11 @@ module q8mm_scheduler
         first_chunk: first_chunk_q,
         last_chunk: last_chunk,
         free_x: last_panel_q && !keep_x,
-        ends_job: ends_job
+        ends_job: ends_band && m_cut_q == Rest
     };
 
-    valid_o[ToStore] <= last_chunk;
-    store_o <= '{
-        y: '{y_band_q + addr_t'(y_offset_q), job_i.y.stride},
-        rows: rows_q,
-        cols: cols_q,
-        stages: '{mode: job_i.mode & StageModes, bias: job_i.addend.stride == 0},
-        ends_job: ends_job
-    };
-
-    valid_o[ToFloats] <= read_sums || read_addend;
-    floats_o <= '{
-        sums: '{sums_band_q + floats_offset, job_i.sums.stride},
-        addend: '{addend_band_q + floats_offset, job_i.addend.stride},
-        rows: rows_q,
-        cols: cols_q,
-        read_sums: read_sums,
-        read_addend: read_addend,
-        tag: job_i.tag
-    };
+    valid_o[ToStore]  <= stores;
+    valid_o[ToFloats] <= reads_floats;
 
     valid_o[ToIndex] <= job_i.mode[ModeSparse];
     index_o <= '{
@@ -223,7 +225,6 @@ module q8mm_scheduler
 
     x_resident_q  <= keep_x;
     w_panel_q     <= w_panel_q + addr_t'(job_i.w.stride) * addr_t'(PanelRows);
-    panel_q       <= panel_q + 1'b1;
     rows_left_q   <= rows_left_q - rows_t'(PanelRows);
     first_sum_q   <= first_sum_q + subtile_t'(PanelSums >> short_q >> wide_q);
     first_panel_q <= 1'b0;
@@ -241,18 +242,13 @@ module q8mm_scheduler
       k_left_q <= job_i.blocks;
       {w_offset_q, x_offset_q} <= '0;
       if (n_cut_q != Rest) begin
-        n_left_q     <= n_left_q - size_t'(tile_rows_q);
-        w_tile_q     <= w_panel_q;
-        tile_panel_q <= panel_q;
+        n_left_q <= n_left_q - size_t'(tile_rows_q);
+        w_tile_q <= w_panel_q;
       end else begin
-        n_left_q      <= job_i.n;
-        m_left_q      <= m_left_q - size_t'(cols_q);
-        w_tile_q      <= job_i.w.addr;
-        tile_panel_q  <= '0;
-        x_band_q      <= x_band_q + band(job_i.x.stride);
-        y_band_q      <= y_band_q + band(job_i.y.stride);
-        sums_band_q   <= sums_band_q + band(job_i.sums.stride);
-        addend_band_q <= addend_band_q + band(job_i.addend.stride);
+        n_left_q <= job_i.n;
+        m_left_q <= m_left_q - size_t'(cols_q);
+        w_tile_q <= job_i.w.addr;
+        x_band_q <= x_band_q + (addr_t'(job_i.x.stride) << $clog2(TileM) >> halvings);
       end
     end
   endtask
@@ -261,7 +257,7 @@ module q8mm_scheduler
     valid_o <= valid_o & ~ready_i;
     case (state_q)
       Offer:
-      if (valid_o == 0) begin
+      if (offers) begin
         offer_pass();
         state_q <= last_panel_q ? Advance : Measure;
       end

@@ -1,13 +1,15 @@
-// Takes finished sums through the fused stages, and holds the outcome for the drain.
+// Takes finished sums, or a stream of floats, through the fused stages, and holds the outcome for the drain.
 //
 // To the drain it looks like the results buffer, with one segment in each slot. A segment starts
-// only when there is room for it and its addend is here, so the stages never stall.
+// only when there is room for it and its operands are here, so the stages never stall.
 // It serves the job that the drain is at, so the stages are empty whenever their mode changes.
 module q8mm_epilogue
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(
     parameter int unsigned BusBytes = 64,
+    parameter formats_t Formats = AllFormats,
     parameter modes_t Features = AllModes
 ) (
     input  logic                          clk_i,
@@ -19,57 +21,82 @@ module q8mm_epilogue
     input  result_slot_t                  slot_i,
     output result_read_t                  results_o,
     input  logic         [8*BusBytes-1:0] results_i,
-    // The addend
-    input  logic                          addend_valid_i,
-    output logic                          addend_ready_o,
-    input  segment_t                      addend_i,
+    // Floats from memory
+    input  logic         [   Sources-1:0] floats_valid_i,
+    output logic         [   Sources-1:0] floats_ready_o,
+    input  segment_t                      floats_i[Sources],
+    input  note_t                         notes_i [Sources],
     // The drain
     output logic                          full_o,
     input  result_read_t                  drain_i,
     output logic         [8*BusBytes-1:0] beat_o
 );
   localparam int unsigned BeatWords = BusBytes / FloatBytes;
-  localparam int unsigned Lanes = BeatWords < 4 ? BeatWords : 4;
-  localparam int unsigned Segments = 16;  // more than the longest chain holds
+  localparam int unsigned Lanes = stage_lanes(Features, BusBytes);
+  localparam int unsigned Segments = 4 * max(Lanes, 4);  // more than the longest chain holds
+  localparam formats_t Quantized = Features[ModeStream] ? activations(Formats) : 1 << Q8_0;
+  // Each superblock leaves an extra segment, which has taken no room of its own.
+  localparam int unsigned Room = Quantized[Q8_K] ? Segments - Segments / SuperBlocks : Segments;
+
+  typedef word_t [Lanes-1:0] floats_t;
 
   stages_t stages_q;
-  logic spent_q;  // the job's last slot has been read
-  logic slot_valid, room, unused_segment_room;
-
-  assign slot_valid = full_i && stages_q.mode != 0 && !spent_q;
-
-  always_ff @(posedge clk_i) begin
-    stages_q <= rst_ni ? stages_i : '0;
-    spent_q  <= stages_q.mode != 0 && (spent_q || results_o.free && slot_i.ends_job);
-  end
-
+  modes_t mode;
+  logic spent_q;  // the job's last segment has been read
+  logic scanning_q;  // a segment is on its way through sum or cumsum
   logic [4:0] col_q, word_q, read_word_q;
-  logic read, ends_segment, read_q, valid_q;
-  word_t [Lanes-1:0] read_addend_q, addend_q, sum_q;
+  logic streams, adds, room, starts, yields, read, ends_segment, ends_slot, ends_pass, scanned;
 
-  assign read = word_q != 0 || slot_valid && room && (addend_valid_i || !stages_q.mode[ModeAdd]);
+  assign mode = stages_q.mode & Features;
+  assign streams = mode[ModeStream];
+  assign adds = mode[ModeAdd] || mode[ModeScale];
+  assign starts = word_q == 0 && mode != 0 && !spent_q && !scanning_q && room
+      && (streams ? floats_valid_i[FromSums] : full_i)
+      && (floats_valid_i[FromAddend] || !adds) && (floats_valid_i[FromFactor] || !mode[ModeMul]);
+  assign yields = !has_one_float(mode) || notes_i[FromSums].ends_row;
+  assign read = starts || word_q != 0;
   assign ends_segment = 32'(word_q) == PanelRows - Lanes;
-  assign results_o = '{read: read, col: col_q, word: word_q, free: ends_segment && col_q == slot_i.last_col};
-  assign addend_ready_o = stages_q.mode[ModeAdd] && ends_segment
-      && (!stages_q.bias || results_o.free && slot_i.ends_pass);
+  assign ends_slot = ends_segment && (streams || col_q == slot_i.last_col);
+  assign ends_pass = ends_slot && (streams ? notes_i[FromSums].ends_pass : slot_i.ends_pass);
+  assign results_o = '{read: read && !streams, col: col_q, word: word_q, free: ends_slot && !streams};
+
+  assign floats_ready_o[FromSums] = streams && ends_segment;
+  assign floats_ready_o[FromAddend] = adds && (notes_i[FromAddend].once ? ends_pass : ends_segment);
+  assign floats_ready_o[FromFactor] = mode[ModeMul] && (notes_i[FromFactor].once ? ends_pass : ends_segment);
+
+  function automatic floats_t group_of(segment_t segment, logic column);
+    return column ? {Lanes{segment[0]}} : segment[32'(word_q)/Lanes*Lanes+:Lanes];
+  endfunction
+
+  // The results buffer answers a cycle later, so the floats from memory wait for as long.
+  logic read_q, valid_q;
+  floats_t read_x_q, read_addend_q, read_factor_q, x_q, addend_q, factor_q;
 
   always_ff @(posedge clk_i) begin
-    {valid_q, read_q} <= rst_ni ? {read_q, read} : '0;
+    stages_q <= stages_i;
+    spent_q <= mode != 0 && (spent_q || ends_slot && (streams ? notes_i[FromSums].ends_job : slot_i.ends_job));
+    scanning_q <= scanning_q && !scanned || ends_segment && is_scan(mode);
+    {valid_q, read_q} <= {read_q, read};
     if (read_q) begin
-      sum_q    <= results_i[32*(32'(read_word_q)%BeatWords/Lanes*Lanes)+:32*Lanes];
+      x_q      <= streams ? read_x_q : results_i[32*(32'(read_word_q)%BeatWords/Lanes*Lanes)+:32*Lanes];
       addend_q <= read_addend_q;
+      factor_q <= read_factor_q;
     end
     if (read) begin
-      word_q        <= word_q + 5'(Lanes);
-      read_word_q   <= word_q;
-      read_addend_q <= addend_i[32'(word_q)/Lanes*Lanes+:Lanes];
-      if (ends_segment) col_q <= results_o.free ? '0 : col_q + 1'b1;
+      word_q      <= word_q + 5'(Lanes);
+      read_word_q <= word_q;
+      if (streams) read_x_q <= group_of(floats_i[FromSums], 1'b0);
+      if (adds) read_addend_q <= group_of(floats_i[FromAddend], mode[ModeAddendColumn]);
+      if (mode[ModeMul]) read_factor_q <= group_of(floats_i[FromFactor], mode[ModeFactorColumn]);
+      if (ends_segment) col_q <= ends_slot ? '0 : col_q + 1'b1;
     end
-    if (!rst_ni) {col_q, word_q} <= '0;
+    if (!rst_ni) {stages_q.mode, scanning_q, valid_q, read_q, col_q, word_q} <= '0;
   end
 
-  logic staged_valid;
-  segment_t staged, segment;
+  logic staged, ended, finished, finished_extra, extra, unused_room;
+  floats_t floats;
+  note_t note;
+  segment_t finished_segment, oldest;
 
   q8mm_stages #(
       .Lanes   (Lanes),
@@ -77,39 +104,71 @@ module q8mm_epilogue
   ) u_stages (
       .clk_i,
       .rst_ni,
-      .mode_i(stages_q.mode & Features),
+      .mode_i  (mode),
       .table_i,
-      .valid_i  (valid_q),
-      .sum_i    (sum_q),
-      .addend_i (addend_q),
-      .valid_o  (staged_valid),
-      .segment_o(staged)
+      .valid_i (valid_q),
+      .x_i     (x_q),
+      .addend_i(addend_q),
+      .factor_i(factor_q),
+      .valid_o (staged),
+      .y_o     (floats)
+  );
+
+  q8mm_delay #(
+      .data_t(note_t),
+      .Depth (16)
+  ) u_notes (
+      .clk_i,
+      .rst_ni,
+      .push_i(starts && streams),
+      .data_i(notes_i[FromSums]),
+      .pop_i (ended && streams),
+      .data_o(note)
+  );
+
+  q8mm_finish #(
+      .Lanes   (Lanes),
+      .Segments(Segments),
+      .Formats (Quantized),
+      .Features(Features)
+  ) u_finish (
+      .clk_i,
+      .rst_ni,
+      .stages_i ('{mode: mode, n: stages_q.n, epsilon: stages_q.epsilon}),
+      .valid_i  (staged),
+      .x_i      (floats),
+      .note_i   (note),
+      .ended_o  (ended),
+      .scanned_o(scanned),
+      .valid_o  (finished),
+      .extra_o  (finished_extra),
+      .segment_o(finished_segment)
   );
 
   q8mm_credits #(
-      .Most(Segments)
+      .Most(Room)
   ) u_room (
       .clk_i,
       .rst_ni,
-      .take_i(read && word_q == 0),
-      .give_i(drain_i.free),
+      .take_i(starts && yields),
+      .give_i(drain_i.free && !extra),
       .any_o (room)
   );
 
   q8mm_fifo #(
-      .data_t(segment_t),
+      .data_t(logic [$bits(segment_t):0]),
       .Depth (Segments)
   ) u_segments (
       .clk_i,
       .rst_ni,
-      .valid_i(staged_valid),
-      .ready_o(unused_segment_room),
-      .data_i (staged),
+      .valid_i(finished),
+      .ready_o(unused_room),
+      .data_i ({finished_extra, finished_segment}),
       .valid_o(full_o),
       .ready_i(drain_i.free),
-      .data_o (segment)
+      .data_o ({extra, oldest})
   );
 
   always_ff @(posedge clk_i)
-    if (drain_i.read) beat_o <= segment[32'(drain_i.word)/BeatWords*BeatWords+:BeatWords];
+    if (drain_i.read) beat_o <= oldest[32'(drain_i.word)/BeatWords*BeatWords+:BeatWords];
 endmodule

@@ -1,135 +1,103 @@
-// Reads the float matrices of the jobs, segment by segment, in the order that they are needed:
-// for each pass, the sums to start from if its chunk is the first, and the addend if it is the last.
+// Reads the float matrices of the jobs, segment by segment, as each pass names them.
 //
-// It runs ahead of the array as far as its queues allow. Read data is never held back. Each matrix has
-// a queue of its own: in a pass that needs both, neither may wait behind the other.
+// It runs ahead of their use as far as its queues allow. Read data is never held back. Each matrix has
+// a queue of its own: in a pass that needs several, none may wait behind another.
 module q8mm_floats
   import q8mm_pkg::*;
+  import q8mm_words_pkg::*;
 #(
     parameter int unsigned Cols = 8,
-    parameter int unsigned BusBytes = 64
+    parameter int unsigned BusBytes = 64,
+    parameter modes_t Features = AllModes
 ) (
-    input  logic                    clk_i,
-    input  logic                    rst_ni,
-    input  logic                    pass_valid_i,
-    output logic                    pass_ready_o,
-    input  floats_pass_t            pass_i,
-    output logic                    range_valid_o,
-    input  logic                    range_ready_i,
-    output range_t                  range_o,
-    input  logic                    beat_valid_i,
-    input  logic   [8*BusBytes-1:0] beat_i,
-    output logic                    sums_valid_o,
-    input  logic                    sums_ready_i,
-    output segment_t                sums_o,
-    output logic                    ends_cols_o,  // the last of the array's columns, or of a pass
-    output logic                    addend_valid_o,
-    input  logic                    addend_ready_i,
-    output segment_t                addend_o
+    input  logic                          clk_i,
+    input  logic                          rst_ni,
+    input  logic                          pass_valid_i,
+    output logic                          pass_ready_o,
+    input  floats_pass_t                  pass_i,
+    output logic                          range_valid_o,
+    input  logic                          range_ready_i,
+    output range_t                        range_o,
+    input  logic                          beat_valid_i,
+    input  logic         [8*BusBytes-1:0] beat_i,
+    output logic         [   Sources-1:0] valid_o,
+    input  logic         [   Sources-1:0] ready_i,
+    output segment_t                      segment_o[Sources],
+    output note_t                         note_o   [Sources]
 );
-  localparam int unsigned SumsSegments = 8;
-  localparam int unsigned AddendSegments = 16;
+  localparam logic [Sources-1:0] Built = {
+    Features[ModeMul], Features[ModeAdd] || Features[ModeScale], Features[ModeSums] || Features[ModeStream]
+  };
+  // Enough to keep the stages busy through the latency of memory. The array takes seeds more slowly.
+  localparam int unsigned Ahead = 4 * max(stage_lanes(Features, BusBytes), 4);
+  localparam int unsigned SeedsAhead = 8;
 
   typedef struct packed {
-    logic       is_sums;
-    logic       ends_cols;
-    logic [6:0] start;  // in its beat
-    logic [4:0] last_word;
+    logic [Sources-1:0] source;
+    note_t              note;
   } asked_t;
 
   // ---------------------------------------------------------------- asking
 
-  logic sums_q, addend_q;  // what is still to be asked for in this pass
-  rows_t sums_col_q, addend_col_q, last_col_q;
-  logic [4:0] last_row_q;
-  logic sums_room, addend_room, free, ask_sums, ask_addend, last_sums, last_addend;
-  matrix_t sums_matrix_q, addend_matrix_q;  // from the next segment
-  tag_t tag_q;
+  floats_pass_t pass_q;  // its addresses move on to each matrix's next segment
+  logic [Sources-1:0] wanted_q, room, can_ask, asks;
+  rows_t [Sources-1:0] index_q;
+  asked_t asking_q;
 
-  assign pass_ready_o = !sums_q && !addend_q;
-  assign free = !range_valid_o || range_ready_i;
-  assign ask_sums = free && sums_q && sums_room;
-  assign ask_addend = free && addend_q && addend_room && !ask_sums;
-  assign last_sums = sums_col_q == last_col_q;
-  assign last_addend = addend_col_q == last_col_q || addend_matrix_q.stride == 0;
-
-  logic is_sums_q, ends_cols_q;
+  assign pass_ready_o = wanted_q == 0;
+  assign can_ask = !range_valid_o || range_ready_i ? wanted_q & room : '0;
+  assign asks = can_ask & ~(can_ask - 1'b1);
 
   always_ff @(posedge clk_i) begin
     if (range_ready_i) range_valid_o <= 1'b0;
-    if (ask_sums || ask_addend) begin
-      range_valid_o <= 1'b1;
-      range_o       <= '{
-          owner: '{reader: ForFloats, tag: tag_q},
-          addr: ask_sums ? sums_matrix_q.addr : addend_matrix_q.addr,
-          bytes: run_bytes_t'((32'(last_row_q) + 1) * FloatBytes)
-      };
-      is_sums_q <= ask_sums;
-    end
-    if (ask_sums) begin
-      ends_cols_q <= last_sums || 32'(sums_col_q) % Cols == Cols - 1;
-      sums_col_q  <= last_sums ? '0 : sums_col_q + 1'b1;
-      sums_q      <= !last_sums;
-      sums_matrix_q.addr <= sums_matrix_q.addr + addr_t'(sums_matrix_q.stride);
-    end
-    if (ask_addend) begin
-      addend_col_q <= last_addend ? '0 : addend_col_q + 1'b1;
-      addend_q     <= !last_addend;
-      addend_matrix_q.addr <= addend_matrix_q.addr + addr_t'(addend_matrix_q.stride);
-    end
-    if (pass_valid_i && pass_ready_o) begin
-      sums_q          <= pass_i.read_sums;
-      addend_q        <= pass_i.read_addend;
-      sums_matrix_q   <= pass_i.sums;
-      addend_matrix_q <= pass_i.addend;
-      tag_q           <= pass_i.tag;
-      last_col_q      <= pass_i.cols - 1'b1;
-      last_row_q      <= 5'(pass_i.rows - 1'b1);
-    end
-    if (!rst_ni) {range_valid_o, sums_q, addend_q, sums_col_q, addend_col_q} <= '0;
+    for (int unsigned s = 0; s < Sources; s++)
+      if (asks[s]) begin
+        automatic logic once = s != FromSums && pass_q.matrix[s].stride == 0;
+        automatic logic last = once || index_q[s] == pass_q.last_segment;
+        automatic logic [4:0] last_word = pass_q.column[s] ? '0 : last ? pass_q.tail_word : pass_q.last_word;
+        range_valid_o <= 1'b1;
+        range_o <= '{
+            owner: '{reader: ForFloats, tag: pass_q.tag},
+            addr: pass_q.matrix[s].addr,
+            bytes: run_bytes_t'((32'(last_word) + 1) * FloatBytes)
+        };
+        asking_q <= '{
+            source: asks,
+            note: '{
+                last_word: last_word,
+                once: once,
+                stream: pass_q.stream,
+                ends_cols: last || 32'(index_q[s]) % Cols == Cols - 1,
+                ends_pass: last,
+                ends_row: last && pass_q.ends_row,
+                ends_job: last && pass_q.ends_job
+            }
+        };
+        pass_q.matrix[s].addr <= pass_q.matrix[s].addr + addr_t'(pass_q.matrix[s].stride);
+        index_q[s]  <= index_q[s] + 1'b1;
+        wanted_q[s] <= !last;
+      end
+    if (pass_valid_i && pass_ready_o) {pass_q, wanted_q, index_q} <= {pass_i, pass_i.read & Built, $bits(index_q)'(0)};
+    if (!rst_ni) {range_valid_o, wanted_q} <= '0;
   end
-
-  q8mm_credits #(
-      .Most(SumsSegments)
-  ) u_sums_room (
-      .clk_i,
-      .rst_ni,
-      .take_i(ask_sums),
-      .give_i(sums_valid_o && sums_ready_i),
-      .any_o (sums_room)
-  );
-
-  q8mm_credits #(
-      .Most(AddendSegments)
-  ) u_addend_room (
-      .clk_i,
-      .rst_ni,
-      .take_i(ask_addend),
-      .give_i(addend_valid_o && addend_ready_i),
-      .any_o (addend_room)
-  );
 
   // ---------------------------------------------------------------- landing
 
-  asked_t asked;
-  logic lands, landed_q, landed_sums_q, landed_ends_cols_q, unused_sums_room, unused_addend_room;
+  asked_t asked, landed_q;
+  lane_t start;
+  logic lands;
   segment_t segment;
 
   q8mm_delay #(
-      .data_t(asked_t),
-      .Depth (2 * AddendSegments)
+      .data_t(logic [$bits(lane_t)+$bits(asked_t)-1:0]),
+      .Depth (4 * Ahead)
   ) u_asked (
       .clk_i,
       .rst_ni,
       .push_i(range_valid_o && range_ready_i),
-      .data_i(asked_t'{
-          is_sums: is_sums_q,
-          ends_cols: ends_cols_q,
-          start: 7'(range_o.addr % addr_t'(BusBytes)),
-          last_word: 5'(32'(range_o.bytes) / FloatBytes - 1)
-      }),
+      .data_i({lane_t'(range_o.addr), asking_q}),
       .pop_i (lands),
-      .data_o(asked)
+      .data_o({start, asked})
   );
 
   q8mm_gather #(
@@ -137,8 +105,8 @@ module q8mm_floats
   ) u_gather (
       .clk_i,
       .rst_ni,
-      .start_i    (asked.start),
-      .last_word_i(asked.last_word),
+      .start_i    (start),
+      .last_word_i(asked.note.last_word),
       .valid_i    (beat_valid_i),
       .beat_i,
       .last_o     (lands),
@@ -146,35 +114,41 @@ module q8mm_floats
   );
 
   always_ff @(posedge clk_i) begin
-    landed_q <= rst_ni && lands;
-    if (lands) {landed_sums_q, landed_ends_cols_q} <= {asked.is_sums, asked.ends_cols};
+    landed_q.source <= rst_ni && lands ? asked.source : '0;
+    if (lands) landed_q.note <= asked.note;
   end
 
-  q8mm_fifo #(
-      .data_t(logic [$bits(segment_t):0]),
-      .Depth (SumsSegments)
-  ) u_sums_segments (
-      .clk_i,
-      .rst_ni,
-      .valid_i(landed_q && landed_sums_q),
-      .ready_o(unused_sums_room),
-      .data_i ({landed_ends_cols_q, segment}),
-      .valid_o(sums_valid_o),
-      .ready_i(sums_ready_i),
-      .data_o ({ends_cols_o, sums_o})
-  );
+  for (genvar s = 0; s < Sources; s++) begin : g_source
+    localparam int unsigned Depth = s == FromSums && !Features[ModeStream] ? SeedsAhead : Ahead;
+    logic unused;
 
-  q8mm_fifo #(
-      .data_t(segment_t),
-      .Depth (AddendSegments)
-  ) u_addend_segments (
-      .clk_i,
-      .rst_ni,
-      .valid_i(landed_q && !landed_sums_q),
-      .ready_o(unused_addend_room),
-      .data_i (segment),
-      .valid_o(addend_valid_o),
-      .ready_i(addend_ready_i),
-      .data_o (addend_o)
-  );
+    if (Built[s]) begin : g_queue
+      q8mm_credits #(
+          .Most(Depth)
+      ) u_room (
+          .clk_i,
+          .rst_ni,
+          .take_i(asks[s]),
+          .give_i(valid_o[s] && ready_i[s]),
+          .any_o (room[s])
+      );
+
+      q8mm_fifo #(
+          .data_t(logic [$bits(note_t)+$bits(segment_t)-1:0]),
+          .Depth (Depth)
+      ) u_segments (
+          .clk_i,
+          .rst_ni,
+          .valid_i(landed_q.source[s]),
+          .ready_o(unused),
+          .data_i ({landed_q.note, segment}),
+          .valid_o(valid_o[s]),
+          .ready_i(ready_i[s]),
+          .data_o ({note_o[s], segment_o[s]})
+      );
+    end else begin : g_none
+      assign unused = ready_i[s] ^ landed_q.source[s];
+      assign {room[s], valid_o[s], note_o[s], segment_o[s]} = '0;
+    end
+  end
 endmodule

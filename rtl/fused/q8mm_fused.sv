@@ -1,10 +1,13 @@
-// All that works on floats around a matmul: continued sums before it, and fused stages after it.
+// All that works on floats around a matmul: continued sums before it, fused stages after it, and
+// streams that take those stages with no matmul at all.
 module q8mm_fused
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(
     parameter int unsigned Cols = 8,
     parameter int unsigned BusBytes = 64,
+    parameter formats_t Formats = AllFormats,
     parameter modes_t Features = AllModes
 ) (
     input  logic                          clk_i,
@@ -35,13 +38,20 @@ module q8mm_fused
     input  result_read_t                  drain_i,
     output logic         [8*BusBytes-1:0] beat_o
 );
-  logic sums_valid, ends_cols, seeds_ready, addend_valid, addend_ready;
-  segment_t sums, addend;
+  localparam modes_t Reading = 1 << ModeSums | 1 << ModeAdd | 1 << ModeMul | 1 << ModeStream | 1 << ModeScale;
 
-  if (Features[ModeSums] || Features[ModeAdd]) begin : g_floats
+  logic [Sources-1:0] valid, stages_ready;
+  logic seeds_valid, seeds_ready;
+  segment_t floats[Sources];
+  note_t notes[Sources];
+
+  assign seeds_valid = valid[FromSums] && !notes[FromSums].stream;
+
+  if ((Features & Reading) != 0) begin : g_floats
     q8mm_floats #(
         .Cols    (Cols),
-        .BusBytes(BusBytes)
+        .BusBytes(BusBytes),
+        .Features(Features)
     ) u_floats (
         .clk_i,
         .rst_ni,
@@ -53,18 +63,17 @@ module q8mm_fused
         .range_o,
         .beat_valid_i,
         .beat_i,
-        .sums_valid_o  (sums_valid),
-        .sums_ready_i  (seeds_ready),
-        .sums_o        (sums),
-        .ends_cols_o   (ends_cols),
-        .addend_valid_o(addend_valid),
-        .addend_ready_i(addend_ready),
-        .addend_o      (addend)
+        .valid_o  (valid),
+        .ready_i  (stages_ready | Sources'(seeds_valid && seeds_ready) << FromSums),
+        .segment_o(floats),
+        .note_o   (notes)
     );
   end else begin : g_no_floats
     logic unused;
-    assign unused = ^{pass_valid_i, pass_i, range_ready_i, beat_valid_i, beat_i, seeds_ready, addend_ready};
-    assign {pass_ready_o, range_valid_o, range_o, sums_valid, sums, ends_cols, addend_valid, addend} = '0;
+    assign unused = ^{pass_valid_i, pass_i, range_ready_i, beat_valid_i, beat_i, seeds_ready, stages_ready};
+    assign {pass_ready_o, range_valid_o, range_o, valid} = '0;
+    assign floats = '{default: '0};
+    assign notes = '{default: '0};
   end
 
   if (Features[ModeSums]) begin : g_seeds
@@ -73,10 +82,10 @@ module q8mm_fused
     ) u_seeds (
         .clk_i,
         .rst_ni,
-        .valid_i  (sums_valid),
+        .valid_i  (seeds_valid),
         .ready_o  (seeds_ready),
-        .segment_i(sums),
-        .last_i   (ends_cols),
+        .segment_i(floats[FromSums]),
+        .last_i   (notes[FromSums].ends_cols),
         .full_o   (seeds_full_o),
         .claim_i  (seeds_claim_i),
         .free_i   (seeds_free_i),
@@ -84,7 +93,7 @@ module q8mm_fused
     );
   end else begin : g_no_seeds
     logic unused;
-    assign unused = ^{sums_valid, sums, ends_cols, seeds_claim_i, seeds_free_i};
+    assign unused = ^{seeds_valid, seeds_claim_i, seeds_free_i};
     assign {seeds_ready, seeds_full_o} = '0;
     assign seeds_o = '{default: '0};
   end
@@ -92,6 +101,7 @@ module q8mm_fused
   if ((Features & StageModes) != 0) begin : g_epilogue
     q8mm_epilogue #(
         .BusBytes(BusBytes),
+        .Formats (Formats),
         .Features(Features)
     ) u_epilogue (
         .clk_i,
@@ -102,16 +112,17 @@ module q8mm_fused
         .slot_i,
         .results_o,
         .results_i,
-        .addend_valid_i(addend_valid),
-        .addend_ready_o(addend_ready),
-        .addend_i      (addend),
+        .floats_valid_i(valid),
+        .floats_ready_o(stages_ready),
+        .floats_i      (floats),
+        .notes_i       (notes),
         .full_o,
         .drain_i,
         .beat_o
     );
   end else begin : g_no_epilogue
     logic unused;
-    assign unused = ^{table_i, stages_i, full_i, slot_i, results_i, addend_valid, addend, drain_i};
-    assign {addend_ready, results_o, full_o, beat_o} = '0;
+    assign unused = ^{table_i, stages_i, full_i, slot_i, results_i, valid, drain_i};
+    assign {stages_ready, results_o, full_o, beat_o} = '0;
   end
 endmodule

@@ -1,48 +1,59 @@
-// Quantises each 32 floats to a Q8_0 block, as ggml's reference does:
-// d = max|x| / 127, and q = roundf(x * (1 / d)). A product that is not finite gives the quant 0.
+// Finds the scale d and the quants q of each block of floats, as ggml's reference quantisers do.
+// A product that is not finite gives the quant 0.
 //
-// Latency 44 from a block's last floats, plus the cycles that a block takes to come in.
+// | Block                | First quotient | Second    | q                   |
+// | 32 floats            | d = max|x|/127 | r = 1 / d | r * x, ties away    |
+// | 256, with is_super_i | r = -127 / p   | d = 1 / r | r * x, ties to even |
+//
+// p is the first value of the largest magnitude. Quants come out 32 at a time.
 // Lanes floats every cycle, no backpressure.
 module q8mm_quantize
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
-  import q8mm_float_pkg::*;
-  import q8mm_ieee_pkg::*;
 #(
-    parameter int unsigned Lanes = 4
+    parameter int unsigned Lanes = 4,
+    parameter bit Supers = 1'b1
 ) (
-    input  logic                           clk_i,
-    input  logic                           rst_ni,
-    input  logic                           valid_i,
-    input  word_t [       Lanes-1:0]       x_i,
-    output logic                           valid_o,
-    output logic  [ BlockValues-1:0][7:0]  quants_o,
-    output logic  [            15:0]       scale_o
+    input  logic                         clk_i,
+    input  logic                         rst_ni,
+    input  logic                         is_super_i,  // steady while floats are within
+    input  logic                         valid_i,
+    input  word_t [      Lanes-1:0]      x_i,
+    output logic                         valid_o,
+    output logic  [BlockValues-1:0][7:0] quants_o,
+    output word_t                        scale_o
 );
   localparam int unsigned Groups = BlockValues / Lanes;
-  localparam int unsigned InverseLatency = 40;  // at most, from a block's last floats
-  localparam word_t One = 32'h3f80_0000;
-  localparam word_t LargestQuant = 32'h42fe_0000;  // 127.0
+  localparam int unsigned MostGroups = Supers ? SuperBlocks * Groups : Groups;
+  localparam int unsigned FactorLatency = 42;  // at most, from a block's last floats
+  localparam word_t One = 32'h3f80_0000, LargestQuant = 32'h42fe_0000, Minus = 32'h8000_0000;
+  localparam int unsigned Bias = 127, Fraction = 23;
 
   typedef word_t [Lanes-1:0] floats_t;
-  typedef logic [$clog2(Groups)-1:0] group_t;
+  typedef logic [$clog2(MostGroups)-1:0] group_t;
 
-  // As integers, magnitudes keep their order, with NaN on top.
-  function automatic word_t larger(word_t a, word_t b);
-    return magnitude(a) > magnitude(b) ? magnitude(a) : magnitude(b);
+  function automatic group_t next_group(group_t group);
+    return group + 1'b1 & group_t'(Supers && is_super_i ? MostGroups - 1 : Groups - 1);
+  endfunction
+
+  // As integers, magnitudes keep their order, with NaN on top. Of equals the earlier wins.
+  function automatic word_t larger(word_t earlier, word_t later);
+    return later[30:0] > earlier[30:0] ? later : earlier;
   endfunction
 
   function automatic word_t largest(floats_t x);
-    for (int unsigned span = Lanes / 2; span > 0; span /= 2)
-      for (int unsigned i = 0; i < span; i++) x[i] = larger(x[i], x[i+span]);
-    return magnitude(x[0]);
+    for (int unsigned span = 1; span < Lanes; span *= 2)
+      for (int unsigned i = 0; i < Lanes; i += 2 * span) x[i] = larger(x[i], x[i+span]);
+    return x[0];
   endfunction
 
-  // Ties go away from zero.
-  function automatic logic [7:0] nearest(word_t x);
-    word_t halves = (x & (HiddenBit - 1) | HiddenBit) >> 5'(FloatBias + FractionBits - 1 - exponent(x));
-    logic [7:0] size = exponent(x) < FloatBias - 1 || (x & Infinity) == Infinity ? 0 : 8'((halves + 1) >> 1);
-    return x >= SignBit ? -size : size;
+  function automatic logic [7:0] nearest(word_t x, logic ties_to_even);
+    logic [7:0] exponent = x[Fraction+:8];
+    logic [31:0] fixed = {8'b0, 1'b1, x[Fraction-1:0]} << 3'(exponent - 8'(Bias - 1));  // 24 bits after the point
+    logic [7:0] size = fixed[31:24] + 8'(fixed[23]);
+    if (ties_to_even && fixed[23:0] == 24'h80_0000) size[0] = 1'b0;
+    if (32'(exponent) < Bias - 1 || &exponent) return 0;
+    return x[31] ? -size : size;
   endfunction
 
   logic group_valid_q, peak_valid_q;
@@ -51,101 +62,115 @@ module q8mm_quantize
 
   always_ff @(posedge clk_i) begin
     group_valid_q <= rst_ni && valid_i;
-    peak_valid_q  <= rst_ni && group_valid_q && &seen_q;
+    peak_valid_q  <= rst_ni && group_valid_q && next_group(seen_q) == 0;
     if (valid_i) group_peak_q <= largest(x_i);
     if (group_valid_q) begin
-      peak_q <= seen_q == 0 ? group_peak_q : larger(peak_q, group_peak_q);
-      seen_q <= seen_q + 1'b1;
+      // Starting from -0 gives a superblock of zeros the scale +0.
+      peak_q <= larger(seen_q == 0 ? Minus : peak_q, group_peak_q);
+      seen_q <= next_group(seen_q);
     end
     if (!rst_ni) seen_q <= '0;
   end
 
-  logic d_valid, inverse_valid;
-  word_t d, inverse;
+  logic first_valid, second_valid;
+  word_t first, waited, second;
 
-  q8mm_divide u_scale (
+  q8mm_divide u_first (
       .clk_i,
       .rst_ni,
       .valid_i   (peak_valid_q),
-      .a_i       (peak_q),
-      .b_i       (LargestQuant),
-      .valid_o   (d_valid),
-      .quotient_o(d)
+      .a_i       (Supers && is_super_i ? LargestQuant | Minus : peak_q & ~Minus),
+      .b_i       (Supers && is_super_i ? peak_q : LargestQuant),
+      .valid_o   (first_valid),
+      .quotient_o(first)
   );
 
-  // Its result stays until the next, which is for as long as the block takes to go by.
-  q8mm_divide u_inverse (
+  q8mm_divide u_second (
       .clk_i,
       .rst_ni,
-      .valid_i   (d_valid),
+      .valid_i   (first_valid),
       .a_i       (One),
-      .b_i       (d),
-      .valid_o   (inverse_valid),
-      .quotient_o(inverse)
+      .b_i       (first),
+      .valid_o   (second_valid),
+      .quotient_o(second)
   );
 
-  logic [1:0] half_valid_q;
-  operand_t d_q;
-  exact_t half_q;
+  q8mm_delay #(
+      .data_t(word_t),
+      .Depth (8)
+  ) u_firsts (
+      .clk_i,
+      .rst_ni,
+      .push_i(first_valid),
+      .data_i(first),
+      .pop_i (second_valid),
+      .data_o(waited)
+  );
+
+  // These stay until the next block's, which is for as long as this one takes to go by.
+  word_t factor_q, scale_q;
+  logic replaying_q, product_valid;
+  group_t replayed_q;
+  floats_t x, product;
 
   always_ff @(posedge clk_i) begin
-    half_valid_q <= rst_ni ? {half_valid_q[0], d_valid} : '0;
-    if (d_valid) d_q <= decode(d);
-    if (half_valid_q[0]) half_q <= fit({d_q, ExtraBits'(0)}, HalfFractionBits, HalfBias);
+    if (replaying_q) begin
+      replayed_q  <= next_group(replayed_q);
+      replaying_q <= next_group(replayed_q) != 0;
+    end
+    if (second_valid) begin
+      {factor_q, scale_q} <= Supers && is_super_i ? {waited, second} : {second, waited};
+      replaying_q <= 1'b1;
+    end
+    if (!rst_ni) {replaying_q, replayed_q} <= '0;
   end
 
   q8mm_delay #(
-      .data_t(logic [15:0]),
-      .Depth (8)
-  ) u_scales (
-      .clk_i,
-      .rst_ni,
-      .push_i(half_valid_q[1]),
-      .data_i(16'(encode(half_q, HalfFractionBits, HalfInfinity))),
-      .pop_i (valid_o),
-      .data_o(scale_o)
-  );
-
-  logic replaying;
-  group_t replayed_q, collected_q;
-  floats_t x, product;
-  logic [Lanes-1:0] product_valid;
-
-  assign replaying = inverse_valid || replayed_q != 0;
-
-  q8mm_delay #(
       .data_t(floats_t),
-      .Depth (2 ** $clog2(Groups + InverseLatency))
+      .Depth (2 ** $clog2(MostGroups + FactorLatency))
   ) u_floats (
       .clk_i,
       .rst_ni,
       .push_i(valid_i),
       .data_i(x_i),
-      .pop_i (replaying),
+      .pop_i (replaying_q),
       .data_o(x)
   );
 
-  for (genvar i = 0; i < Lanes; i++) begin : g_lane
-    q8mm_multiply u_multiply (
-        .clk_i,
-        .rst_ni,
-        .valid_i  (replaying),
-        .a_i      (x[i]),
-        .b_i      (inverse),
-        .valid_o  (product_valid[i]),
-        .product_o(product[i])
-    );
-  end
+  q8mm_times #(
+      .Lanes(Lanes)
+  ) u_times (
+      .clk_i,
+      .rst_ni,
+      .valid_i  (replaying_q),
+      .a_i      (x),
+      .b_i      ({Lanes{factor_q}}),
+      .valid_o  (product_valid),
+      .product_o(product)
+  );
+
+  q8mm_delay #(
+      .data_t(word_t),
+      .Depth (8)
+  ) u_scales (
+      .clk_i,
+      .rst_ni,
+      .push_i(replaying_q && 32'(replayed_q) % Groups == 0),
+      .data_i(scale_q),
+      .pop_i (valid_o),
+      .data_o(scale_o)
+  );
+
+  logic [$clog2(Groups)-1:0] collected_q;
 
   always_ff @(posedge clk_i) begin
-    valid_o <= rst_ni && &product_valid && &collected_q;
-    if (replaying) replayed_q <= replayed_q + 1'b1;
-    if (&product_valid) begin
+    valid_o <= rst_ni && product_valid && &collected_q;
+    if (product_valid) begin
       automatic logic [Lanes-1:0][7:0] quants;
-      for (int unsigned i = 0; i < Lanes; i++) quants[i] = nearest(product[i]);
+      for (int unsigned i = 0; i < Lanes; i++) quants[i] = nearest(product[i], Supers && is_super_i);
       quants_o    <= {quants, quants_o[BlockValues-1:Lanes]};
       collected_q <= collected_q + 1'b1;
     end
-    if (!rst_ni) {replayed_q, collected_q} <= '0;
+    if (!rst_ni) collected_q <= '0;
   end
 endmodule

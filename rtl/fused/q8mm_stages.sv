@@ -1,8 +1,9 @@
-// The chain of fused stages: add, ReLU, table and quantise, in that order, each if the job asks.
+// The stages that take each float by itself, in this order, each if the job asks:
 //
-// It takes a segment as Lanes floats a cycle, and gives it back whole. There is no backpressure.
+//   add or scale -> ReLU -> table or exp -> mul
+//
+// Lanes floats every cycle, no backpressure. The mode changes only while they are empty.
 module q8mm_stages
-  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 #(
@@ -14,22 +15,26 @@ module q8mm_stages
     input  modes_t                   mode_i,
     input  table_write_t             table_i,
     input  logic                     valid_i,
-    input  word_t        [Lanes-1:0] sum_i,
+    input  word_t        [Lanes-1:0] x_i,
     input  word_t        [Lanes-1:0] addend_i,
+    input  word_t        [Lanes-1:0] factor_i,
     output logic                     valid_o,
-    output segment_t                 segment_o
+    output word_t        [Lanes-1:0] y_o
 );
+  localparam int unsigned MostLatency = 32;  // of the stages before mul
+
   typedef struct packed {
     logic              valid;
     word_t [Lanes-1:0] floats;
   } group_t;
 
   // What each stage gives, and what goes on from there.
-  group_t added, after_add, rectified, after_relu, looked_up, after_table;
+  group_t added, scaled, after_add, rectified, after_relu, looked_up, raised, after_table, multiplied;
 
-  assign after_add   = mode_i[ModeAdd] ? added : {valid_i, sum_i};
-  assign after_relu  = mode_i[ModeRelu] ? rectified : after_add;
-  assign after_table = mode_i[ModeLookup] ? looked_up : after_relu;
+  assign after_add = mode_i[ModeAdd] ? added : mode_i[ModeScale] ? scaled : {valid_i, x_i};
+  assign after_relu = mode_i[ModeRelu] ? rectified : after_add;
+  assign after_table = mode_i[ModeLookup] ? looked_up : mode_i[ModeExp] ? raised : after_relu;
+  assign {valid_o, y_o} = mode_i[ModeMul] ? multiplied : after_table;
 
   if (Features[ModeAdd]) begin : g_add
     q8mm_plus #(
@@ -38,7 +43,7 @@ module q8mm_stages
         .clk_i,
         .rst_ni,
         .valid_i(valid_i && mode_i[ModeAdd]),
-        .a_i    (sum_i),
+        .a_i    (x_i),
         .b_i    (addend_i),
         .valid_o(added.valid),
         .sum_o  (added.floats)
@@ -46,6 +51,22 @@ module q8mm_stages
   end else begin : g_no_add
     logic unused;
     assign {added, unused} = {group_t'(0), ^addend_i};
+  end
+
+  if (Features[ModeScale]) begin : g_scale
+    q8mm_times #(
+        .Lanes(Lanes)
+    ) u_times (
+        .clk_i,
+        .rst_ni,
+        .valid_i  (valid_i && mode_i[ModeScale]),
+        .a_i      (x_i),
+        .b_i      (addend_i),
+        .valid_o  (scaled.valid),
+        .product_o(scaled.floats)
+    );
+  end else begin : g_no_scale
+    assign scaled = '0;
   end
 
   if (Features[ModeRelu]) begin : g_relu
@@ -80,36 +101,55 @@ module q8mm_stages
     assign {looked_up, unused} = {group_t'(0), ^table_i};
   end
 
-  logic block_valid;
-  logic [8*BlockValues-1:0] quants;
-  logic [15:0] scale;
-
-  if (Features[ModeQuantize]) begin : g_quantize
-    q8mm_quantize #(
+  if (Features[ModeExp]) begin : g_exp
+    q8mm_exp #(
         .Lanes(Lanes)
-    ) u_quantize (
+    ) u_exp (
         .clk_i,
         .rst_ni,
-        .valid_i (after_table.valid && mode_i[ModeQuantize]),
-        .x_i     (after_table.floats),
-        .valid_o (block_valid),
-        .quants_o(quants),
-        .scale_o (scale)
+        .valid_i(after_relu.valid && mode_i[ModeExp]),
+        .x_i    (after_relu.floats),
+        .valid_o(raised.valid),
+        .y_o    (raised.floats)
     );
-  end else begin : g_no_quantize
-    assign {block_valid, quants, scale} = '0;
+  end else begin : g_no_exp
+    assign raised = '0;
   end
 
-  logic [$clog2(PanelRows/Lanes)-1:0] groups_q;
+  if (Features[ModeMul]) begin : g_mul
+    group_t group_q;
+    word_t [Lanes-1:0] factor;
 
-  always_ff @(posedge clk_i) begin
-    automatic logic collect = after_table.valid && !mode_i[ModeQuantize];
-    valid_o <= rst_ni && (block_valid || collect && &groups_q);
-    if (block_valid) segment_o <= segment_t'({quants, scale});
-    if (collect) begin
-      segment_o <= {after_table.floats, segment_o[PanelRows-1:Lanes]};
-      groups_q  <= groups_q + 1'b1;
+    always_ff @(posedge clk_i) begin
+      if (after_table.valid) group_q.floats <= after_table.floats;
+      group_q.valid <= rst_ni && after_table.valid && mode_i[ModeMul];
     end
-    if (!rst_ni) groups_q <= '0;
+
+    q8mm_delay #(
+        .data_t(word_t [Lanes-1:0]),
+        .Depth (MostLatency)
+    ) u_factors (
+        .clk_i,
+        .rst_ni,
+        .push_i(valid_i && mode_i[ModeMul]),
+        .data_i(factor_i),
+        .pop_i (group_q.valid),
+        .data_o(factor)
+    );
+
+    q8mm_times #(
+        .Lanes(Lanes)
+    ) u_times (
+        .clk_i,
+        .rst_ni,
+        .valid_i  (group_q.valid),
+        .a_i      (group_q.floats),
+        .b_i      (factor),
+        .valid_o  (multiplied.valid),
+        .product_o(multiplied.floats)
+    );
+  end else begin : g_no_mul
+    logic unused;
+    assign {multiplied, unused} = {group_t'(0), ^factor_i};
   end
 endmodule

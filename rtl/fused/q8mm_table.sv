@@ -32,7 +32,7 @@ module q8mm_table
 
   logic valid_q;
   floats_t x_q, slope_q, intercept_q, product, intercept;
-  logic [Lanes-1:0] product_valid;
+  logic product_valid;
 
   always_ff @(posedge clk_i) begin
     valid_q <= rst_ni && valid_i;
@@ -54,17 +54,19 @@ module q8mm_table
         intercept_q[i] <= intercepts[line_of(x_i[i])];
       end
     end
-
-    q8mm_multiply u_multiply (
-        .clk_i,
-        .rst_ni,
-        .valid_i  (valid_q),
-        .a_i      (slope_q[i]),
-        .b_i      (x_q[i]),
-        .valid_o  (product_valid[i]),
-        .product_o(product[i])
-    );
   end
+
+  q8mm_times #(
+      .Lanes(Lanes)
+  ) u_times (
+      .clk_i,
+      .rst_ni,
+      .valid_i  (valid_q),
+      .a_i      (slope_q),
+      .b_i      (x_q),
+      .valid_o  (product_valid),
+      .product_o(product)
+  );
 
   q8mm_delay #(
       .data_t(floats_t),
@@ -74,7 +76,7 @@ module q8mm_table
       .rst_ni,
       .push_i(valid_q),
       .data_i(intercept_q),
-      .pop_i (&product_valid),
+      .pop_i (product_valid),
       .data_o(intercept)
   );
 
@@ -83,7 +85,7 @@ module q8mm_table
   ) u_plus (
       .clk_i,
       .rst_ni,
-      .valid_i(&product_valid),
+      .valid_i(product_valid),
       .a_i    (product),
       .b_i    (intercept),
       .valid_o,

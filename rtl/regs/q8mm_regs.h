@@ -114,11 +114,11 @@ extern "C" {
 #define Q8MM_REGS__SETTING_R_DESC_9954C081__VALUE_bw 32
 #define Q8MM_REGS__SETTING_R_DESC_9954C081__VALUE_reset 0x0
 
-// reg - q8mm_regs::setting_r_desc_346d634e
-#define Q8MM_REGS__SETTING_R_DESC_346D634E__VALUE_bm 0xffffffff
-#define Q8MM_REGS__SETTING_R_DESC_346D634E__VALUE_bp 0
-#define Q8MM_REGS__SETTING_R_DESC_346D634E__VALUE_bw 32
-#define Q8MM_REGS__SETTING_R_DESC_346D634E__VALUE_reset 0x0
+// reg - q8mm_regs::setting_r_desc_2d0dc2f4
+#define Q8MM_REGS__SETTING_R_DESC_2D0DC2F4__VALUE_bm 0xffffffff
+#define Q8MM_REGS__SETTING_R_DESC_2D0DC2F4__VALUE_bp 0
+#define Q8MM_REGS__SETTING_R_DESC_2D0DC2F4__VALUE_bw 32
+#define Q8MM_REGS__SETTING_R_DESC_2D0DC2F4__VALUE_reset 0x0
 
 // reg - q8mm_regs::setting_r_desc_925e771d
 #define Q8MM_REGS__SETTING_R_DESC_925E771D__VALUE_bm 0xffffffff
@@ -208,6 +208,38 @@ typedef struct __attribute__ ((__packed__)) {
 #define Q8MM_REGS__JOB__MODE__QUANTIZE_bp 5
 #define Q8MM_REGS__JOB__MODE__QUANTIZE_bw 1
 #define Q8MM_REGS__JOB__MODE__QUANTIZE_reset 0x0
+#define Q8MM_REGS__JOB__MODE__MUL_bm 0x80
+#define Q8MM_REGS__JOB__MODE__MUL_bp 7
+#define Q8MM_REGS__JOB__MODE__MUL_bw 1
+#define Q8MM_REGS__JOB__MODE__MUL_reset 0x0
+#define Q8MM_REGS__JOB__MODE__STREAM_bm 0x100
+#define Q8MM_REGS__JOB__MODE__STREAM_bp 8
+#define Q8MM_REGS__JOB__MODE__STREAM_bw 1
+#define Q8MM_REGS__JOB__MODE__STREAM_reset 0x0
+#define Q8MM_REGS__JOB__MODE__REDUCE_bm 0xe00
+#define Q8MM_REGS__JOB__MODE__REDUCE_bp 9
+#define Q8MM_REGS__JOB__MODE__REDUCE_bw 3
+#define Q8MM_REGS__JOB__MODE__REDUCE_reset 0x0
+#define Q8MM_REGS__JOB__MODE__SCALE_bm 0x1000
+#define Q8MM_REGS__JOB__MODE__SCALE_bp 12
+#define Q8MM_REGS__JOB__MODE__SCALE_bw 1
+#define Q8MM_REGS__JOB__MODE__SCALE_reset 0x0
+#define Q8MM_REGS__JOB__MODE__EXP_bm 0x2000
+#define Q8MM_REGS__JOB__MODE__EXP_bp 13
+#define Q8MM_REGS__JOB__MODE__EXP_bw 1
+#define Q8MM_REGS__JOB__MODE__EXP_reset 0x0
+#define Q8MM_REGS__JOB__MODE__ADDEND_COLUMN_bm 0x4000
+#define Q8MM_REGS__JOB__MODE__ADDEND_COLUMN_bp 14
+#define Q8MM_REGS__JOB__MODE__ADDEND_COLUMN_bw 1
+#define Q8MM_REGS__JOB__MODE__ADDEND_COLUMN_reset 0x0
+#define Q8MM_REGS__JOB__MODE__FACTOR_COLUMN_bm 0x8000
+#define Q8MM_REGS__JOB__MODE__FACTOR_COLUMN_bp 15
+#define Q8MM_REGS__JOB__MODE__FACTOR_COLUMN_bw 1
+#define Q8MM_REGS__JOB__MODE__FACTOR_COLUMN_reset 0x0
+#define Q8MM_REGS__JOB__MODE__Y_FORMAT_bm 0x30000
+#define Q8MM_REGS__JOB__MODE__Y_FORMAT_bp 16
+#define Q8MM_REGS__JOB__MODE__Y_FORMAT_bw 2
+#define Q8MM_REGS__JOB__MODE__Y_FORMAT_reset 0x0
 
 // reg - q8mm_regs::setting_r_desc_3dc648ec
 #define Q8MM_REGS__SETTING_R_DESC_3DC648EC__VALUE_bm 0xffffffff
@@ -235,6 +267,19 @@ typedef struct __attribute__ ((__packed__)) {
 #define Q8MM_REGS__SETTING_R_DESC_B876512B__VALUE_bw 32
 #define Q8MM_REGS__SETTING_R_DESC_B876512B__VALUE_reset 0x0
 
+// regfile - q8mm_regs::matrix_rf_desc_debfe759
+typedef struct __attribute__ ((__packed__)) {
+    uint32_t addr_lo;
+    uint32_t addr_hi;
+    uint32_t stride;
+} q8mm_regs__matrix_rf_desc_debfe759_t;
+
+// reg - q8mm_regs::setting_r_desc_8ca7c127
+#define Q8MM_REGS__SETTING_R_DESC_8CA7C127__VALUE_bm 0xffffffff
+#define Q8MM_REGS__SETTING_R_DESC_8CA7C127__VALUE_bp 0
+#define Q8MM_REGS__SETTING_R_DESC_8CA7C127__VALUE_bw 32
+#define Q8MM_REGS__SETTING_R_DESC_8CA7C127__VALUE_reset 0x0
+
 // regfile - q8mm_regs::job
 typedef struct __attribute__ ((__packed__)) {
     uint32_t m;
@@ -249,6 +294,8 @@ typedef struct __attribute__ ((__packed__)) {
     q8mm_regs__matrix_rf_desc_28e75b06_t sums_matrix;
     q8mm_regs__matrix_rf_desc_a9f4edab_t addend_matrix;
     uint32_t after;
+    q8mm_regs__matrix_rf_desc_debfe759_t factor_matrix;
+    uint32_t epsilon;
 } q8mm_regs__job_t;
 
 // reg - q8mm_regs::counter_rf_desc_af3e42e8::lo
@@ -415,7 +462,7 @@ typedef struct __attribute__ ((__packed__)) {
     uint32_t queue_count;
     uint8_t RESERVED_3c_7f[0x44];
     q8mm_regs__job_t job;
-    uint8_t RESERVED_d8_ff[0x28];
+    uint8_t RESERVED_e8_ff[0x18];
     q8mm_regs__counters_t counters;
     uint8_t RESERVED_140_3ff[0x2c0];
     q8mm_regs__table_t table;

@@ -140,10 +140,10 @@ module q8mm_regs (
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h34);
         decoded_reg_strb.queue_count = cpuif_req_masked & (cpuif_addr == 11'h38);
         is_valid_addr |= cpuif_req_masked & (cpuif_addr == 11'h38);
-        decoded_reg_strb.job = cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h57);
-        is_external |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h57);
-        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h57);
-        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h57);
+        decoded_reg_strb.job = cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h67);
+        is_external |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h67);
+        is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h67);
+        is_valid_rw |= cpuif_req_masked & (cpuif_addr >= 11'h80) & (cpuif_addr <= 11'h80 + 11'h67);
         decoded_reg_strb.counters = cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
         is_external |= cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
         is_valid_addr |= cpuif_req_masked & (cpuif_addr >= 11'h100) & (cpuif_addr <= 11'h100 + 11'h3f);
@@ -627,7 +627,7 @@ module q8mm_regs (
         automatic logic is_external_block_var;
         readback_data_var = '0;
         is_external_block_var = '0;
-        if((rd_mux_addr >= 11'h80) && (rd_mux_addr <= 11'h80 + 11'h57)) begin
+        if((rd_mux_addr >= 11'h80) && (rd_mux_addr <= 11'h80 + 11'h67)) begin
             readback_data_var = hwif_in.job.rd_data;
             is_external_block_var = 1'b1;
         end

@@ -49,7 +49,7 @@ package q8mm_regs_pkg;
 
     typedef struct {
         logic [14:0] next;
-    } q8mm_regs__report_f_desc_f0f362e8_w15__in_t;
+    } q8mm_regs__report_f_desc_b4c823a3_w15__in_t;
 
     typedef struct {
         logic next;
@@ -57,7 +57,7 @@ package q8mm_regs_pkg;
 
     typedef struct {
         q8mm_regs__report_f_desc_1fa5e2b8_w16__in_t formats;
-        q8mm_regs__report_f_desc_f0f362e8_w15__in_t features;
+        q8mm_regs__report_f_desc_b4c823a3_w15__in_t features;
         q8mm_regs__report_f_desc_e0a5aa32__in_t more_formats;
     } q8mm_regs__capability__in_t;
 
@@ -179,7 +179,7 @@ package q8mm_regs_pkg;
 
     typedef struct {
         q8mm_regs__setting_f_w32__out_t value;
-    } q8mm_regs__setting_r_desc_346d634e__out_t;
+    } q8mm_regs__setting_r_desc_2d0dc2f4__out_t;
 
     typedef struct {
         logic req;
@@ -211,7 +211,7 @@ package q8mm_regs_pkg;
         q8mm_regs__irq_enable__out_t irq_enable;
         q8mm_regs__setting_r_desc_b37f1d49__out_t queue_addr_lo;
         q8mm_regs__setting_r_desc_9954c081__out_t queue_addr_hi;
-        q8mm_regs__setting_r_desc_346d634e__out_t queue_count;
+        q8mm_regs__setting_r_desc_2d0dc2f4__out_t queue_count;
         q8mm_regs__job__external__out_t job;
         q8mm_regs__counters__external__out_t counters;
         q8mm_regs__table__external__out_t table_;

@@ -1,12 +1,10 @@
-// Walks over the results of each pass, row by row of y, and says where each beat of them goes.
+// Walks over the results of each pass, segment by segment, and says where each beat of them goes.
 //
-// One row of one panel is a segment. A piece comes out a cycle after its read, beside its data.
+// A piece comes out a cycle after its read, beside its data.
 // A job's stages hold until its last piece has been taken, and are 0 for a cycle before the next job's.
 // While halt_i is high no further segment starts.
 module q8mm_drain
-  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
-  import q8mm_words_pkg::*;
 #(
     parameter int unsigned Cols = 8,
     parameter int unsigned BusBytes = 64
@@ -30,10 +28,10 @@ module q8mm_drain
   localparam int unsigned BeatWords = BusBytes / FloatBytes;
 
   logic busy_q, ends_job_q, ending_q, last_piece_q, last_col_q;
-  rows_t cols_left_q;
+  rows_t cols_left_q;  // after this one
   logic [4:0] col_q, word_q;
   logic read, ends_segment;
-  logic [7:0] bytes_q, bytes_left_q;
+  logic [7:0] bytes_q, tail_bytes_q, bytes_left_q;
   matrix_t y_q;
 
   assign ready_o = !busy_q && !ending_q;
@@ -55,6 +53,7 @@ module q8mm_drain
   always_ff @(posedge clk_i) begin
     if (ready_i) valid_o <= 1'b0;
     if (read) begin
+      automatic logic [7:0] next_bytes = cols_left_q == 1 ? tail_bytes_q : bytes_q;
       valid_o <= 1'b1;
       piece_o <= '{
           addr: y_q.addr,
@@ -65,30 +64,31 @@ module q8mm_drain
           ends_job: last_col_q && ends_job_q
       };
       word_q <= last_piece_q ? '0 : word_q + 5'(BeatWords);
-      set_bytes_left(last_piece_q ? bytes_q : bytes_left_q - 8'(BusBytes));
+      set_bytes_left(last_piece_q ? next_bytes : bytes_left_q - 8'(BusBytes));
       if (last_piece_q) begin
+        bytes_q     <= next_bytes;
         col_q       <= col_q + 1'b1;
         cols_left_q <= cols_left_q - 1'b1;
-        last_col_q  <= cols_left_q == 2;
+        last_col_q  <= cols_left_q == 1;
         busy_q      <= !last_col_q;
         y_q.addr    <= y_q.addr + addr_t'(y_q.stride);
         ending_q    <= last_col_q && ends_job_q;
       end
     end
     if (valid_i && ready_o) begin
-      automatic logic [7:0] bytes = pass_i.stages.mode[ModeQuantize]
-          ? 8'(describe(Q8_0).bytes) : 8'(32'(pass_i.rows) * FloatBytes);
+      automatic logic [7:0] bytes = pass_i.last_segment == 0 ? pass_i.tail_bytes : pass_i.bytes;
       set_bytes_left(bytes);
       bytes_q     <= bytes;
+      tail_bytes_q <= pass_i.tail_bytes;
       busy_q      <= 1'b1;
       y_q         <= pass_i.y;
       stages_o    <= pass_i.stages;
       ends_job_q  <= pass_i.ends_job;
-      cols_left_q <= pass_i.cols;
-      last_col_q  <= pass_i.cols == 1;
+      cols_left_q <= pass_i.last_segment;
+      last_col_q  <= pass_i.last_segment == 0;
       col_q       <= '0;
     end
-    if (ending_q && !valid_o || !rst_ni) {ending_q, stages_o} <= '0;
+    if (ending_q && !valid_o || !rst_ni) {ending_q, stages_o.mode} <= '0;
     if (!rst_ni) {busy_q, valid_o, word_q} <= '0;
   end
 endmodule

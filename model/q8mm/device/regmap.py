@@ -156,6 +156,14 @@ MODE = Register(
     Field("relu", 3, 1, "rw", 0),
     Field("lookup", 4, 1, "rw", 0),
     Field("quantize", 5, 1, "rw", 0),
+    Field("mul", 7, 1, "rw", 0),
+    Field("stream", 8, 1, "rw", 0),
+    Field("reduce", 9, 3, "rw", 0),
+    Field("scale", 12, 1, "rw", 0),
+    Field("exp", 13, 1, "rw", 0),
+    Field("addend_column", 14, 1, "rw", 0),
+    Field("factor_column", 15, 1, "rw", 0),
+    Field("y_format", 16, 2, "rw", 0),
 )
 W_SIZE = Register(
     "w_size",
@@ -195,6 +203,26 @@ ADDEND_MATRIX_STRIDE = Register(
 AFTER = Register(
     "after",
     0x0D4,
+    Field("value", 0, 32, "rw", 0),
+)
+FACTOR_MATRIX_ADDR_LO = Register(
+    "factor_matrix_addr_lo",
+    0x0D8,
+    Field("value", 0, 32, "rw", 0),
+)
+FACTOR_MATRIX_ADDR_HI = Register(
+    "factor_matrix_addr_hi",
+    0x0DC,
+    Field("value", 0, 32, "rw", 0),
+)
+FACTOR_MATRIX_STRIDE = Register(
+    "factor_matrix_stride",
+    0x0E0,
+    Field("value", 0, 32, "rw", 0),
+)
+EPSILON = Register(
+    "epsilon",
+    0x0E4,
     Field("value", 0, 32, "rw", 0),
 )
 CYCLES_LO = Register(
@@ -317,6 +345,10 @@ ALL = (
     ADDEND_MATRIX_ADDR_HI,
     ADDEND_MATRIX_STRIDE,
     AFTER,
+    FACTOR_MATRIX_ADDR_LO,
+    FACTOR_MATRIX_ADDR_HI,
+    FACTOR_MATRIX_STRIDE,
+    EPSILON,
     CYCLES_LO,
     CYCLES_HI,
     COMPUTE_CYCLES_LO,
@@ -346,4 +378,20 @@ ERRORS = {
     7: ("bad_mode", "The core lacks the queue or a feature of `mode`, or the job cannot use it."),
     8: ("bad_stream", "The index or a record of sparse weights is malformed."),
     9: ("bad_descriptor", "`after` is over the job's own index, or a later word is not 0."),
+}
+
+REDUCE = {
+    "none": 0,
+    "sum": 1,
+    "cumsum": 2,
+    "max": 3,
+    "negated_max": 4,
+    "inverse_sum": 5,
+    "inverse_rms": 6,
+}
+
+Y_FORMAT = {
+    "q8_0": 0,
+    "q8_1": 1,
+    "q8_k": 2,
 }
