@@ -7,7 +7,7 @@ from q8mm.device.port import Port
 from q8mm.device.result import Result
 from q8mm.dispatch.convolution import Kernel, conv1d, conv2d, quantize_kernel
 from q8mm.dispatch.route import Policy, Route
-from q8mm.dispatch.shim import Outcome, describe, matmul, route
+from q8mm.dispatch.shim import Outcome, array, describe, matmul, route
 from q8mm.errors import BuildError, Error, ModelFileError, RtlError, ToolError
 from q8mm.formats import Format, GgufModel, QTensor, TensorInfo, from_bytes, load_gguf, quantize
 from q8mm.formats.sparse import SparseTensor, compress
@@ -37,6 +37,7 @@ __all__ = [
     "SparseTensor",
     "TensorInfo",
     "ToolError",
+    "array",
     "compare",
     "compress",
     "conv1d",

@@ -7,7 +7,7 @@ import pytest
 
 import q8mm
 from q8mm import golden
-from q8mm.device import chain, job
+from q8mm.device import job
 from q8mm.formats import FORMATS
 from q8mm.golden import fitting
 from support.operands import (
@@ -15,7 +15,6 @@ from support.operands import (
     any_floats,
     assert_same_bits,
     pruned_weights,
-    random_blocks,
     random_operands,
     whole_blocks,
 )
@@ -228,20 +227,6 @@ def test_every_format_continues_sums_and_feeds_the_stages(matmul, rng, format, k
         assert_same_bits(matmul(w, x, sums=sums).add(residual).run().output, y + residual)
 
 
-def test_the_host_quantises_a_result_once_for_the_k_quants_that_read_it(core, ggml, rng, monkeypatch):
-    first, x = random_operands(rng, "mxfp4", 3, 256, 64)
-    gate, up = (random_blocks(rng, format, (40, 256)) for format in ("q4_K", "q6_K"))
-    hidden = ggml.quantize(ggml.matmul(first, x), "q8_K")
-    formats = []
-    monkeypatch.setattr(
-        chain, "quantize", lambda y, spec: formats.append(spec.name) or q8mm.quantize(y, spec)
-    )
-    h = core.matmul(core.upload(first), x)
-    result = core.matmul(core.upload(gate), h).add(core.matmul(up, h)).run()
-    assert_same_bits(result.output, ggml.matmul(gate, hidden) + ggml.matmul(up, hidden))
-    assert (result.jobs, formats) == (3, ["q8_K"])
-
-
 def test_a_sparse_correction_adds_to_a_low_bit_matrix_on_the_device(ggml, rng):
     exact, x = floats(rng, 96, 256), q8mm.quantize(floats(rng, 5, 256))
     outliers = np.where(rng.random(exact.shape) < 0.02, 30 * exact, 0)
@@ -285,7 +270,7 @@ def test_a_result_with_several_readers_is_computed_once(ggml, rng):
 
 
 @pytest.mark.parametrize(("config", "format"), [("tiny", "q8_0"), ("default", "q4_1")])
-def test_a_chain_that_needs_the_host_gives_the_same_bits(ggml, rng, config, format):
+def test_a_chain_of_mixed_formats_or_on_a_core_without_stages(ggml, rng, config, format):
     layers = [weights(rng, 64, 64, each) for each in ("q8_0", format, "q8_0", format)]
     for matmul in (spied(config)[0].matmul, on_cpu):
         h, y = residual_blocks(matmul, ggml, layers, q8mm.quantize(floats(rng, 3, 64)))
@@ -367,9 +352,7 @@ def test_operands_in_any_usual_form(core, rng):
 @pytest.mark.parametrize(
     ("call", "kind", "message"),
     [
-        (lambda d, w, e: e.add(np.ones(31)), ValueError, r"\(2, 32\) or \(32,\), not \(31,\)"),
-        (lambda d, w, e: e.add(np.ones((2, 1))), ValueError, "the addend must have the shape"),
-        (lambda d, w, e: e.add(1.0), ValueError, "scalar"),
+        (lambda d, w, e: e.add(np.ones(31)), ValueError, r"\(2, 32\), \(32,\) or \(2, 1\), not \(31,\)"),
         (lambda d, w, e: e.add(np.ones(32, int)), TypeError, "floats"),
         (lambda d, w, e: e.add(e.quantize()), ValueError, "must be floats"),
         (lambda d, w, e: e.quantize().relu(), ValueError, "relu cannot follow quantize"),

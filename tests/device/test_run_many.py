@@ -39,7 +39,7 @@ def random_expressions(seed, matmul, config, count):
     """Each may read those before it, as its x, its sums or its addend."""
     rng, made = np.random.default_rng(seed), []
     for _ in range(count):
-        floats = [e for e in made if not e.is_quantized]
+        floats = [e for e in made if not e.format]
         spec = q8mm.formats.FORMATS[rng.choice(config.formats)]
         w = random_operands(rng, spec, 1, 256, 256)[0]
         if "sparse" in config.features and rng.random() < 0.2:

@@ -3,6 +3,7 @@
 import numpy as np
 
 import q8mm
+from q8mm.device import regmap
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
 from q8mm.simulator.simulator import Simulator
@@ -13,6 +14,11 @@ class CopyingPort(Simulator):
     def __init__(self, config, **options):
         super().__init__(build_library(config, read_sources(None)), config, **options)
         self.sent, self.fetched, self.held = [], [], {}
+        self.starts = 0
+
+    def write_register(self, offset, value):
+        self.starts += offset == regmap.CONTROL.offset
+        super().write_register(offset, value)
 
     def attach(self, data, *, writable, scratch=False):
         copy = np.full_like(data, 0xA5) if scratch else data.copy()

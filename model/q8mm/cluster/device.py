@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from distributed import Client, KilledWorker
 
 from q8mm.cluster import worker
-from q8mm.device.chain import JobStep, Plan
+from q8mm.device.chain import Plan, Step
 from q8mm.device.device import Advance, Device, Tensor
 from q8mm.device.execution import Execution
 from q8mm.device.submission import Submission
@@ -93,7 +93,7 @@ class ClusterDevice(Device):
 
     def _start(self, submissions: Sequence[Submission]) -> list[Any]:
         """A Dask future for each. A matmul's operands are sent once, however many parts need them."""
-        sent: dict[JobStep, tuple[Any, Any, bool]] = {}
+        sent: dict[Step, tuple[Any, Any, bool]] = {}
         for part in (part for submission in submissions for part in submission.parts):
             if part.step not in sent:
                 others = {field.name: getattr(part.whole, field.name) for field in fields(part.whole)}

@@ -1,88 +1,74 @@
 """Turning expressions into steps: as few jobs as the core's order of stages and its features allow."""
 
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from graphlib import TopologicalSorter
+from itertools import zip_longest
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from q8mm.device.expression import Expression, Stage
-from q8mm.device.job import Job, Output
-from q8mm.formats import FORMATS, Format, QTensor, quantize
+from q8mm.device.job import OUTPUT_FORMATS, Job, Output, features_of, no_operands
+from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.formats.operands import Weights
 from q8mm.formats.sparse import SparseTensor
-from q8mm.simulator.config import MODES
+from q8mm.simulator.config import Config
 
 Node = Expression[Any]
 Values = dict["Step", Output]
 """The output of each step so far."""
 
-_Q8_0 = FORMATS["q8_0"]
-_QUANTIZE = Stage("quantize")
-_Group = tuple[bool, list[Stage]]  # Whether the core runs a job, and its stages.
+# A job has at most one stage of each rank, and applies them in this order.
+_RANKS = {"add": 0, "scale": 0, "relu": 1, "lookup": 2, "exp": 2, "mul": 3, "quantize": 4, "reduce": 4}
+_BETWEEN = ("relu", "lookup", "exp", "mul")  # what can follow a scale, but not a mul
+_JOB_FIELDS = {"add": "addend", "scale": "scale", "lookup": "table", "mul": "factor"}
+_COMPLETE = Config()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JobStep:
+class Step:
     """A job whose operands may be the outputs of earlier steps."""
 
     item: int
     """The first of the plan's expressions that needs it."""
     on_core: bool
-    w: Weights
-    x: "QTensor | Step"
-    operands: "dict[str, Floats | Step | None]"
-    """By the feature that takes each."""
+    fields: dict[str, Any]
+    """Those of the `Job`."""
 
-    @property
+    @cached_property
     def inputs(self) -> list["Step"]:
-        return [operand for operand in (self.x, *self.operands.values()) if isinstance(operand, Step)]
+        return [value for value in self.fields.values() if isinstance(value, Step)]
 
     def job(self, values: Values) -> Job:
         """The outputs of its inputs must exist, but need not be computed yet."""
-        given = {name: values[it] if isinstance(it, Step) else it for name, it in self.operands.items()}
-        return Job(
-            self.w,
-            QTensor(self.w.spec.activation, values[self.x]) if isinstance(self.x, Step) else self.x,
-            sums=given.get("sums"),
-            addend=given.get("add"),
-            relu="relu" in given,
-            table=given.get("lookup"),
-            quantize="quantize" in given,
-        )
+        given: dict[str, Any] = {
+            name: values[it] if isinstance(it, Step) else it for name, it in self.fields.items()
+        }
+        if isinstance(self.fields["x"], Step):
+            given["x"] = QTensor(given["w"].spec.activation, given["x"])
+        return Job(**given)
 
     def on_host(self, values: Values) -> Output:
         return self.job(values).run_on_cpu()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class QuantizeStep:
-    """Activations in a format that the core cannot make."""
+@dataclass
+class _Group:
+    """The stages of one job."""
 
-    source: "Step"
-    spec: Format
-    on_core = False
-
-    @property
-    def inputs(self) -> list["Step"]:
-        return [self.source]
-
-    def on_host(self, values: Values) -> Output:
-        return quantize(values[self.source], self.spec).data
-
-
-Step = JobStep | QuantizeStep
+    on_core: bool
+    stream: bool
+    stages: list[Stage]
 
 
 class Plan:
-    """The steps of some expressions, each after its inputs. The core runs those that use only `features`."""
+    """The steps of some expressions, each after its inputs. The host runs those that the core cannot."""
 
-    def __init__(self, expressions: Sequence[Node], features: Collection[str]) -> None:
+    def __init__(self, expressions: Sequence[Node], config: Config = _COMPLETE) -> None:
         self.steps: list[Step] = []
-        self._expressions, self._features = expressions, features
+        self._expressions, self._config = expressions, config
         self._made: dict[tuple[Node, str | None], Step] = {}  # A node's result in a format, or as floats.
         items: dict[Node, int] = {}
         for item, expression in enumerate(expressions):
@@ -93,7 +79,7 @@ class Plan:
         for node, format in (*map(_as_result, expressions), *(read for it in items for read in _reads(it))):
             wanted[node][format] = None
         for node, item in items.items():
-            self._add(node, item, wanted[node])
+            self._add(node, item, list(wanted[node]))
         self.results = [self._made[_as_result(expression)] for expression in expressions]
 
     @property
@@ -104,46 +90,93 @@ class Plan:
         """The value of each expression, once all steps have run."""
 
         def shaped(expression: Node, rows: Output) -> Floats | QTensor:
-            if expression.is_quantized:
-                return QTensor(_Q8_0, rows.reshape(*expression.shape[:-1], rows.shape[1]))
+            if expression.format:
+                return QTensor(
+                    FORMATS[expression.format], rows.reshape(*expression.shape[:-1], rows.shape[1])
+                )
             return rows.reshape(expression.shape)
 
         return [shaped(it, values[step]) for it, step in zip(self._expressions, self.results, strict=True)]
 
-    def _add(self, node: Node, item: int, formats: Collection[str | None]) -> None:
-        """A result that is an `x` is quantised once, and by its own job if nothing wants the floats."""
+    def _add(self, node: Node, item: int, formats: Sequence[str | None]) -> None:
+        """A result that is an `x` is quantised once for each format, by its own job if it can be."""
+        stages, sums = node.stages, self._floats(node.sums)
+        quantizers = [Stage("quantize", kind=format) for format in formats if format and not node.format]
+        if quantizers and len(formats) == 1:
+            stages.append(quantizers.pop())
+        if node.w is not None or stages or None in formats:
+            x = self._made[node.x, _x_format(node)] if isinstance(node.x, Expression) else node.x
+            matmul = {} if node.w is None else {"w": node.w, "x": x}
+            sums = self._add_jobs(item, node.sizes[:2], matmul, sums, stages)
+            self._made[node, stages[-1].kind if stages and stages[-1].name == "quantize" else None] = sums
+        for stage in quantizers:
+            self._made[node, stage.kind] = self._add_jobs(
+                item, (node.sizes[0], node.shape[-1]), {}, sums, [stage]
+            )
 
-        def floats(operand: Floats | Node | None) -> Floats | Step | None:
-            return self._made[operand, None] if isinstance(operand, Expression) else operand
+    def _add_jobs(
+        self, item: int, sizes: tuple[int, int], matmul: dict[str, Any], sums: Any, stages: Sequence[Stage]
+    ) -> Step:
+        """The matmul if there is one, and jobs with a K of 0 for the stages that it cannot take."""
+        for group in self._groups(stages, bool(matmul)):
+            fields = matmul or dict(zip("wx", no_operands(*sizes), strict=True))
+            fields |= {"sums": sums, "stream": group.stream}
+            for stage in group.stages:
+                fields |= self._fields(stage)
+            matmul, sums = {}, Step(item, group.on_core, fields)
+            self.steps.append(sums)
+        return self.steps[-1]
 
-        stages, features = node.stages, self._features
-        if node.is_quantized or _Q8_0.name not in formats:
-            groups = list(_groups(stages, features))
-        elif len(formats) == 1:
-            groups = list(_groups((*stages, _QUANTIZE), features))
-        else:
-            groups = [*_groups(stages, features), (_can_follow(_QUANTIZE, features), [_QUANTIZE])]
+    def _floats(self, operand: Floats | Node | None) -> Floats | Step | None:
+        return self._made[operand, None] if isinstance(operand, Expression) else operand
 
-        w, sums = node.w, floats(node.sums)
-        x = self._made[node.x, w.spec.activation.name] if isinstance(node.x, Expression) else node.x
-        for number, (on_core, group) in enumerate(groups):
-            if number == 1:  # Further stages are jobs with K = 0, which start from the results so far.
-                n, m = len(w), node.sizes[0]
-                w, x = (QTensor(_Q8_0, np.empty((rows, 0), np.uint8)) for rows in (n, m))
-            operands = {"sums": sums} | {stage.feature: floats(stage.operand) for stage in group}
-            sums = JobStep(item, on_core, w, x, operands)
-            self._append(node, _Q8_0.name if "quantize" in operands else None, sums)
-        for format in formats:
-            if format not in (None, _Q8_0.name):
-                self._append(node, format, QuantizeStep(self._made[node, None], FORMATS[format]))
+    def _fields(self, stage: Stage) -> dict[str, Any]:
+        if stage.name == "reduce":
+            return {"reduce": stage.kind, "epsilon": stage.epsilon}
+        if stage.name == "quantize":
+            return {"quantize": True, "y_format": stage.kind}
+        if stage.operand is None:
+            return {stage.name: True}
+        return {_JOB_FIELDS[stage.name]: self._floats(stage.operand)}
 
-    def _append(self, node: Node, format: str | None, step: Step) -> None:
-        self._made[node, format] = step
-        self.steps.append(step)
+    def _groups(self, stages: Sequence[Stage], matmul: bool) -> list[_Group]:
+        groups = [_Group(on_core=True, stream=False, stages=[])] if matmul else []
+        for stage, following in zip_longest(stages, stages[1:]):
+            if not (groups and self._joins(groups[-1], stage)):
+                groups.append(self._new_group(stage))
+            group = groups[-1]
+            # A product that comes first can take the place of the addend, and leave room for more.
+            if stage.name == "mul" and not group.stages and following and following.name in _BETWEEN:
+                early = replace(stage, name="scale")
+                stage = early if self._joins(group, early) else stage
+            group.stages.append(stage)
+        return groups or [self._new_group(None)]
+
+    def _new_group(self, first: Stage | None) -> _Group:
+        """Without `floats`, a core can still pass floats through its array, as sums."""
+        features = self._config.features
+        group = _Group(on_core=True, stream="floats" in features, stages=[])
+        if (group.stream or "sums" in features) and (first is None or self._joins(group, first)):
+            return group
+        return _Group(on_core=False, stream=True, stages=[])
+
+    def _joins(self, group: _Group, stage: Stage) -> bool:
+        if group.stages and _RANKS[stage.name] <= _RANKS[group.stages[-1].name]:
+            return False
+        if not group.on_core:
+            return True
+        if (stage.name == "reduce" or stage.kind == "q8_K") and not group.stream:
+            return False
+        mode = [stage.name] + ["addend_column"] * (stage.kind == "column")
+        if stage.kind in OUTPUT_FORMATS[1:]:
+            if all(FORMATS[name].activation.name != stage.kind for name in self._config.formats):
+                return False
+            mode.append("y_format")
+        return set(features_of(mode)).issubset(self._config.features)
 
 
 def in_order(expression: Node, known: Container[Node] = ()) -> list[Node]:
-    """The expression's matmuls, each once and after those that it needs, without those that are `known`."""
+    """The expression's nodes, each once and after those that it needs, without those that are `known`."""
     needs, unseen = {}, [] if expression in known else [expression]
     while unseen:
         node = unseen.pop()
@@ -153,52 +186,39 @@ def in_order(expression: Node, known: Container[Node] = ()) -> list[Node]:
     return list(needs if len(needs) == 1 else TopologicalSorter(needs).static_order())
 
 
-def needed_features(w: Weights, sums: object) -> list[str]:
+def needed_features(w: Weights | None, sums: object) -> list[str]:
     """What the matmul itself needs. A stage that the core lacks runs on the host, but these cannot."""
-    return ["sparse"] * isinstance(w, SparseTensor) + ["sums"] * (sums is not None)
+    return ["sparse"] * isinstance(w, SparseTensor) + ["sums"] * (w is not None and sums is not None)
 
 
 def only_job(expression: Node) -> Job:
     """The job that a whole expression is, on a core with every feature."""
-    match Plan([expression], MODES).steps:
-        case [JobStep() as step]:
+    match Plan([expression]).steps:
+        case [step]:
             return step.job({})
     raise ValueError("only an expression that is a single job can be saved")
 
 
 def on_cpu(expression: Node, run: Callable[[Job], Output] = Job.run_on_cpu) -> Floats | QTensor:
     """The expression's value by the CPU path, or by another way to run its jobs."""
-    plan, values = Plan([expression], MODES), Values()
+    plan, values = Plan([expression]), Values()
     for step in plan.steps:
-        values[step] = run(step.job(values)) if isinstance(step, JobStep) else step.on_host(values)
+        values[step] = run(step.job(values))
     return plan.outputs(values)[0]
 
 
 def _as_result(node: Node) -> tuple[Node, str | None]:
-    return node, _Q8_0.name if node.is_quantized else None
+    return node, node.format
 
 
 def _reads(node: Node) -> Iterator[tuple[Node, str | None]]:
     """Each expression that a node reads, with the format that it needs, or None for floats."""
     if isinstance(node.x, Expression):
-        yield node.x, node.w.spec.activation.name
+        yield node.x, _x_format(node)
     for operand in (node.sums, *(stage.operand for stage in node.stages)):
         if isinstance(operand, Expression):
             yield operand, None
 
 
-def _can_follow(stage: Stage, features: Collection[str]) -> bool:
-    """Whether the core can run this stage on results that are already in memory."""
-    return stage.feature in features and "sums" in features
-
-
-def _groups(stages: Sequence[Stage], features: Collection[str]) -> Iterator[_Group]:
-    """The first job is the matmul."""
-    on_core, group = True, list[Stage]()
-    for stage in stages:
-        follows = not group or MODES.index(stage.feature) > MODES.index(group[-1].feature)
-        if not follows or (on_core and stage.feature not in features):
-            yield on_core, group
-            on_core, group = _can_follow(stage, features), []
-        group.append(stage)
-    yield on_core, group
+def _x_format(node: Node) -> str | None:
+    return None if node.w is None else node.w.spec.activation.name

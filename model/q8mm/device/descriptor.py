@@ -11,7 +11,8 @@ from q8mm.device.placement import Matrix
 from q8mm.simulator.config import LANE_VALUES, Config
 
 REGISTERS = {register.name: register for register in regmap.ALL}
-MATRICES = ("w", "x", "y", "sums", "addend")
+MATRICES = ("w", "x", "y", "sums", "addend", "factor")
+REDUCE_CODES = (None, "sum", "cumsum", "max", "negated_max", "inverse_sum", "inverse_rms")
 WORD = 1 << 32
 
 
@@ -25,12 +26,16 @@ class Descriptor:
     x: Matrix
     y: Matrix
     mode: tuple[str, ...] = ()
-    """The features that the job uses."""
+    """The fields of `mode` that are 1, unless they are given another code below."""
     w_size: int = 0
     sums: Matrix | None = None
     addend: Matrix | None = None
     after: int = 0
     """In a queue, it reads nothing until this many jobs are done."""
+    factor: Matrix | None = None
+    reduce: int = 0
+    y_format: int = 0
+    epsilon: float = 0.0
 
     def registers(self) -> dict[int, int]:
         """The word at each offset. Registers that the job does not use are left out: a core may lack them."""
@@ -44,8 +49,11 @@ class Descriptor:
                 values |= {f"{name}_matrix_{part}": value for part, value in parts.items()}
         if self.after:
             values["after"] = self.after
+        if self.reduce:
+            values["epsilon"] = int(np.float32(self.epsilon).view(np.uint32))
+        codes = {name: code for name in ("reduce", "y_format") if (code := getattr(self, name))}
         words = {REGISTERS[name].offset: REGISTERS[name].pack(value=value) for name, value in values.items()}
-        return words | {regmap.MODE.offset: regmap.MODE.pack(**dict.fromkeys(self.mode, 1))}
+        return words | {regmap.MODE.offset: regmap.MODE.pack(**dict.fromkeys(self.mode, 1) | codes)}
 
 
 def pack(descriptors: Sequence[Descriptor]) -> NDArray[np.uint32]:

@@ -139,6 +139,10 @@ class Device:
         needed = chain.needed_features(w, sums)
         return Expression.of(w, x, sums, self.evaluate, lambda sizes: self._require(w, sizes, needed))
 
+    def array(self, x: ArrayLike) -> Expression[Result]:
+        """Describe floats in device memory, to which stages can be added or which a matmul can take."""
+        return Expression.of_floats(x, self.evaluate, lambda sizes: self._require(None, sizes))
+
     def evaluate(
         self,
         expression: Expression[Any],
@@ -188,9 +192,11 @@ class Device:
         if self._closed:
             raise Error("the device is closed")
 
-    def _require(self, w: Weights, sizes: tuple[int, int, int], features: Collection[str] = ()) -> None:
+    def _require(
+        self, w: Weights | None, sizes: tuple[int, int, int], features: Collection[str] = ()
+    ) -> None:
         self._require_open()
-        if reason := refusal(self.config, w.format, sizes, features):
+        if reason := refusal(self.config, None if w is None else w.format, sizes, features):
             raise ValueError(reason)
 
     def _own_pool(self) -> CorePool:
@@ -203,7 +209,7 @@ class Device:
 
     def _plan(self, expressions: Sequence[Expression[Any]]) -> chain.Plan:
         self._require_open()
-        plan = chain.Plan(expressions, self.config.features)
+        plan = chain.Plan(expressions, self.config)
         for node in plan.nodes:
             self._require(node.w, node.sizes, chain.needed_features(node.w, node.sums))
         return plan

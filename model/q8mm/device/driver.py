@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.device import regmap
-from q8mm.device.descriptor import REGISTERS, WORD, Descriptor, array_steps, pack
-from q8mm.device.job import MAX_SIZE, Job, Output
+from q8mm.device.descriptor import REDUCE_CODES, REGISTERS, WORD, Descriptor, array_steps, pack
+from q8mm.device.job import MAX_SIZE, OUTPUT_FORMATS, Job, Output
 from q8mm.device.placement import AddressMap, Matrix
 from q8mm.device.port import Port
 from q8mm.device.register import Register
@@ -142,16 +142,31 @@ class Driver:
             def place(rows: NDArray[Any], *, writable: bool = False) -> Matrix:
                 return attached.enter_context(self.memory.placed(rows, writable=writable))
 
+            def repeated(rows: Floats) -> Matrix:
+                """A single row serves all."""
+                return replace(place(rows), stride=0) if len(rows) == 1 else place(rows)
+
             if isinstance(job.w, SparseTensor):
                 w, w_size = replace(place(job.w.data[None]), stride=job.w.stride), job.w.nbytes
             else:
                 w, w_size = place(job.w.data), 0
-            matrices = w, place(job.x.data), place(y, writable=True)
-            sums, addend = (None if rows is None else place(rows) for rows in (job.sums, job.addend))
-            if addend and job.addend is not None and len(job.addend) == 1:
-                addend = replace(addend, stride=0)
+            first = job.scale if job.addend is None else job.addend
             yield (
-                Descriptor(*job.shape, job.w.spec.ggml_type, *matrices, job.features, w_size, sums, addend),
+                Descriptor(
+                    *job.shape,
+                    job.w.spec.ggml_type,
+                    w,
+                    place(job.x.data),
+                    place(y, writable=True),
+                    job.mode,
+                    w_size,
+                    sums=None if job.sums is None else place(job.sums),
+                    addend=None if first is None else repeated(first),
+                    factor=None if job.factor is None else repeated(job.factor),
+                    reduce=REDUCE_CODES.index(job.reduce),
+                    y_format=OUTPUT_FORMATS.index(job.y_format) if job.quantize else 0,
+                    epsilon=job.epsilon,
+                ),
                 y,
             )
 

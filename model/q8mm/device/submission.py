@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from math import prod
 
-from q8mm.device.chain import JobStep, Plan, Step, Values
+from q8mm.device.chain import Plan, Step, Values
 from q8mm.device.descriptor import array_steps
 from q8mm.device.driver import Counters, Entry, OnProgress
 from q8mm.device.job import Job, Output, cut
@@ -26,7 +26,7 @@ _LEAST_ROUND_TRIP = 128
 class Part:
     """A job, as the rows and columns that it computes of a step's output."""
 
-    step: JobStep
+    step: Step
     whole: Job
     where: tuple[slice, slice]
     out: Output
@@ -66,25 +66,23 @@ def rounds(plan: Plan, config: Config, values: Values) -> Iterator[list[Submissi
     The host's steps run in between. In the end `values` has the output of every step.
     """
     number: dict[Step, int] = {}
-    on_core, on_host = defaultdict(list), defaultdict(list)
+    on_core, on_host = defaultdict[int, list[Step]](list), defaultdict[int, list[Step]](list)
     for step in plan.steps:
         number[step] = max(
             (number[need] + (step.on_core and not need.on_core) for need in step.inputs), default=0
         )
-        if isinstance(step, JobStep) and step.on_core:
-            on_core[number[step]].append(step)
-        else:
-            on_host[number[step]].append(step)
+        (on_core if step.on_core else on_host)[number[step]].append(step)
     for_host = set[Step](plan.results)
     for step in plan.steps:
         for_host.update(need for need in step.inputs if not step.on_core or number[need] != number[step])
-    for index in range(len(on_core)):
-        bundles = [bundle for chain in _chains(on_core[index]) for bundle in _bundles(chain, values)]
-        yield [_submission(parts, values, for_host) for parts in _packed(bundles, config)]
+    for index in sorted(on_core.keys() | on_host.keys()):
+        if on_core[index]:
+            bundles = [bundle for chain in _chains(on_core[index]) for bundle in _bundles(chain, values)]
+            yield [_submission(parts, values, for_host) for parts in _packed(bundles, config)]
         values |= ((step, step.on_host(values)) for step in on_host[index])
 
 
-def _chains(steps: Sequence[JobStep]) -> list[Sequence[JobStep]]:
+def _chains(steps: Sequence[Step]) -> list[Sequence[Step]]:
     """The steps, split wherever no later one reads an earlier one."""
     index: dict[Step, int] = {step: at for at, step in enumerate(steps)}
     starts: list[int] = []
@@ -96,7 +94,7 @@ def _chains(steps: Sequence[JobStep]) -> list[Sequence[JobStep]]:
     return [steps[start:end] for start, end in zip(starts, (*starts[1:], None), strict=True)]
 
 
-def _bundles(chain: Sequence[JobStep], values: Values) -> list[list[Part]]:
+def _bundles(chain: Sequence[Step], values: Values) -> list[list[Part]]:
     """Parts that must meet in one core's memory: all those of a chain, but none of a lone matmul."""
     parts = []
     for step in chain:

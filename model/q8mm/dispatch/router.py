@@ -39,7 +39,8 @@ class Need(NamedTuple):
     """What one matmul asks of a core."""
 
     sizes: tuple[int, int, int]
-    format: str
+    format: str | None
+    """None for floats that meet no weights."""
     features: Collection[str] = ()
 
 
@@ -66,13 +67,16 @@ class Router:
         """Nothing is built, so a core that is not open yet is taken to match its configuration."""
         if isinstance(self._backend, Arithmetic):
             return Route("cpu", f"the backend is {self._backend.title}", "other arithmetic")
+        matmuls = [(sizes, format) for sizes, format, _ in needs if format]
         if self._policy is None:
             chosen = Route(
                 self._backend, f"the backend is set to {self._backend}", f"backend={self._backend}"
             )
+        elif matmuls:
+            sizes, format = max(matmuls, key=lambda matmul: prod(matmul[0]))
+            chosen = self._policy.decide(*sizes, format)
         else:
-            largest = max(needs, key=lambda need: prod(need.sizes))
-            chosen = self._policy.decide(*largest.sizes, largest.format)
+            chosen = Route("cpu", "there is no matmul", "no matmul")
         return chosen if chosen.backend == "cpu" else self._obstacle(needs) or chosen
 
     def check(self, need: Need) -> None:
@@ -90,7 +94,7 @@ class Router:
                 chosen = self._obstacle(needs) or chosen  # Now by the core's own registers.
             device = shared.device
         sizes, format, _ = needs[-1]
-        logger.info("%d×%d×%d %s goes to %s: %s", *sizes, format, chosen.backend, chosen.reason)
+        logger.info("%d×%d×%d %s goes to %s: %s", *sizes, format or "floats", chosen.backend, chosen.reason)
         return chosen, device if chosen.backend == "rtl" else None
 
     def _obstacle(self, needs: Sequence[Need]) -> Route | None:
@@ -107,7 +111,9 @@ class Router:
                 if self._backend == "rtl":
                     raise ValueError(reason)
                 lacking = [
-                    name for name in (format, *features) if name not in config.formats + config.features
+                    name
+                    for name in (format, *features)
+                    if name and name not in config.formats + config.features
                 ]
                 return Route("cpu", reason, f"the core lacks {lacking[0]}" if lacking else "too large")
         return None

@@ -1,5 +1,6 @@
-"""`route`, `matmul` and `describe`. Each checks, converts and routes its operands once."""
+"""`route`, `matmul`, `describe` and `array`. Each checks, converts and routes its operands once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -45,12 +46,25 @@ def describe(
 ) -> Expression[Outcome]:
     """A matmul to which stages can be added. Its `.run()` goes where its largest matmul would."""
     router = Router(**options)
+    return Expression.of(w, x, sums, _runner(router, save), lambda sizes: router.check(_need(sizes, w, sums)))
 
+
+def array(
+    x: ArrayLike, *, save: saved.JobPath | None = None, **options: Unpack[Options]
+) -> Expression[Outcome]:
+    """Floats to which stages can be added, or which `describe` can take."""
+    router = Router(**options)
+    return Expression.of_floats(
+        x, _runner(router, save), lambda sizes: router.check(_need(sizes, None, None))
+    )
+
+
+def _runner(router: Router, save: saved.JobPath | None) -> Callable[[Expression[Any]], Outcome]:
     def run(expression: Expression[Any]) -> Outcome:
         needs = [_need(node.sizes, node.w, node.sums) for node in chain.in_order(expression)]
         return _run(expression, router, *router.settle(*needs), save)
 
-    return Expression.of(w, x, sums, run, lambda sizes: router.check(_need(sizes, w, sums)))
+    return run
 
 
 def dispatch(
@@ -71,8 +85,8 @@ def dispatch(
     return Expression.of(w, given, sums, lambda it: _run(it, router, chosen, device, save)).run()
 
 
-def _need(sizes: tuple[int, int, int], w: Weights, sums: object) -> Need:
-    return Need(sizes, w.format, chain.needed_features(w, sums))
+def _need(sizes: tuple[int, int, int], w: Weights | None, sums: object) -> Need:
+    return Need(sizes, None if w is None else w.format, chain.needed_features(w, sums))
 
 
 def _run(

@@ -13,7 +13,7 @@ from q8mm.simulator.dram import DRAMS, Dram
 WEIGHT_FORMATS = tuple(name for name, spec in FORMATS.items() if spec.holds_weights)
 MODES = ("sparse", "sums", "add", "relu", "lookup", "quantize")
 """The features that a job can use, in the order of their bits in `mode`. They also act in this order."""
-FEATURES = (*MODES, "queue")
+FEATURES = (*MODES, "queue", "mul", "floats", "rows")
 """In the order of their bits in `capability.features`."""
 LANE_VALUES = 32
 """The products that one lane of the array sums in a cycle."""
