@@ -99,10 +99,13 @@ def test_the_fused_suite_on_a_core_without_features(capsys):
 @pytest.mark.nightly
 def test_what_is_unused_is_timed_against_cores_without_it(capsys):
     rows = bench(capsys, "unused", "--config=small")["suites"]["unused"][0]["rows"]
-    plain = "small,formats=q8_0+q4_0+q5_0+q4_1+q5_1"
-    assert [get_config(row["what"]) for row in rows[:4]] == [
-        get_config(name)
-        for name in ("small", "small,features=none", plain, "small,formats=q8_0,features=none")
+    cores = [get_config(row["what"]) for row in rows[:5]]
+    assert [("q4_K" in each.formats, "rows" in each.features, "add" in each.features) for each in cores] == [
+        (True, True, True),
+        (False, True, True),
+        (True, False, True),
+        (True, False, False),
+        (False, False, False),
     ]
     assert rows[1]["first_to_this"] == pytest.approx(rows[0]["simulated_gmacs"] / rows[1]["simulated_gmacs"])
 
@@ -130,6 +133,12 @@ def test_each_format_is_timed_against_the_first_and_against_ggml(capsys):
     assert [table["title"].split()[-1] for table in (many, one)] == ["64×64×256", "1×64×256"]
     assert tuple(row["format"] for row in one["rows"]) == WEIGHT_FORMATS
     assert one["rows"][0]["simulated_to_first"] == 1
+
+
+def test_a_layer_is_measured_against_its_bare_matmuls(capsys):
+    many, one = bench(capsys, "layers", "--config=small")["suites"]["layers"][0]["rows"]
+    assert (many["shape"], one["shape"]) == ("64×64×64", "1×64×64")
+    assert 1 < many["to_bare"] < many["to_queued"]
 
 
 def test_finished_suites_are_printed_at_an_interrupt(capsys, monkeypatch):

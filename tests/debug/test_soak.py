@@ -41,6 +41,7 @@ def test_a_short_soak_meets_every_format_feature_and_fault(capsys):
     assert (report["failures"], report["jobs"]) == ([], 600)
     wanted = {*WEIGHT_FORMATS, *MODES, "stalled", "read_error", "write_error", "aborted", "reset"}
     wanted |= {"queued", "dependent", "bad_descriptor in a queue", "aborted in a queue"}
+    wanted |= {"stream", "scale", "exp", "mul", "factor_column", "reduce=inverse_rms", "y_format=q8_1"}
     assert wanted <= set(report["counts"])
 
 

@@ -70,6 +70,15 @@ def test_the_picture_shows_a_starved_array(tmp_path, capsys):
     assert report["load_stalls"] > report["compute_cycles"]
 
 
+@pytest.mark.parametrize("kind", ["floats", "q4_K", "mxfp4"])
+def test_the_timeline_takes_streamed_floats_and_the_largest_and_oddest_blocks(kind, tmp_path, capsys):
+    floats = Job.streaming(np.ones((9, 300), np.float32), exp=True, reduce="cumsum")
+    job = [save(tmp_path / "job", floats, "small")] if kind == "floats" else ["3x5x512", "--format", kind]
+    report = command(capsys, "timeline", *job, "--config", "small", "-o", tmp_path / "t.png")
+    assert (report["failure"], report["format"]) == (None, None if kind == "floats" else kind)
+    assert sum(report[name] for name in ACTIVITIES) == report["cycles"]
+
+
 def test_a_window_holds_just_its_cycles(planted, tmp_path, capsys):
     window = "--start", 150_000, "--cycles", 300
     report = command(capsys, "trace", "512x512x256", *planted, *window, "-o", tmp_path / "t.fst")

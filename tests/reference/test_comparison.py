@@ -8,7 +8,8 @@ import pytest
 
 import q8mm
 from q8mm import golden
-from q8mm.debug.mismatch import explain
+from q8mm.debug.mismatch import explain, mode_words
+from q8mm.debug.random_jobs import random_start
 from q8mm.device.failures import replay_command
 from q8mm.device.job import Job
 from q8mm.formats.samples import random_tensor
@@ -96,6 +97,38 @@ def test_stages_carry_the_tolerance_and_no_more(stages):
     reference = Reference("exact", 0.01)
     assert explain(job, job.apply_stages(near), get_config("tiny"), reference) is None
     assert "beyond the tolerance 0.01" in explain(job, job.apply_stages(far), get_config("tiny"), reference)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mode_carries_a_tolerance_and_shows_a_wrong_output(seed):
+    rng, config, reference, modes = (
+        np.random.default_rng(seed),
+        get_config("small"),
+        Reference("exact", 1e-4),
+        set(),
+    )
+    for _ in range(60):
+        job = random_start(rng, config, 1, in_range=True)[0].job
+        w = job.dense_w()
+        sums, sizes = exact.matmul(w, job.x, job.sums), exact.magnitudes(w, job.x, job.sums)
+        if not (sums.size and np.all(np.abs(sizes) < 1e6) and np.isfinite(job.expected()).all()):
+            continue
+        y = job.apply_stages((sums + 0.9e-4 * sizes * rng.uniform(-1, 1, sums.shape)).astype(np.float32))
+        assert explain(job, y, config, reference) is None
+        y = job.expected()
+        y[0, -1] = y[0, -1] ^ 0x40 if job.quantize else np.nan
+        text = explain(job, y, config)
+        assert all(word in text for word in ["first: row 0", *mode_words(job)])
+        modes.update(job.mode)
+    assert {"stream", "reduce", "mul", "exp", "scale"} <= modes
+
+
+@pytest.mark.parametrize(("format", "byte"), [("q8_1", 3), ("q8_K", 290)])
+def test_a_tolerance_does_not_excuse_a_wrong_sum_in_a_block(format, byte):
+    job = Job.streaming(np.ones((1, 256), np.float32), quantize=True, y_format=format)
+    y = job.expected()
+    y[0, byte] ^= 4
+    assert "in 1×256 floats" in explain(job, y, get_config("small"), Reference(tolerance=1e-3))
 
 
 def test_a_function_is_named_by_its_file_and_may_import_its_neighbours(tmp_path, monkeypatch):

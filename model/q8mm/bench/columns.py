@@ -30,6 +30,7 @@ COLUMNS = {
     "cpu_path_to_ggml": Column("CPU path\n÷ ggml", ".2f"),
     "byte_ratio": Column("dense ÷ sparse\nbytes", ".2f"),
     "to_bare": Column("÷ the bare\nmatmul", ".3f"),
+    "to_queued": Column("÷ the same\nin a queue", ".3f"),
     "simulated_to_first": Column("simulator ÷\nthe first row", ".2f"),
     "first_to_this": Column("the first's\nspeed ÷ this", ".2f"),
     "workers": Column("workers", "d"),

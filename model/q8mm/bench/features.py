@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from q8mm.bench.core import VECTOR
 from q8mm.bench.measure import cpu_seconds
 from q8mm.bench.suite import Benchmark, Row, Table
@@ -16,12 +18,15 @@ from q8mm.device.job import Job
 from q8mm.device.result import Result
 from q8mm.dispatch.convolution import conv1d, conv2d, quantize_kernel
 from q8mm.dispatch.shim import matmul
+from q8mm.errors import RtlError
 from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.sparse import compress
+from q8mm.golden import mismatches
 from q8mm.golden.fitting import preset, silu
 
 _ZEROS = (0.0, 0.1, 0.3, 0.5, 0.65, 0.8, 0.9, 1.0)
 _LAYER = (128, 1536, 576)
+_LAYER_FEATURES = ("floats", "rows", "mul", "add", "lookup", "quantize")
 
 
 def sparse(bench: Benchmark) -> Iterator[Table]:
@@ -103,6 +108,43 @@ def _cycles(bench: Benchmark, job: Job) -> int:
     result = (expression.quantize() if job.quantize else expression).run()
     output = result.output.data if isinstance(result.output, QTensor) else result.output
     return bench.checked(job, replace(result, output=output)).cycles
+
+
+def layers(bench: Benchmark) -> Iterator[Table]:
+    """a whole feed-forward block of SmolLM2 on the device, against its three bare matmuls"""
+    title, device = "Norm, gate, up, SiLU, product, down and residual", bench.device
+    if lacking := [name for name in _LAYER_FEATURES if name not in device.config.features]:
+        yield Table(title, [], f"{device.config.name} lacks the feature {lacking[0]}.")
+        return
+    if bench.reference.tolerance is not None:
+        yield Table(title, [], "Not measured: a tolerance cannot follow a result from job to job.")
+        return
+    tokens, wide, narrow = bench.fit(_LAYER)
+    wide = bench.fit((1, 1, wide))[2]
+    rows: list[Row] = []
+    for m in (tokens, 1):
+        up, down = (random_job(shape, bench.format) for shape in ((m, wide, narrow), (m, narrow, wide)))
+        gate = random_job((0, wide, narrow), bench.format).w
+        # The gain is small, since these weights are large and no value may overflow a Q8_0 block.
+        x, gain = random_floats(m, narrow), random_floats(narrow) / 100
+        h = device.array(x).rms_norm(1e-5).mul(gain)
+        block = device.matmul(down.w, device.matmul(gate, h).silu().mul(device.matmul(up.w, h))).add(x)
+        result = block.run()
+        expected = chain.on_cpu(block, bench.reference.expected)
+        if wrong := len(mismatches(result.output, np.asarray(expected))):
+            raise RtlError(f"RTL {device.rtl_hash} gives a wrong result: {wrong} outputs of a layer differ")
+        alone = 2 * bench.run(up.shape).cycles + bench.run(down.shape).cycles
+        queued = device.run_many([(gate, up.x), (up.w, up.x), (down.w, down.x)]).cycles
+        rows.append(
+            {
+                "shape": spell(up.shape),
+                "cycles": result.cycles,
+                "to_bare": result.cycles / alone,
+                "to_queued": result.cycles / queued,
+            }
+        )
+    note = "The bare matmuls take quantised activations, and run one by one or in one queue."
+    yield Table(title, rows, note, ("to_bare", "to_queued"))
 
 
 class _CheckingDevice(Device):

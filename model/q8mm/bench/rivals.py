@@ -17,6 +17,7 @@ from q8mm.tools.process import run
 
 _ROUNDS = 5
 _PLAIN = ("q8_0", "q4_0", "q5_0", "q4_1", "q5_1")
+_OF_LAYERS = ("mul", "floats", "rows")
 _Timer = Callable[[Shape], tuple[int, float]]
 """Runs a job, and gives its cycles and CPU seconds."""
 
@@ -25,7 +26,9 @@ def unused(bench: Benchmark) -> Iterator[Table]:
     """what the formats and features that a job does not use cost the simulator"""
     whole = bench.device.config
     plain = tuple(name for name in whole.formats if name in (*_PLAIN, bench.format))
-    configs = [whole, replace(whole, features=()), replace(whole, formats=plain)]
+    matmul_only = tuple(name for name in whole.features if name not in _OF_LAYERS)
+    configs = [whole, replace(whole, formats=plain), replace(whole, features=matmul_only)]
+    configs.append(replace(whole, features=()))
     configs.append(replace(whole, formats=(bench.format,), features=()))
 
     def timer(device: Device, shape: Shape) -> tuple[int, float]:

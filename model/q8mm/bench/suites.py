@@ -19,6 +19,7 @@ SUITES: Mapping[str, Suite] = {
     "sweeps": core.sweeps,
     "sparse": features.sparse,
     "fused": features.fused,
+    "layers": features.layers,
     "unused": rivals.unused,
     "against": rivals.against,
     "overheads": overheads.overheads,

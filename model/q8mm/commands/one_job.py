@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from q8mm.commands import options
-from q8mm.debug.mismatch import explain
+from q8mm.debug.mismatch import describe, explain
 from q8mm.debug.samples import random_job
 from q8mm.debug.watch import Ending, OnProgress
 from q8mm.device import saved
@@ -30,8 +30,7 @@ class Subject:
     reference: Reference
 
     def title(self, ending: Ending) -> str:
-        m, n, k = self.job.shape
-        return f"{m}×{n}×{k} {self.job.w.format} on {ending.config.name}, RTL {self.sources.hash}"
+        return f"{describe(self.job)} on {ending.config.name}, RTL {self.sources.hash}"
 
     def report(self, ending: Ending) -> dict[str, object]:
         """What every JSON report has. `failure` tells of a fault, or of a wrong result if the job ended."""
@@ -40,7 +39,7 @@ class Subject:
             failure = explain(self.job, ending.output, ending.config, self.reference)
         return {
             "shape": self.job.shape,
-            "format": self.job.w.format,
+            "format": None if self.job.stream else self.job.w.format,
             "config": ending.config.name,
             "rtl_hash": self.sources.hash,
             "failure": failure,

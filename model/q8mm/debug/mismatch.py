@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from q8mm import golden
 from q8mm.device.job import Job, Output
-from q8mm.formats import FORMATS
+from q8mm.formats import Format
 from q8mm.reference import GGML, Comparison, Reference
+from q8mm.reference.comparison import first_quant
 from q8mm.simulator.config import Config
 
 _MOST_BLOCKS = 256  # Of a longer sum, the middle is left out.
@@ -18,49 +19,60 @@ def explain(job: Job, actual: Output, config: Config, reference: Reference = GGM
     comparison = Comparison(job, actual, reference)
     if comparison:
         return None
-    row, column, lines = (_first_block if job.quantize else _first_value)(comparison, config)
-    got = np.float32("nan") if job.quantize else actual[row, column]
-    return "\n".join(
-        [
-            f"{comparison.headline} in {'×'.join(map(str, job.shape))} {job.w.format} on {config.name}",
-            *lines,
-            *comparison.diagnosis(),
-            *([f"the job uses: {', '.join(job.features)}"] if job.features else []),
-            *(_history(job, row, column, got) if reference.arithmetic.name == "ggml" else []),
-        ]
-    )
+    spec = job.output_format
+    row, column, lines = _first_block(comparison, spec, config) if spec else _first_value(comparison, config)
+    lines = [f"{comparison.headline} in {describe(job)} on {config.name}", *lines, *comparison.diagnosis()]
+    if job.mode:
+        lines.append(f"the job uses: {', '.join(mode_words(job))}")
+    if reference.arithmetic.name == "ggml" and not job.stream:
+        lines += _history(job, row, column, np.float32("nan") if spec else actual[row, column])
+    return "\n".join(lines)
+
+
+def describe(job: Job) -> str:
+    m, n, k = job.shape
+    return f"{m}×{n} floats" if job.stream else f"{m}×{n}×{k} {job.w.format}"
+
+
+def mode_words(job: Job) -> list[str]:
+    """The fields of `mode` that the job sets, with the value of each that is more than a bit."""
+    valued = {"reduce": f"reduce={job.reduce}", "y_format": f"y_format={job.y_format}"}
+    return [valued.get(field, field) for field in job.mode]
 
 
 def _first_value(comparison: Comparison, config: Config) -> tuple[int, int, list[str]]:
     rows, columns = comparison.mismatches.T
     row, column = int(rows[0]), int(columns[0])
     got, wanted = comparison.actual[row, column], comparison.expected[row, column]
+    x_lanes, w_lanes = runs(rows % config.cols), runs(columns % config.rows)
+    lanes = f"  lanes: x {x_lanes} of {config.cols}; w {w_lanes} of {config.rows}"
     lines = [
         f"  rows {runs(rows)}; columns {runs(columns)}",
-        f"  lanes: x {runs(rows % config.cols)} of {config.cols}; "
-        f"w {runs(columns % config.rows)} of {config.rows}",
-        _place(row, column, config),
+        *[lanes] * (not comparison.job.stream),
+        _place(comparison.job, row, column, config),
         *_beside(comparison, _number(got), _number(wanted)),
         f"  xor     {_bits(got) ^ _bits(wanted):#010x}",
     ]
     return row, column, lines
 
 
-def _first_block(comparison: Comparison, config: Config) -> tuple[int, int, list[str]]:
-    size, values = FORMATS["q8_0"].block_bytes, FORMATS["q8_0"].block
+def _first_block(comparison: Comparison, spec: Format, config: Config) -> tuple[int, int, list[str]]:
+    size = spec.block_bytes
     rows, places = comparison.mismatches.T
     row, (block, place) = int(rows[0]), divmod(int(places[0]), size)
-    column = block * values + max(place - (size - values), 0)
+    column = block * spec.block + min(max(place - first_quant(spec), 0), spec.block - 1)
     got, wanted = (y[row, block * size :][:size].tobytes() for y in (comparison.actual, comparison.expected))
     lines = [
         f"  rows {runs(rows)}; blocks {runs(places // size)}",
-        _place(row, column, config),
+        _place(comparison.job, row, column, config),
         *_beside(comparison, got.hex(), wanted.hex()),
     ]
     return row, column, lines
 
 
-def _place(row: int, column: int, config: Config) -> str:
+def _place(job: Job, row: int, column: int, config: Config) -> str:
+    if job.stream:
+        return f"first: row {row}, column {column}"
     return (
         f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n}) "
         f"of the {config.tile_m}×{config.tile_n} grid, at ({row % config.tile_m}, {column % config.tile_n})"

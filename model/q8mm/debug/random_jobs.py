@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from q8mm.device.job import Job
+from q8mm.device.job import Job, features_of
 from q8mm.formats import FORMATS, Format, QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.formats.samples import SCALES, random_tensor
-from q8mm.formats.sparse import compress
+from q8mm.formats.sparse import SparseTensor, compress
+from q8mm.golden.rows import REDUCTIONS
 from q8mm.golden.table import LINES
 from q8mm.simulator.config import LANE_VALUES, Config
 
@@ -41,34 +43,54 @@ def random_start(rng: Generator, config: Config, most_jobs: int, *, in_range: bo
     drawn: list[Drawn] = []
     for index in range(count):
         after = int(rng.integers(index + 1)) if rng.random() < 0.5 else 0
-        if after and "add" in config.features and not (source := drawn[after - 1].job).quantize:
+        source = drawn[after - 1].job if after else None
+        if source and "add" in config.features and not (source.quantize or source.reduce):
             # The same shape, so that it can add that job's output, which is NaN if it is read too early.
-            drawn.append(Drawn(replace(source, addend=source.new_output()), after, after - 1))
+            drawn.append(Drawn(replace(source, addend=source.new_output(), scale=None), after, after - 1))
         else:
             drawn.append(Drawn(_random_job(rng, config, table, in_range), after))
     return drawn
 
 
 def _random_job(rng: Generator, config: Config, table: Floats, in_range: bool) -> Job:
-    used = {name for name in config.features if rng.random() < _FEATURE_SHARE}
-    spec = _Q8_0 if "sparse" in used else FORMATS[rng.choice(config.formats)]
+    def uses(field: str, share: float = _FEATURE_SHARE) -> bool:
+        """Whether to set this field of `mode`."""
+        return set(features_of([field])) <= set(config.features) and rng.random() < share
+
+    stream = uses("stream")
+    sparse = not stream and uses("sparse")
+    spec = _Q8_0 if sparse else FORMATS[rng.choice(config.formats)]
     m, n, k = _random_shape(rng, config, spec.block)
-    if "quantize" in used:
-        n += -n % _Q8_0.block
+    stages: dict[str, Any] = {"relu": uses("relu")}
+    if stream and uses("reduce", 0.5):
+        stages |= {"reduce": str(rng.choice(list(REDUCTIONS))), "epsilon": float(rng.choice((0, 2**-10)))}
+    elif uses("quantize"):
+        wanted = spec.activation if uses("y_format", 1) else _Q8_0
+        made = wanted if stream or wanted.block == _Q8_0.block else _Q8_0
+        stages |= {"quantize": True, "y_format": made.name}
+        n += -n % made.block
+
+    def operand(column: str) -> Floats:
+        return _random_floats(rng, rng.choice((1, m)), 1 if uses(column, 0.4) else n)
+
+    if uses("add"):
+        stages["addend"] = operand("addend_column")
+    elif uses("scale"):
+        stages["scale"] = operand("addend_column")
+    stages |= {"table": table} if uses("lookup") else {"exp": uses("exp")}
+    if uses("mul"):
+        stages["factor"] = operand("factor_column")
+    if stream:
+        return Job.streaming(_random_floats(rng, m, n), **stages)
     w, x = (_random_blocks(rng, *each, k, in_range) for each in ((spec, n), (spec.activation, m)))
-    if "sparse" in used:
-        blocks = w.blocks.copy()
-        blocks["qs"] *= rng.random(blocks["qs"].shape) >= rng.random()
-        w = QTensor(spec, blocks.view(np.uint8))
-    return Job(
-        compress(w) if "sparse" in used else w,
-        x,
-        sums=_random_floats(rng, m, n) if "sums" in used else None,
-        addend=_random_floats(rng, rng.choice((1, m)), n) if "add" in used else None,
-        relu="relu" in used,
-        table=table if "lookup" in used else None,
-        quantize="quantize" in used,
-    )
+    sums = _random_floats(rng, m, n) if uses("sums") else None
+    return Job(_pruned(rng, w) if sparse else w, x, sums, **stages)
+
+
+def _pruned(rng: Generator, w: QTensor) -> SparseTensor:
+    blocks = w.blocks.copy()
+    blocks["qs"] *= rng.random(blocks["qs"].shape) >= rng.random()
+    return compress(QTensor(w.spec, blocks.view(np.uint8)))
 
 
 def _random_shape(rng: Generator, config: Config, block: int) -> tuple[int, int, int]:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
+from math import prod
 from pathlib import Path
 
 import numpy as np
 import psutil
 from numpy.random import Generator
 
-from q8mm.debug.mismatch import explain
+from q8mm.debug.mismatch import explain, mode_words
 from q8mm.debug.random_jobs import Drawn, random_start
 from q8mm.device.descriptor import Descriptor, pack
 from q8mm.device.driver import Counters, Driver, JobError
@@ -110,13 +111,13 @@ class Soak:
                 tally.jobs += len(drawn)
                 for each in drawn:
                     marks = {"stalled": stall, "queued": start.queued, "dependent": each.adds is not None}
-                    tally.counts.update([each.job.w.format, *each.job.features, *filter(marks.get, marks)])
+                    tally.counts.update([*_kinds(each.job), *filter(marks.get, marks)])
                 try:
                     clean = start.run()
                     tally.cycles += clean.cycles
                     share = _DISTURBED_QUEUES if start.queued else _DISTURBED_SHARE
                     # Again, now that its length is known. The next shows whether the core has recovered.
-                    if any(job.macs for job in start.jobs) and tally.jobs < jobs and rng.random() < share:
+                    if start.has_work and tally.jobs < jobs and rng.random() < share:
                         tally.counts[f"{start.disturb(clean)}{' in a queue' * start.queued}"] += 1
                 except RtlError as error:
                     self._stop.set()
@@ -130,6 +131,10 @@ class Soak:
         return tally
 
 
+def _kinds(job: Job) -> list[str]:
+    return mode_words(job) if job.stream else [job.w.format, *mode_words(job)]
+
+
 class _Start:
     """One job through the registers, or several through the queue."""
 
@@ -140,6 +145,7 @@ class _Start:
         self._drawn = drawn
         self.jobs = [each.job for each in drawn]
         self.queued = len(drawn) > 1
+        self.has_work = any(prod(job.shape[: 2 if job.stream else 3]) for job in self.jobs)
         self.suspect = 0
         """The job that a failure is laid to."""
 

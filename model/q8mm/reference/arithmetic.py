@@ -78,8 +78,6 @@ class Arithmetic:
 
     def output(self, job: Job) -> Output:
         """The job's output, if its sums come from this arithmetic. The stages are always the core's."""
-        if job.stream:
-            return job.expected()
         return job.apply_stages(self(job.dense_w(), job.x, job.sums))
 
 

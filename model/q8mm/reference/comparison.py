@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,17 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from q8mm import golden
 from q8mm.device.job import Job, Output
-from q8mm.formats import FORMATS, QTensor
+from q8mm.formats import Format, QTensor
 from q8mm.formats.arrays import as_array
 from q8mm.formats.blocks import Floats
 from q8mm.formats.operands import Activations, Weights
-from q8mm.golden.table import BORDERS, lookup
 from q8mm.reference import exact
 from q8mm.reference.arithmetic import Arithmetic, Function
+from q8mm.reference.bounds import reach, wrong_sums
 
-_Q8_0 = FORMATS["q8_0"]
-_MOST_QUANT = 127
-_HALF, _SINGLE = np.finfo(np.float16), np.finfo(np.float32)
+_LAST_PLACE = float(np.finfo(np.float32).eps)
 
 
 class Reference:
@@ -97,9 +95,9 @@ class Comparison:
         """The indices that fail, one a row. In a quantised output they count bytes."""
         if reference.tolerance is not None and len(self.mismatches):
             self.mismatches = np.argwhere(self._outside(sums, reference.tolerance))
-            if job.quantize:
-                blocks, places = np.divmod(self.mismatches[:, 1], _Q8_0.block)
-                self.mismatches[:, 1] = (blocks + 1) * _Q8_0.block_bytes - _Q8_0.block + places
+            if spec := job.output_format:
+                blocks, places = np.divmod(self.mismatches[:, 1], spec.block)
+                self.mismatches[:, 1] = blocks * spec.block_bytes + first_quant(spec) + places
 
     def __bool__(self) -> bool:
         return not len(self.mismatches)
@@ -125,20 +123,24 @@ class Comparison:
     @cached_property
     def rounding_tolerance(self) -> float | None:
         """If float32 rounding alone can explain the errors, a tolerance that covers it at this K."""
+        _, n, k = self.job.shape
         # No format adds more than two terms for every 32 values. Each sum, and a term's own three steps,
         # may lose a whole last place, as in an adder that truncates.
-        worst = (self.job.shape[2] // 16 + 3) * float(_SINGLE.eps)
+        worst = (k // 16 + 3 + n * bool(self.job.reduce)) * _LAST_PLACE
         if self._outside(self._exact_sums, worst).any():
             return None
         return float(f"1e{math.ceil(math.log10(worst))}")
 
     def diagnosis(self) -> Iterator[str]:
-        yield f"error against ggml:           {self.errors['ggml']}"
-        yield f"error against the exact sum:  {self.errors['exact']}"
-        yield f"ggml against the exact sum:   {Errors.between(*self._yardsticks.values())}"
+        if self.job.stream:  # It has no matmul, so all references agree.
+            yield f"error against the golden model: {self.errors['ggml']}"
+        else:
+            yield f"error against ggml:           {self.errors['ggml']}"
+            yield f"error against the exact sum:  {self.errors['exact']}"
+            yield f"ggml against the exact sum:   {Errors.between(*self._yardsticks.values())}"
         if self:
             return
-        if not len(golden.mismatches(self._values(self.actual), self._yardsticks["exact"])):
+        if not len(golden.mismatches(self.actual, self._exact_output)):
             yield "This looks like rounding alone: every bit equals the exact sum. Try --reference exact"
         elif self.rounding_tolerance:
             options = " ".join(Reference("exact", self.rounding_tolerance).options)
@@ -151,9 +153,12 @@ class Comparison:
         return exact.matmul(self.job.dense_w(), self.job.x, self.job.sums)
 
     @cached_property
+    def _exact_output(self) -> Output:
+        return self.job.apply_stages(self._exact_sums.copy())
+
+    @cached_property
     def _yardsticks(self) -> dict[str, Floats]:
-        exact_output = self.job.apply_stages(self._exact_sums.copy())
-        return {"ggml": self._values(self.job.expected()), "exact": self._values(exact_output)}
+        return {"ggml": self._values(self.job.expected()), "exact": self._values(self._exact_output)}
 
     @cached_property
     def _magnitudes(self) -> exact.Doubles:
@@ -161,15 +166,16 @@ class Comparison:
 
     def _values(self, output: Output) -> Floats:
         with np.errstate(all="ignore"):
-            return QTensor(_Q8_0, output).dequantize() if self.job.quantize else output
+            return QTensor(spec, output).dequantize() if (spec := self.job.output_format) else output
 
     def _outside(self, sums: Floats, tolerance: float) -> NDArray[np.bool_]:
         """Which outputs the job's stages cannot make of any sum that is within the tolerance of `sums`."""
         actual, expected = self._values(self.actual), self._values(self.job.apply_stages(sums.copy()))
         with np.errstate(all="ignore"):
-            slack = tolerance * self._magnitudes
-            low, high = _reach(self.job, _at_least(sums - slack), -_at_least(-sums - slack))
+            low, high = reach(self.job, sums, tolerance * self._magnitudes)
         inside = (actual == expected) | ((low <= actual) & (actual <= high))
+        if spec := self.job.output_format:
+            inside &= ~wrong_sums(spec, self.actual)
         outside: NDArray[np.bool_] = ~inside & (np.isfinite(expected) | np.isfinite(actual))
         return outside
 
@@ -190,29 +196,6 @@ def compare(
     return Comparison(Job(w, xq), y.reshape(len(xq), len(w)), Reference(reference, tolerance))
 
 
-def _at_least(values: exact.Doubles) -> Floats:
-    """Rounded up to float32."""
-    rounded = values.astype(np.float32)
-    return np.where(rounded < values, np.nextafter(rounded, np.inf), rounded)
-
-
-def _reach(job: Job, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """The least and the most that the job's stages make of sums from `low` to `high`."""
-    in_order = replace(job, table=None, quantize=False)  # Adding and ReLU never swap two values.
-    low, high = in_order.apply_stages(low), in_order.apply_stages(high)
-    if job.relu:
-        low = np.fmax(low, 0)  # ReLU makes a bound of -Inf NaN.
-    if job.table is not None:
-        # A line has its extremes at its ends: those of the range, or the borders between lines within it.
-        ends = np.append(BORDERS, np.nextafter(BORDERS, 0))
-        least, most = np.full_like(low, np.inf), np.full_like(high, -np.inf)
-        for end in np.array([-np.inf, *-ends, -0.0, 0.0, *ends, np.inf], np.float32):
-            y = lookup(job.table, np.where(end < low, low, np.where(end > high, high, end)))
-            least, most = np.fmin(least, y), np.fmax(most, y)
-        low, high = least, most
-    if job.quantize:
-        # A quant is off by half a step, and by what the step loses as fp16.
-        peaks = np.maximum(np.abs(low), np.abs(high)).reshape(len(low), -1, _Q8_0.block).max(axis=-1)
-        slack = peaks * (0.5 / _MOST_QUANT + float(_HALF.eps)) + _MOST_QUANT * float(_HALF.smallest_subnormal)
-        low, high = low - slack.repeat(_Q8_0.block, axis=1), high + slack.repeat(_Q8_0.block, axis=1)
-    return low, high
+def first_quant(spec: Format) -> int:
+    """Where the quants begin in a block of a job's output."""
+    return sum(spec.layout[name].itemsize for name in spec.fields[: spec.fields.index("qs")])
