@@ -119,6 +119,12 @@ module q8_0_matmul
   localparam int unsigned Width = max(max(per_beat(Formats, BusBytes), super_width(Formats, BusBytes)),
       ModeSet[ModeSparse] ? RecordBlocks : 1);
   localparam int unsigned Supers = per_beat(supers(Formats), BusBytes);
+  // How often a chunk can be doubled: a slot of activations must hold it, and half a panel must still
+  // reach every bank. On a narrow bus the runs of addresses last long enough as they are.
+  localparam int unsigned Spread = 2 ** $clog2(spread(Formats, BusBytes, Width));
+  localparam int unsigned RowsInBank = (has_supers(Formats) ? super_tile_m(TileM, Cols) : TileM) / max(Cols, Spread);
+  localparam int unsigned MostDepth = BusBytes < 16 || RowsInBank < 2 ? 0
+      : RowsInBank < 4 || max(Rows, Spread) > PanelRows / 2 ? 1 : 2;
 
   localparam logic [1:0] BurstIncrement = 2'b01;
   localparam logic [3:0] CacheNormalBufferable = 4'b0011;
@@ -217,9 +223,11 @@ module q8_0_matmul
   q8mm_planner #(
       .Rows       (Rows),
       .Cols       (Cols),
+      .BusBytes   (BusBytes),
       .TileM      (TileM),
       .TileN      (TileN),
       .ChunkBlocks(ChunkBlocks),
+      .MostDepth  (MostDepth),
       .GateClocks (Gate)
   ) u_planner (
       .clk_i,
@@ -271,7 +279,7 @@ module q8_0_matmul
       .beat_o    (beat)
   );
 
-  logic w_vacant, x_vacant, w_reserve, x_reserve, records_reserved;
+  logic w_vacant, w_double, x_vacant, w_reserve, x_reserve, records_reserved;
   logic [Width-1:0] w_valid, x_valid;
   block_t w_block[Width], x_block[Width];
   place_t w_place[Width], x_place[Width];
@@ -302,6 +310,7 @@ module q8_0_matmul
       .expanded_i   (expanded),
       .w_vacant_i   (w_vacant),
       .w_reserve_o  (w_reserve),
+      .w_double_o   (w_double),
       .w_valid_o    (w_valid),
       .w_block_o    (w_block),
       .w_place_o    (w_place),
@@ -329,6 +338,7 @@ module q8_0_matmul
       .TileM      (TileM),
       .TileN      (TileN),
       .ChunkBlocks(ChunkBlocks),
+      .Deep       (MostDepth != 0),
       .Formats    (Formats),
       .GateClocks (Gate)
   ) u_compute (
@@ -342,6 +352,7 @@ module q8_0_matmul
       .pass_i       (compute_pass),
       .w_vacant_o   (w_vacant),
       .w_reserve_i  (w_reserve),
+      .w_double_i   (w_double),
       .w_valid_i    (w_valid),
       .w_block_i    (w_block),
       .w_place_i    (w_place),

@@ -27,6 +27,7 @@ control/q8mm_job.sv
 control/q8mm_control.sv
 control/q8mm_counters.sv
 control/q8mm_host.sv
+control/q8mm_tiling.sv
 control/q8mm_segments.sv
 control/q8mm_scheduler.sv
 control/q8mm_planner.sv

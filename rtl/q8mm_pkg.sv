@@ -35,9 +35,10 @@ package q8mm_pkg;
   typedef logic [AddrWidth-1:0] addr_t;
   typedef logic [20:0] size_t;  // up to MaxSize
   typedef logic [9:0] rows_t;  // rows of one operand in a tile
-  typedef logic [6:0] blocks_t;  // blocks in a chunk
+  typedef logic [8:0] blocks_t;  // blocks in a chunk
+  typedef logic [1:0] depth_t;  // how many times a chunk has been doubled
   typedef logic [6:0] lane_t;  // a byte of a beat
-  typedef logic [11:0] row_bytes_t;  // bytes in one row of a chunk
+  typedef logic [13:0] row_bytes_t;  // bytes in one row of a chunk
   typedef logic [20:0] run_bytes_t;  // bytes in all rows of a chunk
   typedef logic [14:0] subtile_t;  // counts or names the Rows x Cols parts of a tile
 
@@ -56,9 +57,19 @@ package q8mm_pkg;
     return 2 ** $clog2((SuperBlocks + beats - 1) / beats);
   endfunction
 
-  // A tile of superblocks has nine sums for each output, and so takes fewer activation rows.
+  // A tile of superblocks has nine sums for each output, and so is smaller.
   function automatic int unsigned super_tile_m(int unsigned tile_m, int unsigned cols);
     return max(tile_m / 2, cols);
+  endfunction
+
+  function automatic int unsigned super_tile_n(int unsigned tile_n);
+    return tile_n >= 4 * PanelRows ? tile_n / 4 * 3 : tile_n;
+  endfunction
+
+  // How many counts of a buffer slot the blocks of one cycle can span. They skip one at the end of each
+  // row, which for single blocks is every other block at worst.
+  function automatic int unsigned spread(formats_t formats, int unsigned bus_bytes, int unsigned width);
+    return max(per_beat(formats, bus_bytes) * 3 / 2, width + per_beat(supers(formats), bus_bytes) - 1);
   endfunction
 
   // A quant, sign-extended to the width of a product.
@@ -181,6 +192,17 @@ package q8mm_pkg;
     logic supers;
   } needs_t;
 
+  typedef struct packed {
+    logic          is_super;
+    logic          low;     // tiles are half as high
+    depth_t        depth;
+    blocks_t       chunk;   // before it is deepened
+    blocks_t       least;   // of a chunk that is not a row's last
+    logic          opens;   // with the least chunk
+    stored_bytes_t w_size;
+    stored_bytes_t x_size;
+  } tiling_t;
+
   // The scheduler tells each stage of a pass in that stage's own terms.
   typedef enum int unsigned {
     ToLoad,
@@ -210,6 +232,7 @@ package q8mm_pkg;
     strip_t  w;
     strip_t  x;
     blocks_t stored;  // blocks or superblocks in each row
+    depth_t  depth;
     path_e   path;
     logic    load_x;  // otherwise the activations are on chip already
     tag_t    tag;
@@ -219,6 +242,7 @@ package q8mm_pkg;
     rows_t    rows;
     rows_t    cols;
     blocks_t  blocks;
+    depth_t   depth;
     subtile_t subtiles;
     subtile_t first_sum;    // where the panel's sums start
     term_e    term;
@@ -295,6 +319,7 @@ package q8mm_pkg;
     lane_t      start;     // of the first block in its beat
     rows_t      last_row;
     blocks_t    stored;    // blocks or superblocks in each row
+    depth_t     depth;
     format_e    format;
     logic       is_x;
     logic       last;      // of this operand in this pass
@@ -310,6 +335,7 @@ package q8mm_pkg;
   typedef struct packed {
     rows_t   whole_rows;  // so far in this slot
     blocks_t blocks;      // in each row
+    depth_t  depth;
     format_e format;
     logic    is_super;
     logic    is_x;
@@ -328,6 +354,7 @@ package q8mm_pkg;
   typedef struct packed {
     place_t  place;   // of the first
     blocks_t blocks;  // in each row
+    depth_t  depth;
   } lookup_t;
 
   // What to do with the products of a step.

@@ -1,4 +1,5 @@
 // The RAM of an operand buffer: Slots slots, each of SlotRows rows with up to Pitch entries.
+// The rows of a deep chunk are longer, and may run on into the next slot.
 //
 // Entries arrive along a row, and the array wants one from each of Lanes rows. Counting the entries
 // of a slot with an odd pitch puts both kinds of neighbour in different banks, so each bank is a plain
@@ -15,6 +16,7 @@ module q8mm_banks
     parameter int unsigned Slots = 4,
     parameter int unsigned SlotRows = 32,
     parameter int unsigned Pitch = 32,
+    parameter bit Deep = 1'b1,
     localparam type slot_t = logic [$clog2(Slots)-1:0]
 ) (
     input  logic                clk_i,
@@ -22,6 +24,7 @@ module q8mm_banks
     input  slot_t               fill_slot_i,
     input  place_t              place_i[Width],
     input  blocks_t             pitch_i,           // entries in each row
+    input  depth_t              depth_i,
     input  entry_t              entry_i[Width],
     input  logic                read_i,
     input  slot_t               read_slot_i,
@@ -39,9 +42,10 @@ module q8mm_banks
     return bank_t'((32'(place.row) % Banks * (32'(pitch) % Banks | 1) + 32'(place.block)) % Banks);
   endfunction
 
-  function automatic index_t index_of(slot_t slot, place_t place);
-    return index_t'((32'(slot) * BankRows + 32'(place.row) / Banks % BankRows) * Pitch
-        | 32'(place.block) % Pitch);
+  function automatic index_t index_of(slot_t slot, place_t place, depth_t depth);
+    int unsigned row = 32'(place.row) / Banks % BankRows * Pitch;
+    int unsigned inside_slot = Deep ? row << depth | 32'(place.block) : row | 32'(place.block) % Pitch;
+    return index_t'(32'(slot) * BankRows * Pitch + inside_slot);
   endfunction
 
   // Which banks are written, where, and with which of the cycle's entries.
@@ -56,7 +60,7 @@ module q8mm_banks
     for (int unsigned i = 0; i < Width && valid_i[i]; i++) begin
       automatic bank_t bank = bank_of(place_i[i], pitch_i);
       write |= Banks'(1) << bank;
-      route_q.index[bank]  <= index_of(fill_slot_i, place_i[i]);
+      route_q.index[bank]  <= index_of(fill_slot_i, place_i[i], depth_i);
       route_q.source[bank] <= index_width(Width)'(i);
     end
     write_q <= write;
@@ -72,7 +76,7 @@ module q8mm_banks
     always_ff @(posedge clk_i)
       if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= entry_i[route_q.source[b]];
 
-    always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot_i, lookup_i.place)];
+    always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot_i, lookup_i.place, lookup_i.depth)];
   end
 
   logic valid_q;

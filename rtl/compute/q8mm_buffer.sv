@@ -15,6 +15,8 @@ module q8mm_buffer
     parameter int unsigned SlotRows = 32,
     parameter int unsigned SuperRows = 32,  // in a slot of superblocks
     parameter int unsigned ChunkBlocks = 32,
+    parameter bit Deep = 1'b1,  // chunks may be deep
+    parameter bit Doubles = 1'b0,  // and then take two slots
     parameter formats_t Formats = AllFormats,
     localparam int unsigned Supers = per_beat(supers(Formats), BusBytes)
 ) (
@@ -23,6 +25,7 @@ module q8mm_buffer
     input  logic                 rst_ni,
     output logic                 vacant_o,
     input  logic                 reserve_i,
+    input  logic                 double_i,         // vacant_o and reserve_i are of two slots
     input  logic     [Width-1:0] valid_i,          // a thermometer code
     input  block_t               block_i [ Width],
     input  place_t               place_i [ Width],
@@ -37,28 +40,53 @@ module q8mm_buffer
     output block_t               block_o [ Lanes],
     output header_t              header_o[ Lanes]
 );
-  localparam int unsigned Singles = per_beat(Formats, BusBytes);
   localparam int unsigned Pitch = has_supers(Formats) ? max(ChunkBlocks, SuperBlocks) : ChunkBlocks;
 
-  // A cycle's entries skip one count at the end of each row. For single blocks that is every other
-  // block at worst.
-  localparam int unsigned Spread = max(Singles + Singles / 2, Width + Supers - 1);
+  typedef logic [$clog2(Slots)-1:0] slot_t;
 
-  logic [$clog2(Slots)-1:0] fill_slot, read_slot;
+  slot_t fill_turn, read_turn, fill_slot, read_slot;
+  logic vacant, filled;
+
+  assign filled = valid_i[0] && arrival_i.last;
 
   q8mm_slots #(
       .Slots(Slots)
   ) u_slots (
       .clk_i,
       .rst_ni,
-      .vacant_o,
+      .vacant_o   (vacant),
       .reserve_i,
-      .fill_slot_o(fill_slot),
-      .filled_i   (valid_i[0] && arrival_i.last),
+      .fill_slot_o(fill_turn),
+      .filled_i   (filled),
       .full_o,
-      .read_slot_o(read_slot),
+      .read_slot_o(read_turn),
       .free_i
   );
+
+  if (Doubles) begin : g_doubles
+    typedef logic [$clog2(Slots):0] slots_t;
+
+    // The ring counts chunks. These count the second slots that it passes over.
+    slot_t fill_skips_q, read_skips_q;
+    slots_t used_q;
+    logic frees_two;
+
+    assign frees_two = lookup_i.depth != 0;
+    assign vacant_o  = vacant && 32'(used_q) + 32'(double_i) < Slots;
+    assign fill_slot = fill_turn + fill_skips_q;
+    assign read_slot = read_turn + read_skips_q;
+
+    always_ff @(posedge clk_i) begin
+      if (filled && arrival_i.depth != 0) fill_skips_q <= fill_skips_q + 1'b1;
+      if (free_i && frees_two) read_skips_q <= read_skips_q + 1'b1;
+      if (reserve_i || free_i)
+        used_q <= used_q + (reserve_i ? slots_t'(1) << double_i : '0) - (free_i ? slots_t'(1) << frees_two : '0);
+      if (!rst_ni) {fill_skips_q, read_skips_q, used_q} <= '0;
+    end
+  end else begin : g_singles
+    logic unused;
+    assign {vacant_o, fill_slot, read_slot, unused} = {vacant, fill_turn, read_turn, double_i};
+  end
 
   always_ff @(posedge clk_i)
     if (!rst_ni) whole_rows_o <= '0;
@@ -67,17 +95,19 @@ module q8mm_buffer
   q8mm_banks #(
       .entry_t (block_t),
       .Width   (Width),
-      .Spread  (Spread),
+      .Spread  (spread(Formats, BusBytes, Width)),
       .Lanes   (Lanes),
       .Slots   (Slots),
       .SlotRows(SlotRows),
-      .Pitch   (Pitch)
+      .Pitch   (Pitch),
+      .Deep    (Deep)
   ) u_blocks (
       .clk_i,
       .valid_i,
       .fill_slot_i(fill_slot),
       .place_i,
       .pitch_i    (arrival_i.blocks),
+      .depth_i    (arrival_i.depth),
       .entry_i    (block_i),
       .read_i,
       .read_slot_i(read_slot),
@@ -105,17 +135,19 @@ module q8mm_buffer
         .Lanes   (Lanes),
         .Slots   (Slots),
         .SlotRows(SuperRows),
-        .Pitch   (Pitch / SuperBlocks)
+        .Pitch   (Pitch / SuperBlocks),
+        .Deep    (Deep)
     ) u_headers (
         .clk_i      (supers_clk_i),
         .valid_i    (valid),
         .fill_slot_i(fill_slot),
         .place_i    (place),
         .pitch_i    (arrival_i.blocks / blocks_t'(SuperBlocks)),
+        .depth_i    (arrival_i.depth),
         .entry_i    (header_i),
         .read_i     (read_header_i),
         .read_slot_i(read_slot),
-        .lookup_i   ('{place: of_header(lookup_i.place), blocks: lookup_i.blocks / blocks_t'(SuperBlocks)}),
+        .lookup_i   ('{of_header(lookup_i.place), lookup_i.blocks / blocks_t'(SuperBlocks), lookup_i.depth}),
         .entry_o    (header_o)
     );
   end else begin : g_no_headers

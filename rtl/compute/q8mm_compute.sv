@@ -10,6 +10,7 @@ module q8mm_compute
     parameter int unsigned TileM = 128,
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
+    parameter bit Deep = 1'b1,
     parameter formats_t Formats = AllFormats,
     parameter bit GateClocks = 1'b0,
     localparam int unsigned Supers = per_beat(supers(Formats), BusBytes)
@@ -26,6 +27,7 @@ module q8mm_compute
     // Operands
     output logic                  w_vacant_o,
     input  logic                  w_reserve_i,
+    input  logic                  w_double_i,
     input  logic      [Width-1:0] w_valid_i,
     input  block_t                w_block_i[Width],
     input  place_t                w_place_i[Width],
@@ -51,7 +53,7 @@ module q8mm_compute
     output word_t                 sum_o  [Cols][Rows]
 );
   localparam int unsigned SuperTileM = super_tile_m(TileM, Cols);
-  localparam int unsigned PartSums = has_supers(Formats) ? TileN / Rows * (SuperTileM / Cols) : 0;
+  localparam int unsigned PartSums = has_supers(Formats) ? super_tile_n(TileN) / Rows * (SuperTileM / Cols) : 0;
   localparam int unsigned Subtiles = max(TileN / Rows * (TileM / Cols), (SuperBlocks + 1) * PartSums);
 
   logic w_full, x_full, x_read, w_read_header, x_read_header, w_free, x_free, empty;
@@ -105,6 +107,8 @@ module q8mm_compute
       .SlotRows   (PanelRows),
       .SuperRows  (PanelRows),
       .ChunkBlocks(ChunkBlocks),
+      .Deep       (Deep),
+      .Doubles    (Deep),
       .Formats    (Formats)
   ) u_weights (
       .clk_i,
@@ -112,6 +116,7 @@ module q8mm_compute
       .rst_ni,
       .vacant_o    (w_vacant_o),
       .reserve_i   (w_reserve_i),
+      .double_i    (w_double_i),
       .valid_i     (w_valid_i),
       .block_i     (w_block_i),
       .place_i     (w_place_i),
@@ -136,6 +141,7 @@ module q8mm_compute
       .SlotRows   (TileM),
       .SuperRows  (SuperTileM),
       .ChunkBlocks(ChunkBlocks),
+      .Deep       (Deep),
       .Formats    (Formats)
   ) u_activations (
       .clk_i,
@@ -143,6 +149,7 @@ module q8mm_compute
       .rst_ni,
       .vacant_o    (x_vacant_o),
       .reserve_i   (x_reserve_i),
+      .double_i    (1'b0),
       .valid_i     (x_valid_i),
       .block_i     (x_block_i),
       .place_i     (x_place_i),

@@ -131,12 +131,12 @@ module q8mm_sequencer
       automatic int unsigned part = minimums_q ? SuperBlocks : partial_q ? 32'(block_q) % SuperBlocks : 0;
       valid_o    <= 32'(cols_left) >= Cols ? '1 : ~({Cols{1'b1}} << cols_left % rows_t'(Cols));
       x_read_o   <= first_row_q || turn_q == 0;
-      w_lookup_o <= '{place: '{row: rows_t'(at_q.row), block: block_q}, blocks: pass_q.blocks};
-      x_lookup_o <= '{place: '{row: at_q.col, block: block_q}, blocks: pass_q.blocks};
+      w_lookup_o <= '{place: '{row: rows_t'(at_q.row), block: block_q}, blocks: pass_q.blocks, depth: pass_q.depth};
+      x_lookup_o <= '{place: '{row: at_q.col, block: block_q}, blocks: pass_q.blocks, depth: pass_q.depth};
       w_free_o   <= ends_pass && !no_blocks_q;
       x_free_o   <= ends_pass && !no_blocks_q && pass_q.free_x;
       step_o     <= '{
-          sum: subtile_t'(part * PartSums) | at_q.sum,
+          sum: subtile_t'(part * PartSums) + at_q.sum,
           row: at_q.row,
           last_col: 32'(cols_left) >= Cols ? 5'(Cols - 1) : 5'(cols_left - 1'b1),
           turn: 5'(turn_q),

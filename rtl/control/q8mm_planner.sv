@@ -8,9 +8,11 @@ module q8mm_planner
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
+    parameter int unsigned BusBytes = 64,
     parameter int unsigned TileM = 128,
     parameter int unsigned TileN = 128,
     parameter int unsigned ChunkBlocks = 32,
+    parameter int unsigned MostDepth = 2,
     parameter bit GateClocks = 1'b0
 ) (
     input  logic                          clk_i,
@@ -51,9 +53,11 @@ module q8mm_planner
   q8mm_scheduler #(
       .Rows       (Rows),
       .Cols       (Cols),
+      .BusBytes   (BusBytes),
       .TileM      (TileM),
       .TileN      (TileN),
-      .ChunkBlocks(ChunkBlocks)
+      .ChunkBlocks(ChunkBlocks),
+      .MostDepth  (MostDepth)
   ) u_scheduler (
       .clk_i    (clk),
       .rst_ni,

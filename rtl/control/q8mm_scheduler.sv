@@ -1,4 +1,5 @@
-// Cuts each job into passes. All tiling policy is here; the other stages do as each pass says.
+// Cuts each job into passes. All tiling policy is here and in q8mm_tiling; the other stages do as each
+// pass says.
 //
 // Loops, outermost first: tile along M, tile along N, chunk, panel. Chunks come in order, which
 // keeps ggml's order of addition. A job stays on offer until its last pass has been made. Each pass
@@ -11,9 +12,11 @@ module q8mm_scheduler
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
+    parameter int unsigned BusBytes = 64,
     parameter int unsigned TileM = 128,
     parameter int unsigned TileN = 128,
-    parameter int unsigned ChunkBlocks = 32
+    parameter int unsigned ChunkBlocks = 32,
+    parameter int unsigned MostDepth = 2
 ) (
     input  logic                          clk_i,
     input  logic                          rst_ni,
@@ -31,9 +34,7 @@ module q8mm_scheduler
     output index_pass_t                   index_o
 );
   localparam int unsigned PanelSums = PanelRows / Rows * (TileM / Cols);
-  // The array idles until its first operands are in, so a job with many activation rows opens
-  // with a chunk this short. Each next one is twice as long, and loads while the last is computed.
-  localparam int unsigned OpeningBlocks = 4;
+  localparam int unsigned SuperTileN = super_tile_n(TileN);
   localparam int unsigned StreamFloats = StreamSegments * PanelRows;
   localparam bit CanWiden = 2 * TileN < 2 ** $bits(rows_t);
 
@@ -60,6 +61,7 @@ module q8mm_scheduler
 
   typedef enum logic [2:0] {
     Idle,
+    Start,
     Cut,
     Size,
     Measure,
@@ -69,39 +71,44 @@ module q8mm_scheduler
   } state_e;
 
   state_e state_q;
-  logic is_super_q, short_q;  // the format has superblocks, and so its tiles are half as high
+  tiling_t tiling;
   size_t m_left_q, n_left_q, k_left_q;  // from the start of this tile or chunk
   cut_e m_cut_q, n_cut_q, k_cut_q;
   rows_t cols_q, tile_rows_q, rows_left_q;  // the last counts from the start of this panel
   blocks_t blocks_q, stored_q;
   blocks_t reach_q;  // the blocks of a whole chunk, which are fewer as the job opens
-  stored_bytes_t w_size_q, x_size_q;
   row_bytes_t w_bytes_q, x_bytes_q;
   addr_t w_tile_q, w_panel_q, x_band_q;
   size_t w_offset_q, x_offset_q;  // bytes from the start of a row to this chunk
   subtile_t first_sum_q;
   rows_t rows_q, row_groups_q, col_groups_q;
-  logic wide_q, first_chunk_q, first_panel_q, last_panel_q, x_resident_q;
+  logic opening_q, wide_q, first_chunk_q, first_panel_q, last_panel_q, x_resident_q;
 
   assign working_o = (valid_o & ready_i) != 0 || (state_q == Idle ? valid_i : state_q != Offer || valid_o == 0);
   assign ready_o = state_q == Finished;
 
-  // A chunk has whole superblocks.
-  function automatic blocks_t at_least_one(int unsigned blocks, logic is_super);
-    return blocks_t'(is_super ? max(blocks, SuperBlocks) : blocks);
-  endfunction
+  q8mm_tiling #(
+      .Cols       (Cols),
+      .BusBytes   (BusBytes),
+      .TileM      (TileM),
+      .ChunkBlocks(ChunkBlocks),
+      .MostDepth  (MostDepth)
+  ) u_tiling (
+      .clk_i,
+      .choose_i(state_q == Idle),
+      .job_i,
+      .alone_i,
+      .tiling_o(tiling)
+  );
 
-  function automatic logic opening();
-    return reach_q != at_least_one(ChunkBlocks, is_super_q);
-  endfunction
-
-  logic streams, offers, stores, reads_floats, ends_band;
+  logic streams, half_panels, offers, stores, reads_floats, ends_band;
   logic [1:0] halvings;
 
   assign streams = job_i.mode[ModeStream];
+  assign half_panels = tiling.depth == 2;
   assign offers = state_q == Offer && valid_o == 0;
   assign ends_band = last_panel_q && n_cut_q == Rest;
-  assign halvings = 2'(short_q) + 2'(m_cut_q == Half);
+  assign halvings = 2'(tiling.low) + 2'(m_cut_q == Half);
 
   q8mm_segments #(
       .TileM(TileM)
@@ -110,6 +117,7 @@ module q8mm_scheduler
       .start_i      (state_q == Idle),
       .job_i,
       .offer_i      (offers),
+      .half_panel_i (half_panels),
       .width_i      (rows_q),
       .cols_i       (cols_q),
       .halvings_i   (halvings),
@@ -124,14 +132,8 @@ module q8mm_scheduler
   );
 
   task automatic start_job();
-    automatic logic is_super = describe(job_i.format).is_super && !job_i.no_blocks;
-    automatic logic opens = alone_i && 32'(job_i.m) > (is_super ? TileM / 4 : TileM / 2);
-    is_super_q <= is_super;
-    short_q    <= is_super && super_tile_m(TileM, Cols) != TileM;
-    // For sparse weights a panel's index stands in the place of its rows, at one byte a block.
-    w_size_q   <= job_i.mode[ModeSparse] ? 1 : describe(job_i.format).bytes;
-    x_size_q   <= describe(describe(job_i.format).activation).bytes;
-    reach_q    <= opens ? at_least_one(OpeningBlocks, is_super) : at_least_one(ChunkBlocks, is_super);
+    reach_q <= tiling.opens ? tiling.least : tiling.chunk << tiling.depth;
+    opening_q <= tiling.opens && tiling.least != tiling.chunk;
     {m_left_q, n_left_q, k_left_q} <= {job_i.m, job_i.n, job_i.blocks};
     {w_tile_q, x_band_q} <= {job_i.w.addr, job_i.x.addr};
     {w_offset_q, x_offset_q, x_resident_q} <= '0;
@@ -139,43 +141,46 @@ module q8mm_scheduler
   endtask
 
   task automatic cut_tile();
-    automatic cut_e m_cut = short_q ? cut(m_left_q, TileM / 2, Cols) : cut(m_left_q, TileM, Cols);
+    automatic cut_e m_cut = tiling.low ? cut(m_left_q, TileM / 2, Cols) : cut(m_left_q, TileM, Cols);
     // A tile with half the activation rows or fewer has sums for twice the weight rows. Taking
     // them halves the loads of its activations.
-    automatic int unsigned half = short_q ? TileM / 4 : TileM / 2;
+    automatic int unsigned half = tiling.low ? TileM / 4 : TileM / 2;
     automatic logic wide = CanWiden && half >= Cols && (m_cut == Half || 32'(m_left_q) <= half);
     m_cut_q <= m_cut;
     wide_q  <= wide;
-    n_cut_q <= wide ? cut(n_left_q, 2 * TileN, PanelRows) : cut(n_left_q, TileN, PanelRows);
+    if (tiling.is_super) n_cut_q <= wide ? cut(n_left_q, 2 * SuperTileN, PanelRows) : cut(n_left_q, SuperTileN, PanelRows);
+    else n_cut_q <= wide ? cut(n_left_q, 2 * TileN, PanelRows) : cut(n_left_q, TileN, PanelRows);
     if (streams) begin
       m_cut_q <= cut(m_left_q, 1, 1);
       n_cut_q <= cut(n_left_q, StreamFloats, StreamFloats);
     end
-    if (opening()) k_cut_q <= k_left_q <= size_t'(reach_q) << 1 ? Rest : Whole;
-    else if (is_super_q) k_cut_q <= cut(k_left_q, max(ChunkBlocks, SuperBlocks), SuperBlocks);
-    else k_cut_q <= cut(k_left_q, ChunkBlocks, OpeningBlocks);
+    if (opening_q) k_cut_q <= k_left_q <= size_t'(reach_q) << 1 ? Rest : Whole;
+    else k_cut_q <= cut(k_left_q, 32'(reach_q), 32'(tiling.least));
   endtask
 
   task automatic size_tile();
-    automatic rows_t tile_rows = extent(n_cut_q, rows_t'(n_left_q), streams ? StreamFloats : TileN << wide_q);
+    // Half a tile of superblocks is as wide as any other half, which keeps it to whole panels.
+    automatic int unsigned tile_n = tiling.is_super && n_cut_q == Whole ? SuperTileN : TileN;
+    automatic rows_t tile_rows = extent(n_cut_q, rows_t'(n_left_q), streams ? StreamFloats : tile_n << wide_q);
     automatic blocks_t blocks = blocks_t'(extent(k_cut_q, rows_t'(k_left_q), 32'(reach_q)));
-    cols_q        <= extent(m_cut_q, rows_t'(m_left_q), streams ? 1 : TileM >> short_q);
+    cols_q        <= extent(m_cut_q, rows_t'(m_left_q), streams ? 1 : TileM >> tiling.low);
     tile_rows_q   <= tile_rows;
     rows_left_q   <= tile_rows;
     blocks_q      <= blocks;
-    stored_q      <= is_super_q ? blocks / blocks_t'(SuperBlocks) : blocks;
+    stored_q      <= tiling.is_super ? blocks / blocks_t'(SuperBlocks) : blocks;
     w_panel_q     <= w_tile_q;
     first_sum_q   <= '0;
     first_panel_q <= 1'b1;
   endtask
 
   task automatic measure_panel();
-    automatic logic last = streams || 32'(rows_left_q) <= PanelRows;
-    w_bytes_q    <= row_bytes_t'(times(32'(w_size_q), stored_q));
-    x_bytes_q    <= row_bytes_t'(times(32'(x_size_q), stored_q));
-    rows_q       <= last ? rows_left_q : rows_t'(PanelRows);
+    automatic rows_t panel = rows_t'(PanelRows >> half_panels);
+    automatic logic last = streams || rows_left_q <= panel;
+    w_bytes_q    <= row_bytes_t'(times(32'(tiling.w_size), stored_q));
+    x_bytes_q    <= row_bytes_t'(times(32'(tiling.x_size), stored_q));
+    rows_q       <= last ? rows_left_q : panel;
     last_panel_q <= last;
-    row_groups_q <= last ? groups(rows_left_q, Rows) : rows_t'(PanelRows / Rows);
+    row_groups_q <= last ? groups(rows_left_q, Rows) : panel >> $clog2(Rows);
     col_groups_q <= groups(cols_q, Cols);
   endtask
 
@@ -190,7 +195,8 @@ module q8mm_scheduler
         w: '{'{w_addr, job_i.w.stride}, rows_q, w_bytes_q, job_i.format},
         x: '{'{x_band_q + addr_t'(x_offset_q), job_i.x.stride}, cols_q, x_bytes_q, describe(job_i.format).activation},
         stored: stored_q,
-        path: job_i.mode[ModeSparse] ? AsRecords : is_super_q ? AsSuperblocks : AsBlocks,
+        depth: tiling.depth,
+        path: job_i.mode[ModeSparse] ? AsRecords : tiling.is_super ? AsSuperblocks : AsBlocks,
         load_x: first_panel_q && !x_resident_q,
         tag: job_i.tag
     };
@@ -200,6 +206,7 @@ module q8mm_scheduler
         rows: rows_q,
         cols: cols_q,
         blocks: blocks_q,
+        depth: tiling.depth,
         subtiles: subtile_t'(row_groups_q) * subtile_t'(col_groups_q),
         first_sum: first_sum_q,
         term: job_i.no_blocks ? NoTerm : describe(job_i.format).term,
@@ -224,16 +231,19 @@ module q8mm_scheduler
     };
 
     x_resident_q  <= keep_x;
-    w_panel_q     <= w_panel_q + addr_t'(job_i.w.stride) * addr_t'(PanelRows);
-    rows_left_q   <= rows_left_q - rows_t'(PanelRows);
-    first_sum_q   <= first_sum_q + subtile_t'(PanelSums >> short_q >> wide_q);
+    w_panel_q     <= w_panel_q + (addr_t'(job_i.w.stride) * addr_t'(PanelRows) >> half_panels);
+    rows_left_q   <= rows_left_q - rows_q;
+    first_sum_q   <= first_sum_q + subtile_t'(PanelSums >> tiling.low >> wide_q >> half_panels);
     first_panel_q <= 1'b0;
   endtask
 
   // To the next chunk, or else the next tile.
   task automatic advance();
     first_chunk_q <= k_cut_q == Rest;
-    if (opening()) reach_q <= k_cut_q == Rest ? at_least_one(ChunkBlocks, is_super_q) : reach_q << 1;
+    if (opening_q) begin
+      reach_q   <= k_cut_q == Rest ? tiling.chunk : reach_q << 1;
+      opening_q <= k_cut_q != Rest && reach_q << 1 != tiling.chunk;
+    end
     if (k_cut_q != Rest) begin
       k_left_q   <= k_left_q - size_t'(blocks_q);
       w_offset_q <= w_offset_q + size_t'(w_bytes_q);
@@ -261,8 +271,8 @@ module q8mm_scheduler
         offer_pass();
         state_q <= last_panel_q ? Advance : Measure;
       end
-      Idle:
-      if (valid_i) begin
+      Idle: if (valid_i) state_q <= Start;
+      Start: begin
         start_job();
         state_q <= Cut;
       end

@@ -13,6 +13,7 @@ module q8mm_segments
     input  logic               start_i,        // of a job
     input  job_t               job_i,
     input  logic               offer_i,        // of this pass:
+    input  logic               half_panel_i,
     input  rows_t              width_i,        // floats in each of its rows of y
     input  rows_t              cols_i,
     input  logic         [1:0] halvings_i,     // of TileM, which give the height of its tile
@@ -55,7 +56,7 @@ module q8mm_segments
 
   function automatic offset_t further(offset_t offset, logic [7:0] segment_bytes, logic [7:0] extra_bytes);
     if (ends_band_i) return '0;
-    return offset + (streams ? offset_t'(32'(segment_bytes) * StreamSegments + 32'(extra_bytes)) : offset_t'(segment_bytes));
+    return offset + (streams ? offset_t'(32'(segment_bytes) * StreamSegments + 32'(extra_bytes)) : offset_t'(segment_bytes) >> half_panel_i);
   endfunction
 
   always_ff @(posedge clk_i)

@@ -78,13 +78,13 @@ module q8mm_epilogue
     scanning_q <= scanning_q && !scanned || ends_segment && is_scan(mode);
     {valid_q, read_q} <= {read_q, read};
     if (read_q) begin
-      x_q      <= streams ? read_x_q : results_i[32*(32'(read_word_q)%BeatWords/Lanes*Lanes)+:32*Lanes];
+      x_q      <= streams ? read_x_q : results_i[32*32'(read_word_q)+:32*Lanes];
       addend_q <= read_addend_q;
       factor_q <= read_factor_q;
     end
     if (read) begin
       word_q      <= word_q + 5'(Lanes);
-      read_word_q <= word_q;
+      read_word_q <= 5'(32'(word_q) % BeatWords / Lanes * Lanes);
       if (streams) read_x_q <= group_of(floats_i[FromSums], 1'b0);
       if (adds) read_addend_q <= group_of(floats_i[FromAddend], mode[ModeAddendColumn]);
       if (mode[ModeMul]) read_factor_q <= group_of(floats_i[FromFactor], mode[ModeFactorColumn]);

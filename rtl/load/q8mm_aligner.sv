@@ -69,6 +69,7 @@ module q8mm_aligner
       arrival_o <= '{
           whole_rows: next_place.row,
           blocks: run_q.stored,
+          depth: run_q.depth,
           format: run_q.format,
           is_super: is_super_o,
           is_x: run_q.is_x,

@@ -75,6 +75,7 @@ module q8mm_fetch
         stride_q      <= strip.matrix.stride;
         range_o.owner <= '{reader: ForBlocks, tag: pass_i.tag};
         run_o.stored  <= pass_i.stored;
+        run_o.depth   <= pass_i.depth;
         run_o.format  <= strip.format;
         run_o.is_x    <= x_next_q;
       end

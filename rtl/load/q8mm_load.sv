@@ -35,6 +35,7 @@ module q8mm_load
     // Operand buffers
     input  logic                       w_vacant_i,
     output logic                       w_reserve_o,
+    output logic                       w_double_o,    // the next pass takes two slots
     output logic      [     Width-1:0] w_valid_o,
     output block_t                     w_block_o [ Width],
     output place_t                     w_place_o [ Width],
@@ -79,6 +80,7 @@ module q8mm_load
       .run_o     (range_run)
   );
 
+  assign w_double_o = pass_i.depth != 0;
   assign range_valid_o = range_valid && runs_ready;
 
   logic run_valid, run_ready;

@@ -71,7 +71,7 @@ module q8mm_records
         valid_o   <= 32'(blocks_left) >= RecordBlocks ? '1 : ~('1 << blocks_left);
         place_o   <= place_q;
         tag_o     <= stretch_q.tag;
-        arrival_o <= '{whole_rows: '0, blocks: stretch_q.blocks, format: Q8_0, is_super: 1'b0, is_x: 1'b0, last: last};
+        arrival_o <= '{whole_rows: '0, blocks: stretch_q.blocks, depth: '0, format: Q8_0, is_super: 1'b0, is_x: 1'b0, last: last};
         place_q   <= '{
             row: last_row ? '0 : place_q.row + 1'b1,
             block: last_row ? place_q.block + blocks_t'(RecordBlocks) : place_q.block

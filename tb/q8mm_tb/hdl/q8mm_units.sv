@@ -71,7 +71,7 @@ module q8mm_units
   place_t place[Width];
 
   assign run = '{
-          start: run_start, last_row: run_last_row, stored: run_blocks, format: format_e'(run_format), is_x: 1'b0,
+          start: run_start, last_row: run_last_row, stored: run_blocks, depth: '0, format: format_e'(run_format), is_x: 1'b0,
           last: run_last
       };
   for (genvar i = 0; i < Width; i++) begin : g_blocks
