@@ -17,7 +17,7 @@ SMALL = "small"
 NARROW = "tiny,rows=4,bus_bytes=4,chunk_blocks=4"
 """Its array is wider than its bus, as no named configuration's is."""
 
-WIDE = "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1,features=sparse+sums"
+WIDE = "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1,features=sparse+sums+mul+rows"
 """It has more than two columns, so that counting them up and down differ."""
 
 UNGATED = "tiny,bus_bytes=4,features=all"
@@ -30,15 +30,15 @@ QUICK_MATRIX = {
 }
 """For `make test`. The gate adds all benches on `SMALL`, through `make cov`."""
 
-_DATAPATH = ("random", "features", "faults.bad_modes")
+_DATAPATH = ("random", "features", "faults.bad_modes", "faults.modes_that_contradict")
 
 LONG_MATRIX = {
-    "default": ("faults", "streams", "queue", "efficiency", "units"),
+    "default": ("faults", "streams", "rows", "queue", "efficiency", "units"),
     "large": ("random", "queue.mixed_jobs", "queue.descriptors_at_every_word_of_a_beat"),
     NARROW: ("random",),
-    UNGATED: ("registers", "features", "streams.malformed", "faults.abort", "queue.mixed_jobs"),
-    "tiny,formats=q8_0+q6_K+mxfp4,features=add+quantize+queue": (*_DATAPATH, "queue"),
-    WIDE: (*_DATAPATH, "units"),
+    UNGATED: ("registers", "features", "streams.malformed", "rows", "faults.abort", "queue.mixed_jobs"),
+    "tiny,formats=q8_0+q6_K+mxfp4,features=add+quantize+queue+floats": (*_DATAPATH, "rows", "queue"),
+    WIDE: (*_DATAPATH, "rows", "units"),
     "tiny,rows=32,bus_bytes=128,tile_m=64,chunk_blocks=64,formats=q8_0+q4_0,features=relu+lookup": (
         *_DATAPATH,
         "units",

@@ -8,12 +8,10 @@ import numpy as np
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job, Output
 from q8mm.errors import RtlError
-from q8mm.formats import FORMATS, QTensor
+from q8mm.formats import QTensor
 from q8mm.formats.sparse import compress
 from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config
-
-_Q8_0 = FORMATS["q8_0"]
 
 Box = tuple[range, ...]
 """Rows and columns of y, and blocks along K."""
@@ -55,14 +53,9 @@ def shrink(
 
     def fails(box: Box) -> bool:
         nonlocal best
-        if job.quantize:
-            box = (
-                box[0],
-                range(
-                    box[1].start // _Q8_0.block * _Q8_0.block, -(-box[1].stop // _Q8_0.block) * _Q8_0.block
-                ),
-                box[2],
-            )
+        if spec := job.output_format:
+            first, end = box[1].start, box[1].stop
+            box = box[0], range(first - first % spec.block, end + -end % spec.block), box[2]
         if box in tried or len(tried) > most_runs:
             return False
         tried.add(box)
@@ -77,8 +70,8 @@ def shrink(
         return True
 
     row, column = map(int, wrong[0])
-    if job.quantize:
-        column = column // _Q8_0.block_bytes * _Q8_0.block
+    if spec := job.output_format:
+        column = column // spec.block_bytes * spec.block
     any(map(fails, _around(row, column, best.box, config)))
     before = None
     while best.box != before:
@@ -117,10 +110,12 @@ def moved(placement: Mapping[str, Matrix], job: Job, box: Box) -> dict[str, Matr
     skipped = {
         "w": (0, 0) if "sparse" in job.features else (column, block * job.w.spec.block_bytes),
         "x": (row, block * job.x.spec.block_bytes),
-        "y": (row, _Q8_0.row_bytes(column)) if job.quantize else floats,
+        "y": floats if job.reduce in (None, "cumsum") else (row, 0),
         "sums": floats,
-        "addend": floats,
+        **{name: (row, 0) if f"{name}_column" in job.mode else floats for name in ("addend", "factor")},
     }
+    if job.output_format:
+        skipped["y"] = row, job.output_format.row_bytes(column)
     return {
         name: replace(matrix, address=matrix.address + skipped[name][0] * matrix.stride + skipped[name][1])
         for name, matrix in placement.items()

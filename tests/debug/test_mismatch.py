@@ -120,6 +120,25 @@ def test_a_part_keeps_its_addresses():
     }
 
 
+@pytest.mark.parametrize(
+    ("stages", "columns", "y_bytes"),
+    [({"reduce": "max"}, range(300, 301), 0), ({"quantize": True, "y_format": "q8_K"}, range(256, 512), 292)],
+)
+def test_a_stream_shrinks_to_the_floats_that_matter(stages, columns, y_bytes):
+    values = np.random.default_rng(0).standard_normal((5, 768), np.float32)
+    job = Job.streaming(values, factor=values[:, :1].copy(), **stages)
+
+    def run(each, _=None):
+        y = each.expected()
+        y.view(np.uint8)[(each.sums == values[3, 300]).any(axis=1), 0] ^= 1
+        return y
+
+    shrunk = shrink(job, run(job), run, TINY)
+    assert shrunk.box == (range(3, 4), columns, range(0))
+    places = moved(dict.fromkeys(("y", "sums", "factor"), Matrix(0, 4000)), shrunk.job, shrunk.box)
+    assert (places["y"].address, places["sums"].address) == (12000 + y_bytes, 12000 + 4 * columns.start)
+
+
 def test_a_job_with_every_feature_shrinks_to_one_quantised_block():
     rng = np.random.default_rng(0)
     job = with_features(rng, make_job(5, 96, 256), MODES, "ordinary", make_table(rng))

@@ -24,7 +24,7 @@ FORMATS = ("q8_0", "q4_0", "q5_0", "q4_1", "q5_1")
 class ReleasedRegisters(CopyingPort):
     """Our core, behind a map that lacks all that came with the queue."""
 
-    NEW = frozenset((0x14, 0x18, 0x2C, 0x30, 0x34, 0x38, 0xD4))
+    NEW = frozenset((0x14, 0x18, 0x2C, 0x30, 0x34, 0x38, *range(0xD4, 0x100, 4)))
 
     def read_register(self, offset):
         assert offset not in self.NEW

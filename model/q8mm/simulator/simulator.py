@@ -66,7 +66,8 @@ def longest_silence(config: Config) -> int:
     """The most cycles for which a working core leaves the bus idle, with room to spare."""
     if config.is_unit:
         return UNIT_PATIENCE
-    return 4 * (config.chunk_steps + config.read_latency + config.write_latency) + 10_000
+    scan = 20_000 if "rows" in config.features else 0  # A sum works through its buffered floats one by one.
+    return 4 * (config.chunk_steps + config.read_latency + config.write_latency) + scan + 10_000
 
 
 class Simulator:

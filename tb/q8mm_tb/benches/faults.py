@@ -5,14 +5,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from cocotbext.axi import AxiResp
 
 from q8mm.device import regmap
 from q8mm.device.driver import Descriptor, Matrix
-from q8mm.device.job import MAX_SIZE
+from q8mm.device.job import MAX_SIZE, OUTPUT_FORMATS, Job, features_of
 from q8mm.formats import FORMATS
 from q8mm.simulator.config import LANE_VALUES, MODES
-from q8mm_tb.env.bench import Bench, core_test
+from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick, weight_alignment
 
@@ -112,7 +113,36 @@ def bad_modes(bench: Bench) -> None:
     bench.check(bench.job(2, 3, 64))
 
 
-@core_test(needs=["sparse", "sums", "add", "quantize"])
+@core_test(needs=[MORE_FORMATS])
+def modes_that_contradict(bench: Bench) -> None:
+    """And each field of `mode` on a core that lacks its feature."""
+    good: dict[str, Any] = {"m": 0, "n": 256, "k": 0}  # So that what is legal ends at once.
+    cases: list[dict[str, Any]] = [
+        *({"mode": pair} for pair in (("stream", "sums"), ("stream", "sparse"))),
+        *({"mode": pair} for pair in (("add", "scale"), ("lookup", "exp"))),
+        {"mode": ("addend_column", "mul")},
+        {"mode": ("factor_column", "add")},
+        {"mode": ("stream",), "k": 32},
+        {"reduce": 1},
+        {"mode": ("stream", "quantize"), "reduce": 1},
+        {"mode": ("stream",), "reduce": 7},
+        {"y_format": 1},
+        {"mode": ("stream", "quantize"), "y_format": 3},
+        {"mode": ("quantize",), "y_format": 2},
+        {"mode": ("stream", "quantize"), "y_format": 2, "n": 288},
+    ]
+    for changes in cases:
+        assert _refusal(bench, **good | changes) == "bad_mode", changes
+    row, column = np.ones((1, 256), np.float32), np.ones((1, 1), np.float32)
+    stages: list[dict[str, Any]] = [{}, {"exp": True}, {"reduce": "max"}, {"scale": row}, {"factor": row}]
+    stages += [{"addend": column}, *({"quantize": True, "y_format": name} for name in OUTPUT_FORMATS)]
+    for job in (Job.streaming(row, **each) for each in stages):
+        with bench.driver.placed(job) as (descriptor, _):
+            bench.driver.start(replace(descriptor, m=0))
+            assert bench.ending() == ("none" if bench.can_run(job) else "bad_mode"), job.mode
+
+
+@core_test(needs=["sparse", "sums", "add", "quantize", "mul", "floats", "rows"])
 def bad_addresses_of_features(bench: Bench) -> None:
     """A matrix is judged only if the job uses it."""
     floats = (Matrix(2, 0), Matrix(0, 2), Matrix(1, 0), Matrix(_ADDRESS_LIMIT, 0))
@@ -121,11 +151,13 @@ def bad_addresses_of_features(bench: Bench) -> None:
         "sums": ("sums", floats),
         "add": ("addend", floats),
         "quantize": ("y", floats[2:]),
+        "mul": ("factor", floats),
+        "stream": ("sums", floats),
+        "scale": ("addend", floats),
     }
-    for feature in sorted(cases.keys() & bench.config.features):
-        name, matrices = cases[feature]
-        for bad in matrices:
-            assert _refusal(bench, n=32, mode=(feature,), **{name: bad}) == "bad_address", (name, bad)
+    for field, (name, matrices) in cases.items():
+        for bad in matrices if bench.has.issuperset(features_of([field])) else ():
+            assert _refusal(bench, n=32, k=0, mode=(field,), **{name: bad}) == "bad_address", (name, bad)
     bench.check(bench.job(2, 3, 64))
 
 

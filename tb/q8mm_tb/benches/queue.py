@@ -180,7 +180,7 @@ def bad_descriptors(bench: Bench) -> None:
             queue.start()
             assert queue.ending() == (error, index), changes
     bench.set_traffic(QUICK)
-    for word in range(regmap.DESCRIPTOR.index(regmap.AFTER.offset) + 1, len(regmap.DESCRIPTOR)):
+    for word in range(regmap.DESCRIPTOR.index(regmap.EPSILON.offset) + 1, len(regmap.DESCRIPTOR)):
         with placed_queue(bench, _small(bench, 1)) as queue:
             queue.words[0, word] = 1 << int(bench.rng.integers(32))
             queue.start()

@@ -7,7 +7,7 @@ from cocotbext.axi import AxiResp
 
 from q8mm.device import regmap
 from q8mm.device.register import Register
-from q8mm.simulator.config import get_config
+from q8mm.simulator.config import MODES, get_config
 from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Traffic
@@ -20,14 +20,19 @@ def _mask(register: Register, access: str) -> int:
     return sum(field.mask for field in register.fields.values() if field.access == access)
 
 
+# The first release's map lacks these, and all that a descriptor has from `after` on.
 _WITH_MORE_FORMATS = (
-    *(regmap.FORMATS_LO, regmap.FORMATS_HI, regmap.JOBS_DONE, regmap.AFTER),
+    *(regmap.FORMATS_LO, regmap.FORMATS_HI, regmap.JOBS_DONE),
     *(regmap.QUEUE_ADDR_LO, regmap.QUEUE_ADDR_HI, regmap.QUEUE_COUNT),
+    *(it for it in regmap.ALL if regmap.AFTER.offset <= it.offset < regmap.DESCRIPTOR.stop),
 )
 
 
 def _registers(bench: Bench) -> list[Register]:
-    return [it for it in regmap.ALL if MORE_FORMATS in bench.has or it not in _WITH_MORE_FORMATS]
+    if MORE_FORMATS in bench.has:
+        return list(regmap.ALL)
+    mode = Register("mode", regmap.MODE.offset, *(regmap.MODE.fields[name] for name in MODES))
+    return [mode if it is regmap.MODE else it for it in regmap.ALL if it not in _WITH_MORE_FORMATS]
 
 
 def _writable(bench: Bench) -> list[Register]:

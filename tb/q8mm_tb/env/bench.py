@@ -60,6 +60,11 @@ class Bench:
         if self.has.isdisjoint(any_of):
             pytest.skip(f"the core lacks {', '.join(any_of)}")
 
+    def can_run(self, job: Job) -> bool:
+        """A core quantises only to formats that some of its weights take."""
+        made = {FORMATS[name].activation for name in self.config.formats}
+        return self.has >= {*job.features, job.w.format} and job.output_format in (None, *made)
+
     def job(self, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
         """K is rounded up to whole blocks."""
         return make_job(self.rng, m, n, k + -k % FORMATS[format].block, format, scales)

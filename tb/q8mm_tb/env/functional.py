@@ -10,10 +10,13 @@ from cocotb_coverage.coverage import CoverPoint, coverage_db
 from numpy.typing import NDArray
 
 from q8mm.device import regmap
+from q8mm.device.descriptor import MATRICES
 from q8mm.device.driver import Counters, Descriptor, Matrix
-from q8mm.device.job import Job
+from q8mm.device.job import OUTPUT_FORMATS, Job
 from q8mm.formats import FORMATS, QTensor
+from q8mm.golden.rows import REDUCTIONS
 from q8mm.simulator.config import LANE_VALUES, MODES, WEIGHT_FORMATS, Config
+from q8mm_tb.env.features import OPERANDS
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import Traffic
 from q8mm_tb.env.store import PAGE
@@ -35,12 +38,17 @@ BINS: Mapping[str, Sequence[Sequence[str]]] = {
     "format_by_case": [WEIGHT_FORMATS, ("dense", "strided", "several chunks", "continued sums")],
     "odd_weights": [("address", "stride")],
     "placement": [
-        ("w", "x", "y", "sums", "addend"),
+        ("w", "x", "y", "sums", "addend", "factor"),
         ("aligned", "unaligned", "dense", "strided", "crosses a page", "above 4 GiB"),
     ],
     "feature": [MODES, ("alone", "stalled", "K of 0", "several tiles", "several chunks")],
     "feature_pair": [[" and ".join(pair) for pair in combinations(MODES, 2)]],
     "floats": [("bias", "residual", "sums in place", "addend in place")],
+    "operand": [("addend", "scale", "factor"), list(OPERANDS), ("matmul", "stream")],
+    "reduction": [list(REDUCTIONS), ("one float", "part of a segment", "whole segments")],
+    "output_format": [
+        [*(f"{name} of a stream" for name in OUTPUT_FORMATS), "q8_0 of a matmul", "q8_1 of a matmul"]
+    ],
     "read_order": [("reordered", "interleaved")],
     "stalled_channel": [CHANNELS],
     "write_order": [("any", "data_first", "address_first")],
@@ -48,7 +56,7 @@ BINS: Mapping[str, Sequence[Sequence[str]]] = {
     "burst": [("ar", "aw"), ("one beat", "several beats", "ends a page", "starts a page")],
     "ending": [_ENDINGS],
     "queue": [("no job", "one job", "many jobs", "unaligned", "crosses a page", "a wait", "an empty job")],
-    "queue_feature": [MODES, ("comes", "stays", "goes")],
+    "queue_feature": [(*MODES, "stream", "scale", "exp", "mul", "reduce"), ("comes", "stays", "goes")],
     "queue_ending": [_ENDINGS],
 }
 """Each point is the cross of its axes."""
@@ -66,6 +74,7 @@ def sample_job(
     hit("n_against_tile", _extent(n, config.tile_n))
     hit("k_against_chunk", _extent(k // LANE_VALUES, config.chunk_blocks))
     _sample_features(job, descriptor, config, traffic)
+    _sample_stages(job)
     if not job.macs:
         return
     rows, columns = ("partial" if rest else "whole" for rest in (n % config.rows, m % config.cols))
@@ -80,7 +89,7 @@ def sample_job(
     for name, value in vars(descriptor.w).items():
         if value % 2:
             hit("odd_weights", name)
-    sizes = {"w": w.data.shape[1], "x": job.x.data.shape[1], **dict.fromkeys(("y", "sums", "addend"), 4 * n)}
+    sizes = {"w": w.data.shape[1], "x": job.x.data.shape[1], **dict.fromkeys(MATRICES[2:], 4 * n)}
     for name, row_bytes in sizes.items():
         if not (matrix := getattr(descriptor, name)):
             continue
@@ -114,6 +123,19 @@ def sample_queue(descriptors: Sequence[Descriptor], address: int, config: Config
         for change, features in (("comes", other - one), ("stays", one & other), ("goes", one - other)):
             for feature in features:
                 hit("queue_feature", feature, change)
+
+
+def _sample_stages(job: Job) -> None:
+    source, n = "stream" if job.stream else "matmul", job.shape[1]
+    kinds = {varies: kind for kind, varies in OPERANDS.items()}
+    for name in BINS["operand"][0]:
+        if (operand := getattr(job, name)) is not None:
+            hit("operand", name, kinds[operand.shape[0] > 1, operand.shape[1] > 1], source)
+    if job.reduce:
+        extent = "one float" if n == 1 else "part of a segment" if n % LANE_VALUES else "whole segments"
+        hit("reduction", job.reduce, extent)
+    if job.quantize:
+        hit("output_format", f"{job.y_format} of a {source}")
 
 
 def _sample_scales(w: QTensor, x: QTensor) -> None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from numpy.random import Generator
 
-from q8mm.device.descriptor import array_steps
+from q8mm.device.descriptor import MATRICES, array_steps
 from q8mm.device.job import Job
 from q8mm.formats import FORMATS
 from q8mm.formats.samples import random_tensor
@@ -109,7 +109,7 @@ def random_place(rng: Generator, alignment: int) -> Place:
 
 def random_places(rng: Generator, job: Job) -> dict[str, Place]:
     w = 4 if "sparse" in job.features else weight_alignment(job.w.format)
-    alignments = {"w": w, "x": 2, "y": 2 if job.quantize else 4, "sums": 4, "addend": 4}
+    alignments = dict.fromkeys(MATRICES, 4) | {"w": w, "x": 2, "y": 2 if job.quantize else 4}
     return {name: random_place(rng, alignment) for name, alignment in alignments.items()}
 
 

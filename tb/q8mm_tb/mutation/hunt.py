@@ -24,7 +24,7 @@ _RUNS = (
 _ARITHMETIC_FILES = ("arith/", "fused/q8mm_quantize")
 # The benches that are likeliest to catch a fault in these files, which therefore run first.
 _FIRST = {
-    "fused/": ("features",),
+    "fused/": ("features", "rows"),
     "sparse/": ("streams", "features"),
     "cells/q8mm_delay": ("features",),
     "cells/q8mm_credits": ("features",),
