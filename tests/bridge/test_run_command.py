@@ -22,7 +22,7 @@ from q8mm.tools import conda
 from q8mm.tools.process import run
 from q8mm.tools.verilator import find_verilator
 from support import arithmetic
-from support.bridge import RUN, bridged, program, stock
+from support.bridge import EXAMPLE_UNIT, RUN, bridged, program, stock
 
 TINY = "--config tiny --backend rtl"
 TAKEN = ["plain", "vector", "broadcast", "permuted", "strided", "quantised", "wide"]
@@ -126,6 +126,14 @@ def test_the_rtl_is_held_to_the_reference_and_the_tolerance(graphs):
     assert "--reference exact" in error.splitlines()[-1]  # The replay fails for the same reason.
     report = bridged(f"{TINY} --reference exact --tolerance 1e-5", [graphs, "wide"]).report
     assert report["verified_ops"] == report["rtl_ops"] == RUNS
+
+
+def test_a_bare_unit_takes_the_ops_of_its_format(graphs):
+    command = [graphs, *TAKEN, "q4_0"]
+    outcome = bridged(["--backend", "rtl", "--verify", "--rtl", EXAMPLE_UNIT / "unit.f"], command)
+    assert outcome.stdout == stock(command)
+    assert outcome.report["verified_ops"] == outcome.report["rtl_ops"] == RUNS * len(TAKEN)
+    assert outcome.declined == {"the core lacks q4_0": RUNS}
 
 
 def test_auto_goes_by_the_policy(graphs):

@@ -1,4 +1,4 @@
-"""Functions such as a user gives to --backend. All but `golden` take Q8_0 alone."""
+"""Functions such as a user gives to --backend."""
 
 import numpy as np
 
@@ -28,6 +28,9 @@ def broken(w, x):
 
 
 def _accumulate(w, x, fraction_bits):
+    """Of Q8_0's terms. Other formats keep ggml's arithmetic."""
+    if w.format != "q8_0":
+        return golden(w, x)
     mask = np.int64(-1 << (52 - fraction_bits))
     total = np.zeros((len(x), len(w)))
     for of_w, of_x in zip(w.blocks.T, x.blocks.T, strict=True):

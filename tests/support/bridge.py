@@ -12,6 +12,7 @@ from q8mm.tools.process import run
 from q8mm.tools.verilator import find_verilator, plain_path
 
 PROGRAMS = Path(__file__).parents[1] / "bridge" / "programs"
+EXAMPLE_UNIT = Path(__file__).parents[2] / "examples" / "unit"
 RUN = (sys.executable, "-m", "q8mm", "run")
 
 

@@ -1,4 +1,4 @@
-"""Building the plug-in's two halves: one loader for all programs, and a backend for each ggml."""
+"""Building the plug-in's libraries: one loader for all programs, and a backend for each ggml."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,10 @@ _LINK_FLAGS = ("-static-libgcc", "-Wl,--as-needed", "-ldl")
 
 def build_loader(cflags: Sequence[str] = ()) -> Path:
     return _build("loader", {}, cflags)
+
+
+def build_log_flusher() -> Path:
+    return _build("flush", {}, ())
 
 
 def build_backend(headers: Mapping[str, bytes], cflags: Sequence[str] = ()) -> Path:

@@ -25,6 +25,7 @@ COMMANDS = {
     "bench": "measure cycles, utilisation and simulation speed",
     "profile": "project a model's tokens per second on the core",
     "run": "run a ggml program with its large matmuls on the RTL",
+    "accuracy": "tell what a unit, a core or a Python function does to a model",
     "synth": "synthesise the core and report its area and clock",
 }
 
