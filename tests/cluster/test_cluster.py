@@ -19,7 +19,7 @@ import q8mm
 from q8mm import golden
 from q8mm.cluster import open_device
 from q8mm.commands.main import main
-from q8mm.device import job, submission
+from q8mm.device import cut
 from q8mm.simulator.sources import shipped_rtl
 from support.gguf_files import write_model
 from support.operands import assert_same_bits, random_operands
@@ -41,8 +41,7 @@ def cluster():
 
 @pytest.fixture
 def client(cluster, monkeypatch):
-    monkeypatch.setattr(job, "_PART_MACS", 1 << 22)
-    monkeypatch.setattr(submission, "_ROUND_TRIPS", 16)
+    monkeypatch.setattr(cut, "_STARTS", 1)
     with Client(cluster, set_as_default=False) as connected:
         connected.wait_for_workers(2, timeout=120)
         connected.run(lambda dask_worker: setattr(dask_worker.state, "log", []))  # Dask's own forgets.
@@ -116,7 +115,7 @@ def test_weights_are_sent_once(client, monkeypatch):
     monkeypatch.setattr(client, "submit", counting)
     w, x = operands(256, 512, 512)
     with open_device("default", cluster=client) as device:
-        assert device.run(w, x).jobs == 8
+        assert device.run(w, x).jobs == 4
         assert sum(sent) == pytest.approx(w.nbytes + x.nbytes, rel=0.02)
         sent.clear()
         w, x = operands(1, 4096, 1024)  # Large enough to travel in pieces.
@@ -168,7 +167,7 @@ def test_a_fault_on_a_worker_raises_and_is_saved_here(client, tmp_path):
 
 
 def test_a_cancelled_matmul_leaves_no_task(client, cluster, monkeypatch):
-    monkeypatch.setattr(job, "_PART_MACS", 1 << 26)
+    monkeypatch.setattr(cut, "_STARTS", 16)
     begun = threading.Event()
     device = open_device("default", cluster=client)
     future = device.submit(*operands(2048, 2048, 512), advance=lambda _: begun.set())

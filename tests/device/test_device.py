@@ -14,7 +14,7 @@ import pytest
 
 import q8mm
 from q8mm import Device, golden
-from q8mm.device import job, submission
+from q8mm.device import cut
 from q8mm.device.driver import JobError
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import get_config
@@ -174,8 +174,7 @@ def test_limits_are_refused_before_memory_is_taken(tiny, name):
 
 
 def test_a_matmul_takes_no_more_memory_than_twice_its_result(default, monkeypatch):
-    monkeypatch.setattr(job, "_PART_MACS", 1 << 22)
-    monkeypatch.setattr(submission, "_ROUND_TRIPS", 4)
+    monkeypatch.setattr(cut, "_STARTS", 0.5)
     w, x = operands(1024, 1024, 32)
     assert peak_bytes(lambda: default.run(w, x)) < 2 * 4 * 1024 * 1024
 
@@ -237,13 +236,12 @@ def test_the_memorys_settings_change_cycles_and_no_bit():
 
 @pytest.mark.parametrize("config", ["default", "default,bandwidth=0.3"])
 def test_workers_change_no_bit_and_no_cycle(monkeypatch, config):
-    monkeypatch.setattr(job, "_PART_MACS", 1 << 20)
-    monkeypatch.setattr(submission, "_ROUND_TRIPS", 10)
+    monkeypatch.setattr(cut, "_STARTS", 0.5)
     results = []
     for workers in (1, 2, 5):
         with Device(config, workers) as device:
             results.append(checked(device, 300, 520, 64))
-    assert results[0].jobs > 5
+    assert results[0].jobs == 4
     assert len({(result.jobs, result.counters) for result in results}) == 1
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import q8mm
 from q8mm import golden
-from q8mm.device import job
+from q8mm.device import cut
 from q8mm.formats import FORMATS
 from q8mm.golden import fitting
 from support.operands import (
@@ -286,21 +286,21 @@ def test_a_chain_may_be_deeper_than_pythons_stack(rng):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_expressions_larger_than_one_part(ggml, rng, monkeypatch, workers):
-    monkeypatch.setattr(job, "_PART_MACS", 1 << 18)
-    w, x = pruned_weights(rng, (416, 64), 0.5), q8mm.quantize(floats(rng, 300, 64))
-    sums, residual = floats(rng, 2, 300, 416)
-    down, bias = weights(rng, 260, 416), floats(rng, 260)
+    monkeypatch.setattr(cut, "_STARTS", 0.01)
+    w, x = pruned_weights(rng, (544, 64), 0.5), q8mm.quantize(floats(rng, 300, 64))
+    sums, residual = floats(rng, 2, 300, 544)
+    down, bias = weights(rng, 260, 544), floats(rng, 260)
     hidden = ggml.quantize(naive_relu(naive_sums(w, x, sums) + residual), "q8_0")
     with q8mm.Device("default", workers) if workers > 1 else spied()[0] as device:
         h = device.matmul(q8mm.compress(w), x, sums=sums).add(residual).relu().quantize()
         one, both = h.run(), device.matmul(down, h).relu().add(bias).run()
-    assert (one.jobs, both.jobs) == (6, 6 + 4 + 1)
+    assert (one.jobs, both.jobs) == (4, 4 + 2 + 2)
     assert_same_bits(one.output.data, hidden.data)
     assert_same_bits(both.output, naive_relu(ggml.matmul(down, hidden)) + bias)
 
 
 def test_uploaded_weights_are_sent_once_and_freed_with_their_tensor(ggml, rng, monkeypatch):
-    monkeypatch.setattr(job, "_PART_MACS", 1 << 14)
+    monkeypatch.setattr(cut, "_STARTS", 0.01)
     device, port = spied()
     raw = bytearray(pruned_weights(rng, (300, 64), 0.5).tobytes())
     w, x = q8mm.from_bytes(raw, "q8_0", (300, 64)), q8mm.quantize(floats(rng, 2, 64))

@@ -9,7 +9,7 @@ import pytest
 
 import q8mm
 from q8mm import Device, golden
-from q8mm.device import regmap, saved, submission
+from q8mm.device import cut, regmap, saved
 from q8mm.device.driver import JobError
 from support.operands import assert_same_bits, pruned_weights, random_operands
 from support.planted import plant
@@ -123,7 +123,7 @@ def test_a_queue_waits_only_where_a_job_reads_another_and_ends_only_at_a_new_tab
 
 
 def test_workers_share_the_work_and_change_no_cycle(rng, monkeypatch):
-    monkeypatch.setattr(submission, "_ROUND_TRIPS", 8)
+    monkeypatch.setattr(cut, "_STARTS", 2)
     items = [random_operands(rng, "q8_0", m, 40, 256) for m in rng.integers(1, 9, 24)]
     results = []
     for workers in (1, 3):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import q8mm
-from q8mm.device import job
+from q8mm.device import cut
 from q8mm.device.driver import JobError
 from q8mm.formats import sparse
 from q8mm.formats.sparse import SparseTensor, smaller_of
@@ -115,9 +115,9 @@ def test_many_activation_rows_lose_at_most_5_percent(core, rng, shape):
 
 
 def test_cutting_a_large_matmul_does_not_compress_again(core, ggml, rng, monkeypatch):
-    w, x = pruned_weights(rng, (700, 96), 0.5), random_blocks(rng, "q8_0", (2, 96))
+    w, x = pruned_weights(rng, (900, 96), 0.5), random_blocks(rng, "q8_0", (2, 96))
     packed = q8mm.compress(w)
-    monkeypatch.setattr(job, "_PART_MACS", 1 << 14)
+    monkeypatch.setattr(cut, "_STARTS", 0.01)
     for name in ("_pack", "_unpack"):
         monkeypatch.delattr(sparse, name)
     result = core.run(packed, x)

@@ -61,6 +61,7 @@ def test_ddr4_is_within_a_tenth_of_litedram_on_the_cores_own_traffic(tmp_path):
     jobs = [
         *(((1, 1024, k), format) for k in (576, 1024, 4096, 14336) for format in ("q8_0", "q4_0")),
         *((shape, "q8_0") for shape in ((4, 1024, 4096), (64, 256, 4096), (32, 4096, 128), (1, 64, 256))),
+        *((shape, "q4_0") for shape in ((64, 1024, 32), (8, 2048, 256), (2, 999, 2080), (16, 576, 1536))),
     ]
     with (
         q8mm.Device(f"{core},{instant}", rtl=write_core_behind_litedram(tmp_path)) as theirs,

@@ -50,7 +50,7 @@ def queue(bench: Benchmark) -> Iterator[Table]:
             {
                 "what": f"{what}, {how}",
                 "cycles": cycles,
-                "utilization": result.macs / (cycles * result.config.macs_per_cycle),
+                "utilization": result.macs / (cycles * result.config.peak_macs),
                 "bus_share": bus_share(sum(job.w.nbytes for job in jobs), cycles, result.config),
             }
             for how, cycles in (("run_many", result.cycles), ("one by one", alone))

@@ -176,7 +176,7 @@ def _convolutions(bench: Benchmark) -> Table:
             w, x = (random_floats(*(min(size, bench.max_size or size) for size in each)) for each in shapes)
             kernel, device.cycles = quantize_kernel(w, bench.format), 0
             y = convolve(kernel, x, stride=stride, padding=w.shape[-1] // 2, backend="rtl", device=device)
-            utilization = y.size * w[0].size / (device.cycles * device.config.macs_per_cycle)
+            utilization = y.size * w[0].size / (device.cycles * device.config.peak_macs)
             shape = spell((y[0].size, len(w), w[0].size))
             rows.append({"what": what, "shape": shape, "cycles": device.cycles, "utilization": utilization})
     note = "The zeros that fill K up to whole blocks do not count as work."

@@ -105,4 +105,4 @@ Suite = Callable[[Benchmark], Iterable[Table]]
 
 def bus_share(weight_bytes: int, cycles: int, config: Config) -> float | None:
     """Of all that the bus could have brought. None if there is no bus."""
-    return weight_bytes / (cycles * config.bus_bytes) if config.bus_bytes else None
+    return weight_bytes / (cycles * config.bus_bytes * config.cores) if config.bus_bytes else None

@@ -50,7 +50,7 @@ class Offloader:
     def __init__(self, device: Device | None, settings: Settings) -> None:
         self.device = device
         self.settings = settings
-        self.tally = Tally(device.config.macs_per_cycle if device else 0)
+        self.tally = Tally(device.config.peak_macs if device else 0)
         self.compressor = Compressor()
         self._policy = choose_policy(None, settings.min_macs) if settings.backend == "auto" else None
         self._obstacle = functools.lru_cache(_REMEMBERED_OPS)(self._find_obstacle)

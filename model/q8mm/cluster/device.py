@@ -113,12 +113,12 @@ class ClusterDevice(Device):
 class _ClusterExecution(Execution):
     start: Callable[[Sequence[Submission]], list[Any]]
 
-    def _side_by_side(self, submissions: Sequence[Submission]) -> None:
+    def _share(self, submissions: Sequence[Submission]) -> None:
         remote = [submission for submission in submissions if not submission.shared]
         with _cluster_errors():
             tasks = deque(zip(remote, self.start(remote), strict=True))
         try:
-            super()._side_by_side([submission for submission in submissions if submission.shared])
+            super()._share([submission for submission in submissions if submission.shared])
             while tasks:
                 submission, future = tasks[0]
                 while not (future.done() or self.abandoned.wait(_POLL_SECONDS)):
@@ -130,7 +130,7 @@ class _ClusterExecution(Execution):
                 tasks.popleft()
                 for part, output in zip(submission.parts, outputs, strict=True):
                     part.out[...] = output
-                self._counters.append(counters)
+                self._counted.append((submission.parts[0].core, counters))
                 if self.advance:
                     self.advance(submission.macs)
         finally:

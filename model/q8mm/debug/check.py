@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from q8mm.debug.mismatch import explain
+from q8mm.device.cut import Work, cut
 from q8mm.device.device import Advance, Device
 from q8mm.device.failures import keep
-from q8mm.device.job import Job, cut, refusal
+from q8mm.device.job import Job, refusal
 from q8mm.errors import RtlError
 from q8mm.formats import GgufModel, QTensor, TensorInfo, get_format, quantize
 from q8mm.reference import GGML, Reference
@@ -105,7 +106,7 @@ def _verdict(
         return Verdict(name, job.w.format, job.shape, failure=str(fault))
     differing, failure = 0, None
     # Part by part, so that what is explained and saved is a job as the core ran it.
-    for rows, columns in cut(*job.shape):
+    for _, rows, columns in cut(device.config, Work.of(job)):
         part, actual = job.part(rows, columns), result.output[rows, columns]
         differing += len(reference.mismatches(part, actual))
         if differing and failure is None:

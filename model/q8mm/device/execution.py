@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from q8mm.device.chain import Plan, Values
+from q8mm.device.cut import side_by_side
 from q8mm.device.driver import Counters
 from q8mm.device.job import Job
 from q8mm.device.pool import CorePool
@@ -28,18 +29,20 @@ class Execution:
     advance: Advance | None
     advise: Callable[[Job, RtlError], str]
     """Saves a job that failed, and says how to replay it."""
-    _counters: list[Counters] = field(default_factory=list)
+    _counted: list[tuple[int, Counters]] = field(default_factory=list)
     _given_up: threading.Event = field(default_factory=threading.Event)
 
     def run(self) -> tuple[Values, Counters, int]:
         """The output of each step, what the cores counted, and how many jobs they ran."""
-        values, jobs = Values(), 0
+        values, counters, jobs = Values(), Counters(), 0
         for submissions in rounds(self.plan, self.config, values):
-            self._side_by_side(submissions)
+            self._share(submissions)
+            counters += side_by_side(self._counted)
+            self._counted.clear()
             jobs += sum(len(submission.parts) for submission in submissions)
-        return values, sum(self._counters, Counters()), jobs
+        return values, counters, jobs
 
-    def _side_by_side(self, submissions: Sequence[Submission]) -> None:
+    def _share(self, submissions: Sequence[Submission]) -> None:
         if len(submissions) == 1 or self.workers == 1:
             for submission in submissions:
                 self._on_a_core(submission)
@@ -66,7 +69,7 @@ class Execution:
             reported = share
 
         with self._saved_on_failure(submission), self.pool.borrow() as core:
-            self._counters.append(submission.run(core, on_progress))
+            self._counted.append((submission.parts[0].core, submission.run(core, on_progress)))
 
     @contextmanager
     def _saved_on_failure(self, submission: Submission) -> Iterator[None]:
@@ -80,6 +83,6 @@ class Execution:
             error.item, error.advice = part.step.item, self.advise(part.job(), error)
             if self.plan.steps[1:]:
                 item = f" of item {error.item}" if self.plan.results[1:] else ""
-                shape = "×".join(map(str, part.shape))
+                shape = "×".join(map(str, part.work.shape))
                 error.advice = f"It failed in the {shape} {part.whole.w.format} job{item}. {error.advice}"
             raise

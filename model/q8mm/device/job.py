@@ -1,6 +1,6 @@
 """A job: one start of the core, with its operands."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -36,8 +36,6 @@ _FEATURE_OF = {
 _SLAB_VALUES = 1 << 16  # keeps the stages' temporaries in the cache
 _ALL = slice(None)
 _GOLDEN_MACS = 1 << 24
-_PART_MACS = 1 << 30
-_PART_ROWS = 128  # Parts meet at multiples of this, so that they add no partly filled tiles.
 _Q8_0 = FORMATS["q8_0"]
 
 
@@ -242,18 +240,3 @@ def refusal(
         if size > MAX_SIZE:
             return f"{name} = {size} is over the core's limit of {MAX_SIZE}"
     return None
-
-
-def cut(m: int, n: int, k: int) -> Iterator[tuple[slice, slice]]:
-    """The rows and columns of y that each job of a matmul computes. K is never cut."""
-
-    def halves(rows: range, columns: range) -> Iterator[tuple[slice, slice]]:
-        longer = max(rows, columns, key=len)
-        half = (len(longer) + _PART_ROWS) // (2 * _PART_ROWS) * _PART_ROWS
-        if len(rows) * len(columns) * k < 2 * _PART_MACS or len(longer) < 2 * _PART_ROWS:
-            yield slice(rows.start, rows.stop), slice(columns.start, columns.stop)
-            return
-        for piece in (longer[:half], longer[half:]):
-            yield from halves(piece, columns) if longer is rows else halves(rows, piece)
-
-    return halves(range(m), range(n))

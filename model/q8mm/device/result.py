@@ -16,7 +16,7 @@ class Result(Opaque):
     """An array of float32, or a `QTensor` if the last stage quantises. From `run_many`, a list of them."""
     macs: int
     counters: Counters
-    """Simulated, and summed over the jobs."""
+    """Simulated, and summed over the jobs. Several cores have the slowest one's cycles."""
     jobs: int
     config: Config
     rtl_hash: str
@@ -29,7 +29,7 @@ class Result(Opaque):
 
     @property
     def utilization(self) -> float:
-        return self.macs / (self.cycles * self.config.macs_per_cycle) if self.macs else 0.0
+        return self.macs / (self.cycles * self.config.peak_macs) if self.macs else 0.0
 
     @property
     def bytes_read(self) -> int:

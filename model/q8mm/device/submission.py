@@ -1,25 +1,16 @@
-"""Grouping a plan's jobs into submissions, each of which one core runs from start to end.
-
-Only shapes and the configuration decide, so cycles never depend on how many workers share the submissions.
-"""
+"""Grouping a plan's jobs into submissions, each of which one core runs from start to end."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from math import prod
 
 from q8mm.device.chain import Plan, Step, Values
-from q8mm.device.descriptor import array_steps
+from q8mm.device.cut import Work, cut, runs
 from q8mm.device.driver import Counters, Entry, OnProgress
-from q8mm.device.job import Job, Output, cut
+from q8mm.device.job import Job, Output
 from q8mm.device.unit import Core
 from q8mm.simulator.config import Config
-
-# Starting and ending a queue costs a few round trips to memory. A submission lasts for this many, so that
-# they are a small share of it, and yet long work is shared among workers.
-_ROUND_TRIPS = 1024
-_LEAST_ROUND_TRIP = 128
 
 
 @dataclass(frozen=True)
@@ -28,14 +19,14 @@ class Part:
 
     step: Step
     whole: Job
+    core: int
     where: tuple[slice, slice]
     out: Output
     after: int = 0
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        m, n = (span.stop - span.start for span in self.where)
-        return m, n, self.whole.shape[2]
+    def work(self) -> Work:
+        return Work.of(self.whole).part(*self.where)
 
     def job(self) -> Job:
         """Made only when it is needed, since a part of sparse weights is a copy."""
@@ -50,7 +41,7 @@ class Submission:
 
     @property
     def macs(self) -> int:
-        return sum(prod(part.shape) for part in self.parts)
+        return sum(part.work.macs for part in self.parts)
 
     def run(self, core: Core, on_progress: OnProgress) -> Counters:
         with ExitStack() as kept:
@@ -68,8 +59,13 @@ def rounds(plan: Plan, config: Config, values: Values) -> Iterator[list[Submissi
     number: dict[Step, int] = {}
     on_core, on_host = defaultdict[int, list[Step]](list), defaultdict[int, list[Step]](list)
     for step in plan.steps:
+        # Of several cores, each needs what all the others have computed.
         number[step] = max(
-            (number[need] + (step.on_core and not need.on_core) for need in step.inputs), default=0
+            (
+                number[need] + (step.on_core and (config.cores > 1 or not need.on_core))
+                for need in step.inputs
+            ),
+            default=0,
         )
         (on_core if step.on_core else on_host)[number[step]].append(step)
     for_host = set[Step](plan.results)
@@ -77,7 +73,7 @@ def rounds(plan: Plan, config: Config, values: Values) -> Iterator[list[Submissi
         for_host.update(need for need in step.inputs if not step.on_core or number[need] != number[step])
     for index in sorted(on_core.keys() | on_host.keys()):
         if on_core[index]:
-            bundles = [bundle for chain in _chains(on_core[index]) for bundle in _bundles(chain, values)]
+            bundles = [each for chain in _chains(on_core[index]) for each in _bundles(chain, config, values)]
             yield [_submission(parts, values, for_host) for parts in _packed(bundles, config)]
         values |= ((step, step.on_host(values)) for step in on_host[index])
 
@@ -94,32 +90,22 @@ def _chains(steps: Sequence[Step]) -> list[Sequence[Step]]:
     return [steps[start:end] for start, end in zip(starts, (*starts[1:], None), strict=True)]
 
 
-def _bundles(chain: Sequence[Step], values: Values) -> list[list[Part]]:
+def _bundles(chain: Sequence[Step], config: Config, values: Values) -> list[list[Part]]:
     """Parts that must meet in one core's memory: all those of a chain, but none of a lone matmul."""
     parts = []
     for step in chain:
         job = step.job(values)
         y = values[step] = job.new_output()
-        parts += [Part(step, job, where, job.output_part(y, *where)) for where in cut(*job.shape)]
+        for core, rows, columns in cut(config, Work.of(job)):
+            parts.append(Part(step, job, core, (rows, columns), job.output_part(y, rows, columns)))
     return [parts] if chain[1:] else [[part] for part in parts]
 
 
-def _packed(bundles: Sequence[list[Part]], config: Config) -> list[list[Part]]:
-    """Runs of bundles that take about equally long."""
-
-    def cycles(part: Part) -> int:
-        w = part.whole.w
-        beats = 0 if config.is_unit else w.nbytes * part.shape[1] // max(len(w), 1) // config.bus_bytes
-        return 1 + max(array_steps(config, *part.shape), beats)
-
-    costs = [sum(map(cycles, bundle)) for bundle in bundles]
-    total, before = sum(costs), 0
-    count = total // (_ROUND_TRIPS * max(config.read_latency + config.write_latency, _LEAST_ROUND_TRIP))
-    runs: dict[int, list[Part]] = defaultdict(list)
-    for bundle, cost in zip(bundles, costs, strict=True):
-        runs[(before + cost // 2) * count // total] += bundle
-        before += cost
-    return list(runs.values())
+def _packed(bundles: Sequence[list[Part]], config: Config) -> Iterator[list[Part]]:
+    for core in range(config.cores):
+        own = [bundle for bundle in bundles if bundle[0].core == core]
+        for run in runs(config, [[part.work for part in bundle] for bundle in own]):
+            yield [part for index in run for part in own[index]]
 
 
 def _submission(parts: Sequence[Part], values: Values, for_host: set[Step]) -> Submission:

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from math import prod
 
 from q8mm.debug.samples import Shape, checked, random_job
+from q8mm.device.cut import Work, cut
 from q8mm.device.device import Advance, Device
 from q8mm.device.driver import Counters
-from q8mm.device.job import cut
 from q8mm.profile.workload import Matmul
 from q8mm.reference import GGML, Reference
+from q8mm.simulator.config import Config
 from q8mm.tools.progress import progress
 
 
@@ -36,9 +37,9 @@ class Part:
 
 def parts_of(matmul: Matmul) -> Counter[Part]:
     """The jobs that `Device.run` would start, and how often each."""
-    m, n, k = matmul.shape
+    k = matmul.shape[2]
     parts: Counter[Part] = Counter()
-    for rows, columns in cut(m, n, k):
+    for _, rows, columns in cut(Config(), Work(matmul.format, matmul.shape)):
         shape = rows.stop - rows.start, columns.stop - columns.start, k
         parts[Part(matmul.format, shape, matmul.zeros)] += matmul.count
     return parts

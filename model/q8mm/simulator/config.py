@@ -28,7 +28,12 @@ _GEOMETRY = {
     "tile_n": ("TileN", 32, 512),
     "chunk_blocks": ("ChunkBlocks", 4, 64),
 }
-_TIMING = {"read_latency": (1, 100_000), "write_latency": (1, 100_000), "outstanding": (1, 1024)}
+_TIMING = {
+    "read_latency": (1, 100_000),
+    "write_latency": (1, 100_000),
+    "outstanding": (1, 1024),
+    "cores": (1, 64),
+}
 _LEAST_BANDWIDTH = 0.001
 _MOST_CLOCK_MHZ = 5000
 _IDEAL = "ideal"
@@ -70,6 +75,8 @@ class Config:
     """Or the name of a DRAM, whose timing then takes the place of the two latencies."""
     clock_mhz: float = 250.0
     """It turns a DRAM's timing into cycles, and cycles into projected time."""
+    cores: int = 1
+    """Each has a memory channel of its own, and takes a share of every matmul's N."""
 
     def __post_init__(self) -> None:
         for name in (*_GEOMETRY, *_TIMING):
@@ -126,7 +133,13 @@ class Config:
 
     @property
     def macs_per_cycle(self) -> int:
+        """Of one core."""
         return self.rows * self.cols * (FORMATS[self.formats[0]].block if self.is_unit else LANE_VALUES)
+
+    @property
+    def peak_macs(self) -> int:
+        """In a cycle, of all cores."""
+        return self.macs_per_cycle * self.cores
 
     @property
     def chunk_steps(self) -> int:

@@ -86,7 +86,9 @@ private:
             bank = {row, at + ticks(timing_.least_open)};
             at += ticks(timing_.activate);
         }
-        free_ = std::max(at, free_ + (write != last_was_write_ ? ticks(timing_.turnaround) : 0)) + ticks(timing_.access);
+        // The bus turns to reading while a row opens, but to writing only once there is a write that can go.
+        if (write != last_was_write_) free_ = (write ? std::max(at, free_) : free_) + ticks(timing_.turnaround);
+        free_ = std::max(at, free_) + ticks(timing_.access);
         bank.closable = std::max(bank.closable, free_ + (write ? ticks(timing_.write_recovery) : 0));
         last_bank_ = index, last_was_write_ = write;
     }
