@@ -123,6 +123,12 @@ def test_the_core_reduces_as_the_cpu_does(core, rng, method, shape):
         assert result.jobs == {"softmax": 3, "rms_norm": 2}.get(method, 1)
 
 
+def test_the_silence_of_a_long_sum_is_no_hang(rng):
+    x = floats(rng, 1 << 14)
+    with q8mm.Device("small") as device:
+        assert_same_bits(device.array(x).sum().run().output, np.cumsum(x)[-1:])
+
+
 def test_stages_follow_a_reduction(dev, rng):
     x = floats(rng, 6, 64)
     mean = np.cumsum(x, -1)[:, -1:] * np.float32(-1 / 64)

@@ -12,7 +12,6 @@ from q8mm.simulator.config import LANE_VALUES, Config
 
 REGISTERS = {register.name: register for register in regmap.ALL}
 MATRICES = ("w", "x", "y", "sums", "addend", "factor")
-REDUCE_CODES = (None, "sum", "cumsum", "max", "negated_max", "inverse_sum", "inverse_rms")
 WORD = 1 << 32
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.device import regmap
-from q8mm.device.descriptor import REDUCE_CODES, REGISTERS, WORD, Descriptor, array_steps, pack
-from q8mm.device.job import MAX_SIZE, OUTPUT_FORMATS, Job, Output
+from q8mm.device.descriptor import REGISTERS, WORD, Descriptor, array_steps, pack
+from q8mm.device.job import MAX_SIZE, Job, Output
 from q8mm.device.placement import AddressMap, Matrix
 from q8mm.device.port import Port
 from q8mm.device.register import Register
@@ -163,8 +163,8 @@ class Driver:
                     sums=None if job.sums is None else place(job.sums),
                     addend=None if first is None else repeated(first),
                     factor=None if job.factor is None else repeated(job.factor),
-                    reduce=REDUCE_CODES.index(job.reduce),
-                    y_format=OUTPUT_FORMATS.index(job.y_format) if job.quantize else 0,
+                    reduce=regmap.REDUCE[job.reduce or "none"],
+                    y_format=regmap.Y_FORMAT[job.y_format.lower()] if job.quantize else 0,
                     epsilon=job.epsilon,
                 ),
                 y,

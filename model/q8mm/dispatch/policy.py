@@ -34,14 +34,6 @@ class Threshold:
         )
 
 
-@dataclass(frozen=True)
-class Always:
-    """The RTL for all that the core takes, and the CPU where the backend `rtl` would raise."""
-
-    def decide(self, m: int, n: int, k: int, format: str) -> Route:
-        return Route("rtl", "the core can take it", "backend=rtl")
-
-
 def choose_backend(backend: str | Function | None) -> str | Arithmetic:
     """The argument, or else `Q8MM_BACKEND`, or else `auto`: one of `BACKENDS`, or other arithmetic."""
     source = "backend" if backend is not None else "Q8MM_BACKEND"

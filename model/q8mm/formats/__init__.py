@@ -5,10 +5,7 @@ from q8mm.formats.model_file import GgufModel, TensorInfo, load_gguf
 from q8mm.formats.quantizer import quantize
 from q8mm.formats.tensor import QTensor, from_bytes
 
-BLOCK = FORMATS["q8_0"].block
-
 __all__ = [
-    "BLOCK",
     "FORMATS",
     "Format",
     "GgufModel",
