@@ -91,7 +91,7 @@ def _obstacle(info: TensorInfo, config: Config, rows: int) -> str | None:
     if len(info.shape) < 2:
         return "not a matrix"
     if not info.supported:
-        return f"q8mm has no {info.type} weights"
+        return "its blocks span rows" if info.spans_rows else f"q8mm has no {info.type} weights"
     if 0 in info.shape:
         return "empty"
     return refusal(config, get_format(info.type).name, (rows, info.shape[-2], info.shape[-1]))

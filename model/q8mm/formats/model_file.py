@@ -35,6 +35,11 @@ class TensorInfo:
     supported: bool
     """Whether q8mm multiplies by it: its type is one of weights, and its rows are whole blocks."""
 
+    @property
+    def spans_rows(self) -> bool:
+        """Whether it is left out only because its rows are not whole blocks, as in some convolutions."""
+        return self.type in _WEIGHT_TYPES and not self.supported
+
 
 class UnsupportedTensorError(ModelFileError, KeyError):
     """The tensor is in the file, in a type that q8mm lacks. As a `KeyError`, it lets `in` and `get` work."""
@@ -67,7 +72,7 @@ class GgufModel(Mapping[str, QTensor]):
             return self._loaded[name]
         if name in self.tensors:
             info = self.tensors[name]
-            if info.type in _WEIGHT_TYPES:
+            if info.spans_rows:
                 raise UnsupportedTensorError(
                     f"{name} in {self.paths[0]} is {info.type} of shape {info.shape}, so its blocks span rows"
                 )
