@@ -48,19 +48,27 @@ def random_start(rng: Generator, config: Config, most_jobs: int, *, in_range: bo
             # The same shape, so that it can add that job's output, which is NaN if it is read too early.
             drawn.append(Drawn(replace(source, addend=source.new_output(), scale=None), after, after - 1))
         else:
-            drawn.append(Drawn(_random_job(rng, config, table, in_range), after))
+            drawn.append(Drawn(any_job(rng, config, table, in_range=in_range), after))
     return drawn
 
 
-def _random_job(rng: Generator, config: Config, table: Floats, in_range: bool) -> Job:
-    def uses(field: str, share: float = _FEATURE_SHARE) -> bool:
+def any_job(
+    rng: Generator,
+    config: Config,
+    table: Floats,
+    *,
+    in_range: bool = False,
+    feature_share: float = _FEATURE_SHARE,
+    most_cycles: int = _MOST_CYCLES,
+) -> Job:
+    def uses(field: str, share: float = feature_share) -> bool:
         """Whether to set this field of `mode`."""
         return set(features_of([field])) <= set(config.features) and rng.random() < share
 
     stream = uses("stream")
     sparse = not stream and uses("sparse")
     spec = _Q8_0 if sparse else FORMATS[rng.choice(config.formats)]
-    m, n, k = _random_shape(rng, config, spec.block)
+    m, n, k = _random_shape(rng, config, spec.block, most_cycles)
     stages: dict[str, Any] = {"relu": uses("relu")}
     if stream and uses("reduce", 0.5):
         stages |= {"reduce": str(rng.choice(list(REDUCTIONS))), "epsilon": float(rng.choice((0, 2**-10)))}
@@ -93,7 +101,7 @@ def _pruned(rng: Generator, w: QTensor) -> SparseTensor:
     return compress(QTensor(w.spec, blocks.view(np.uint8)))
 
 
-def _random_shape(rng: Generator, config: Config, block: int) -> tuple[int, int, int]:
+def _random_shape(rng: Generator, config: Config, block: int, most_cycles: int) -> tuple[int, int, int]:
     """Mostly small, with sizes around the array's, the tile's and the chunk's, and now and then 0."""
 
     def size(edges: Sequence[int]) -> int:
@@ -101,7 +109,7 @@ def _random_shape(rng: Generator, config: Config, block: int) -> tuple[int, int,
         near = edge + rng.integers(-1, 2) if rng.random() < 0.5 else rng.integers(1, 2 * edge + 2)
         return 0 if rng.random() < 0.002 else max(int(near), 1)
 
-    budget = min(_USUAL_CYCLES / (1 - rng.random()) ** 0.6, _MOST_CYCLES)
+    budget = min(_USUAL_CYCLES / (1 - rng.random()) ** 0.6, most_cycles)
     while True:
         m, n = size((2, config.cols, config.tile_m)), size((2, config.rows, config.tile_n, 2 * config.tile_n))
         k = size((2, config.chunk_blocks)) * LANE_VALUES

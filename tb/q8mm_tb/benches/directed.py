@@ -112,7 +112,23 @@ def several_tiles_and_chunks(bench: Bench) -> None:
 def every_format_over_several_chunks(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     for format in bench.config.formats:
-        bench.check(bench.job(2, 3, (bench.config.chunk_blocks + 1) * LANE_VALUES, format))
+        bench.check(
+            bench.job(bench.config.cols + 1, 3, (bench.config.chunk_blocks + 1) * LANE_VALUES, format)
+        )
+
+
+@core_test(chunks=[1, 2, 8])
+def long_rows(bench: Bench, chunks: int) -> None:
+    """With few activation rows, chunks are two or four times as long, and the longest have half a panel."""
+    bench.set_traffic(QUICK)
+    config = bench.config
+    k = (chunks * config.chunk_blocks + 1) * LANE_VALUES
+    for at, format in enumerate(config.formats):
+        n = 17 if chunks < 8 and format in _unlike(bench) else 2
+        bench.check(bench.job((1, config.cols)[at % 2], n, k, format), w=Place(2, 2 * (at % 3)))
+    if chunks == 2:
+        bench.check(bench.featured(bench.job(1, 64, k), ["sums", "bias", "quantize"]))
+        bench.check(bench.featured(bench.job(1, 35, k), ["sums", "bias"]))
 
 
 @core_test(needs=_K_QUANTS)

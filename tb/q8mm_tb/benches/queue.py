@@ -10,7 +10,7 @@ from q8mm.device.driver import Matrix
 from q8mm.device.job import MAX_SIZE
 from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.samples import SCALES
-from q8mm.simulator.config import MODES
+from q8mm.simulator.config import LANE_VALUES, MODES
 from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.queued import Queued, check_queue, placed_queue
@@ -60,6 +60,18 @@ def every_format_follows_every_kind(bench: Bench) -> None:
     kinds = {FORMATS[name].activation.name: name for name in formats}.values()
     order = [name for format in formats for kind in kinds for name in (kind, format)]
     check_queue(bench, [Queued(bench.job(1 + at % 2, 3, 32, name)) for at, name in enumerate(order)])
+
+
+@core_test(needs=_QUEUE)
+def long_rows_come_and_go(bench: Bench) -> None:
+    """Their passes take the buffers' slots in pairs, after jobs that have taken an odd or an even number."""
+    rng, chunk = bench.rng, bench.config.chunk_blocks * LANE_VALUES
+    bench.set_traffic(QUICK)
+    shapes = [(1, 2, 2 * chunk + 1), (1, 3, 32), (1, 17, chunk + 1), (bench.config.cols + 1, 2, chunk + 1)]
+    shapes += [(1, 1, 5 * chunk), (1, 1, 0)]
+    order = rng.permutation([*range(len(shapes))] * 3)
+    formats = "q8_0", *bench.config.formats
+    check_queue(bench, [Queued(bench.job(*shapes[at], pick(rng, formats))) for at in order])
 
 
 @core_test(needs=_QUEUE)

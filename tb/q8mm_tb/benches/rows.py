@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from q8mm.debug.random_jobs import any_job
 from q8mm.device.job import OUTPUT_FORMATS, Job
 from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.golden.rows import REDUCTIONS
 from q8mm_tb.env.bench import Bench, core_test
-from q8mm_tb.env.features import CORNERS, FLOATS, OPERANDS, make_floats, make_operand, random_stages
+from q8mm_tb.env.features import CORNERS, FLOATS, OPERANDS, make_floats, make_operand
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.queued import Queued, check_queue, placed_queue
 from q8mm_tb.env.stimulus import IN_PLACE, QUICK, Place, Traffic, pick, random_places, random_traffic
@@ -119,22 +120,13 @@ def quantised_outputs(bench: Bench, format: str) -> None:
     _check(bench, Job.streaming(values, **stages))
 
 
-def _random_job(bench: Bench) -> Job:
-    rng = bench.rng
-    while True:
-        m, n = pick(rng, (1, 2, 3, 5)), pick(rng, (1, 3, 32, 32, 45, 64, 256))
-        streams = "floats" in bench.has and rng.random() < 0.6
-        source = _stream(bench, m, n) if streams else bench.job(m, min(n, 64), 32)
-        job = random_stages(rng, source, pick(rng, ("ordinary", "ordinary", *FLOATS)), bench.table)
-        if bench.can_run(job):
-            return job
-
-
 @core_test(needs=_ANY, case=range(2))
 def random_stages_in_any_traffic(bench: Bench, case: int) -> None:
     """One at a time, and then as a queue, where each finds the stages still busy with the one before."""
     bench.set_traffic(random_traffic(bench.rng))
-    jobs = [_random_job(bench) for _ in range(16)]
+    jobs = [
+        any_job(bench.rng, bench.config, bench.table, feature_share=0.5, most_cycles=150) for _ in range(16)
+    ]
     items = [Queued(job, random_places(bench.rng, job)) for job in jobs]
     for item in items[:4]:
         bench.check(item.job, None, **item.places)

@@ -2,16 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from q8mm.device.job import OUTPUT_FORMATS, Job
-from q8mm.formats import FORMATS, QTensor
+from q8mm.device.job import Job
+from q8mm.formats import QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.formats.sparse import compress
-from q8mm.golden.rows import REDUCTIONS
 from q8mm.golden.table import LINES
 
 FLOATS = ("ordinary", "bits", "tiny", "corners")
@@ -84,27 +82,3 @@ def with_features(rng: Generator, job: Job, names: Collection[str], floats: str,
         table=table if "lookup" in names else None,
         quantize="quantize" in names and n % 32 == 0,
     )
-
-
-def random_stages(rng: Generator, job: Job, floats: str, table: Floats) -> Job:
-    """The job with any stages that can go together."""
-    m, n, _ = job.shape
-
-    def operand() -> Floats:
-        return make_operand(rng, (m, n), str(rng.choice(list(OPERANDS))), floats)
-
-    formats = [name for name in OUTPUT_FORMATS[: 2 + job.stream] if n % FORMATS[name].block == 0]
-    endings: list[dict[str, Any]] = [{"quantize": True, "y_format": name} for name in formats]
-    if job.stream:
-        endings.append({"reduce": str(rng.choice(list(REDUCTIONS))), "epsilon": 0.5})
-    choices: list[list[dict[str, Any]]] = [
-        [{"addend": operand()}, {"scale": operand()}],
-        [{"relu": True}],
-        [{"table": table}, {"exp": True}],
-        [{"factor": operand()}],
-        endings,
-    ]
-    stages: dict[str, Any] = {}
-    for options in filter(None, choices):
-        stages |= options[rng.integers(len(options))] if rng.random() < 0.5 else {}
-    return replace(job, **stages)
