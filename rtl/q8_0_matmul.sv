@@ -23,8 +23,13 @@ module q8_0_matmul
     parameter int unsigned Features = AllFeatures,  // as the capability register reports them
     parameter int unsigned GateClocks = 0  // 1 for an ASIC or a simulator
 ) (
+    // Vivado finds the AXI interfaces by the names of their ports, and these three by attributes.
+    (* X_INTERFACE_INFO = "xilinx.com:signal:clock:1.0 clk_i CLK",
+       X_INTERFACE_PARAMETER = "ASSOCIATED_BUSIF s_axil:m_axi, ASSOCIATED_RESET rst_ni" *)
     input  logic clk_i,
+    (* X_INTERFACE_INFO = "xilinx.com:signal:reset:1.0 rst_ni RST", X_INTERFACE_PARAMETER = "POLARITY ACTIVE_LOW" *)
     input  logic rst_ni,
+    (* X_INTERFACE_INFO = "xilinx.com:signal:interrupt:1.0 irq_o INTERRUPT", X_INTERFACE_PARAMETER = "SENSITIVITY LEVEL_HIGH" *)
     output logic irq_o,
 
     input  logic        s_axil_awvalid,

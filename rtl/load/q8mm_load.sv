@@ -148,6 +148,12 @@ module q8mm_load
   if (has_supers(Formats)) begin : g_supers
     localparam int unsigned Bytes = most_bytes(supers(Formats));
     logic [8*Bytes-1:0] whole[Supers];
+    lane_t whole_last[Supers];
+    place_t whole_place[Supers];
+
+    for (genvar s = 0; s < Supers; s++) begin : g_super
+      assign {whole_last[s], whole_place[s]} = {last[s], place[s]};
+    end
 
     q8mm_window #(
         .BusBytes(BusBytes),
@@ -159,7 +165,7 @@ module q8mm_load
         .valid_i(bus_valid_i),
         .beat_i (bus_i),
         .cut_i  (is_super ? ends[Supers-1:0] : '0),
-        .last_i (last[0:Supers-1]),
+        .last_i (whole_last),
         .block_o(whole)
     );
 
@@ -171,7 +177,7 @@ module q8mm_load
         .rst_ni,
         .valid_i  (arrival.is_super ? valid[Supers-1:0] : '0),
         .raw_i    (whole),
-        .place_i  (place[0:Supers-1]),
+        .place_i  (whole_place),
         .arrival_i(arrival),
         .valid_o  (super_valid),
         .block_o  (super_block),
