@@ -20,6 +20,11 @@ arith/q8mm_ieee_pkg.sv
 arith/q8mm_round.sv
 arith/q8mm_multiply.sv
 arith/q8mm_divide.sv
+compute/q8mm_operands.sv
+compute/q8mm_terms.sv
+compute/q8mm_accumulate.sv
+compute/q8mm_combine.sv
+compute/q8mm_array.sv
 control/q8mm_axil.sv
 control/q8mm_words.sv
 control/q8mm_queue.sv
@@ -42,9 +47,6 @@ load/q8mm_load.sv
 compute/q8mm_banks.sv
 compute/q8mm_buffer.sv
 compute/q8mm_sequencer.sv
-compute/q8mm_terms.sv
-compute/q8mm_accumulate.sv
-compute/q8mm_array.sv
 compute/q8mm_compute.sv
 store/q8mm_results.sv
 store/q8mm_drain.sv

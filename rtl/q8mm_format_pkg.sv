@@ -140,5 +140,5 @@ package q8mm_format_pkg;
       if (formats[f] && describe(format_e'(f)).bytes % 2 != 0) grain = 1;
   endfunction
 
-  localparam formats_t AllFormats = 1 << Q8_0 | 1 << Q4_0 | 1 << Q5_0 | 1 << Q4_1 | 1 << Q5_1 | 1 << IQ4_NL;
+  localparam formats_t AllFormats = weights('1);
 endpackage

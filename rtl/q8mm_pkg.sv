@@ -23,9 +23,6 @@ package q8mm_pkg;
   localparam int unsigned FloatBytes = 4;
   localparam int unsigned SegmentBytes = PanelRows * FloatBytes;
 
-  // Cycles from reading a sum to being able to read its successor.
-  localparam int unsigned SumLatency = 8;
-
   localparam int unsigned WeightSlots = 4;
   localparam int unsigned ActivationSlots = 2;
   localparam int unsigned ResultSlots = 4;
@@ -71,9 +68,6 @@ package q8mm_pkg;
   function automatic int unsigned spread(formats_t formats, int unsigned bus_bytes, int unsigned width);
     return max(per_beat(formats, bus_bytes) * 3 / 2, width + per_beat(supers(formats), bus_bytes) - 1);
   endfunction
-
-  // A quant, sign-extended to the width of a product.
-  typedef logic [15:0] quant_t;
 
   // ---------------------------------------------------------------- features
 

@@ -1,124 +1,129 @@
 // Rows x Cols float32 adders: a + b, ties to even.
 //
-// Latency 6, a new input every cycle, no backpressure. Valid bits are a thermometer code of columns.
+//   Stage      Does
+//   order      Finds the operand of the larger magnitude, and the gap between the exponents
+//   align      Moves the other's significand right by the gap
+//   add        Adds or subtracts
+//   normalize  See q8mm_normalize
+//   round      Rounds and packs
+//
+// A new input every cycle, no backpressure. Only the first cols_i * Rows lanes run.
 // a may be any float32. Without AnyFloat, b must be zero, infinite, NaN or between 2^-100 and 2^100
-// in magnitude, as every block term is. No sum then overflows, and none is subnormal unless it is
-// a itself, which passes through as if it had a hidden bit.
+// in magnitude, as a term with fp16 scales is. No sum then overflows, and none is subnormal unless
+// it is a itself, which passes through as if it had a hidden bit.
+package q8mm_add_pkg;
+  localparam int unsigned AddLatency = 4 + q8mm_normalize_pkg::NormalizeLatency;
+endpackage
+
 module q8mm_add
   import q8mm_pkg::*;
   import q8mm_float_pkg::*;
+  import q8mm_normalize_pkg::*;
+  import q8mm_add_pkg::*;
 #(
-    parameter int unsigned Rows = 8,
-    parameter int unsigned Cols = 8,
-    parameter bit AnyFloat = 1'b0
+    parameter  int unsigned Rows     = 8,
+    parameter  int unsigned Cols     = 8,
+    parameter  bit          AnyFloat = 1'b0,
+    localparam int unsigned Lanes    = Rows * Cols,
+    localparam type         cols_t   = logic [$clog2(Cols+1)-1:0]
 ) (
-    input  logic             clk_i,
-    input  logic             rst_ni,
-    input  logic  [Cols-1:0] valid_i,
-    input  word_t            a_i    [Cols][Rows],
-    input  word_t            b_i    [Cols][Rows],
-    output logic  [Cols-1:0] valid_o,
-    output word_t            sum_o  [Cols][Rows]
+    input  logic  clk_i,
+    input  logic  rst_ni,
+    input  cols_t cols_i,
+    input  word_t a_i   [Lanes],
+    input  word_t b_i   [Lanes],
+    output cols_t soon_o,         // the next cycle's cols_o
+    output cols_t cols_o,
+    output word_t sum_o [Lanes]
 );
-  typedef word_t lanes_t[Cols][Rows];
+  typedef enum {
+    Align = 1,
+    Add,
+    Normalize,
+    Round = 3 + NormalizeLatency
+  } stage_e;
 
   // Significands have a carry bit above them, then 24 bits, then guard, round and sticky bits.
   localparam int unsigned GuardBits = 3;
   localparam int unsigned FreeBits = 32 - 1 - 24 - GuardBits;
-  localparam word_t MaxGap = 31;
+  localparam int unsigned GapBits = 5;
 
-  function automatic word_t significand(word_t float, word_t normal_if_set);
-    word_t hidden = (float & normal_if_set) == 0 ? 0 : HiddenBit;
-    return (float & (HiddenBit - 1) | hidden) << GuardBits;
+  // The columns at the input of each stage after the first, and at the output.
+  cols_t [AddLatency:1] cols_q;
+  assign {cols_o, soon_o} = cols_q[AddLatency-:2];
+  always_ff @(posedge clk_i) cols_q <= rst_ni ? {cols_q[AddLatency-1:1], cols_i} : '0;
+
+  function automatic word_t weight(word_t float);
+    return AnyFloat ? weight_of(float) : exponent(float);
   endfunction
 
-  // A subnormal has the scale of the smallest normal.
-  function automatic word_t scale_of(word_t float);
-    return AnyFloat && exponent(float) == 0 ? 1 : exponent(float);
-  endfunction
+  struct {word_t big[Lanes], little[Lanes], gap[Lanes];} ordered_q;
 
-  logic [5:0][Cols-1:0] valid_q;
-  always_ff @(posedge clk_i) valid_q <= rst_ni ? {valid_q[4:0], valid_i} : '0;
-  assign valid_o = valid_q[5];
-
-  struct {lanes_t big, little, gap;} ordered_q;
-
-  // An infinity or NaN is always the big operand. With the widest gap it passes through.
+  // Of two equal magnitudes the positive one is big, so that x - x is +0.
   always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && valid_i[c]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : order
-        automatic word_t a = a_i[c][r], b = b_i[c][r];
-        automatic word_t swap = magnitude(a) > magnitude(b) ? 0 : a ^ b;
-        automatic word_t lead = scale_of(a) - scale_of(b), distance = lead >= SignBit ? -lead : lead;
-        automatic word_t special = ((a & Infinity) == Infinity ? MaxGap : 0)
-            | ((b & Infinity) == Infinity ? MaxGap : 0);
-        ordered_q.gap[c][r] <= (((distance & 32'hff & ~MaxGap) != 0 ? MaxGap : distance)
-            | special) & MaxGap;
-        ordered_q.big[c][r] <= a ^ swap;
-        ordered_q.little[c][r] <= b ^ swap;
-      end
+    for (int unsigned l = 0; l < Lanes && l < cols_i * Rows; l++) begin : order
+      automatic word_t a = a_i[l], b = b_i[l];
+      automatic word_t swap = {a[30:0], !negative(a)} > {b[30:0], 1'b0} ? 0 : a ^ b;
+      automatic word_t lead = weight(a) - weight(b), gap = low_bits(negative(lead) ? -lead : lead, 8);
+      ordered_q.big[l]    <= a ^ swap;
+      ordered_q.little[l] <= b ^ swap;
+      ordered_q.gap[l]    <= gap >> GapBits != 0 ? low_bits('1, GapBits) : gap;
+    end
 
-  struct {lanes_t big, little, head;} aligned_q;
+  // `little` has the sign bit set if it is to be subtracted.
+  struct {
+    word_t big[Lanes], little[Lanes];
+    head_t head[Lanes];
+  } aligned_q;
 
   always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && valid_q[0][c]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : align
-        automatic word_t big = ordered_q.big[c][r], little = ordered_q.little[c][r];
-        automatic word_t gap = ordered_q.gap[c][r] & MaxGap, smaller = significand(little, Infinity);
-        automatic word_t lost = smaller & ~(32'hffff_ffff << gap);
-        automatic word_t subtract = (big ^ little) >= SignBit ? HeadSubtract : 0;
-        automatic word_t invalid = (little & Infinity) == Infinity ? subtract : 0;
-        aligned_q.big[c][r] <= significand(big, AnyFloat ? Infinity : ~SignBit)
-            | (invalid != 0 ? QuietBit << GuardBits : 0);
-        aligned_q.little[c][r] <= smaller >> gap | (lost != 0 ? 1 : 0);
-        aligned_q.head[c][r] <= big & SignBit | scale_of(big) << FractionBits | subtract;
-      end
+    for (int unsigned l = 0; l < Lanes && l < cols_q[Align] * Rows; l++) begin : align
+      automatic word_t big = ordered_q.big[l], gap = low_bits(ordered_q.gap[l], GapBits);
+      automatic word_t little = significand_of(ordered_q.little[l]) << GuardBits;
+      automatic word_t hidden = magnitude(big) != 0 ? HiddenBit : 0;
+      aligned_q.big[l] <= (AnyFloat ? significand_of(big) : fraction(big) | hidden) << GuardBits;
+      aligned_q.little[l] <= (big ^ ordered_q.little[l]) & SignBit | little >> gap | lost_bit(little, gap);
+      aligned_q.head[l] <= '{
+          exponent: exponent_t'(weight(big) + 1),  // that of the carry bit
+          sign: negative(big),
+          special: (big & Infinity) == Infinity,
+          nan: magnitude(big) > Infinity,
+          default: '0
+      };
+    end
 
-  lanes_t total_q, total_head_q;
+  struct {
+    word_t value[Lanes];
+    head_t head[Lanes];
+  } total_q;
 
   always_ff @(posedge clk_i)
-    if (!rst_ni) begin
-      total_q      <= '{default: '0};
-      total_head_q <= '{default: '0};
-    end else
-      for (int unsigned c = 0; c < Cols && valid_q[1][c]; c++)
-        for (int unsigned r = 0; r < Rows; r++) begin : add
-          automatic word_t big = aligned_q.big[c][r], little = aligned_q.little[c][r];
-          automatic word_t head = aligned_q.head[c][r];
-          total_q[c][r]      <= ((head & HeadSubtract) != 0 ? big - little : big + little) << FreeBits;
-          total_head_q[c][r] <= head;
-        end
+    for (int unsigned l = 0; l < Lanes && l < cols_q[Add] * Rows; l++) begin : add
+      automatic word_t little = aligned_q.little[l], subtract = negative(little) ? '1 : '0;
+      total_q.value[l] <= aligned_q.big[l] + (little ^ subtract) + (little >> 31) << FreeBits;
+      total_q.head[l]  <= aligned_q.head[l];
+    end
 
-  lanes_t normal, normal_head;
+  word_t normal[Lanes];
+  head_t normal_head[Lanes];
 
   q8mm_normalize #(
       .Rows(Rows),
       .Cols(Cols)
   ) u_normalize (
       .clk_i,
-      .rst_ni,
-      .valid_i(valid_q[3:2]),
-      .value_i(total_q),
-      .head_i (total_head_q),
+      .cols_i (cols_q[Normalize+:NormalizeLatency]),
+      .value_i(total_q.value),
+      .head_i (total_q.head),
       .value_o(normal),
       .head_o (normal_head)
   );
 
-  // The hidden bit, and any carry out of the rounding, add into the exponent.
+  struct {word_t value[Lanes];} sum_q;
+
   always_ff @(posedge clk_i)
-    if (!rst_ni) sum_o <= '{default: '0};
-    else
-      for (int unsigned c = 0; c < Cols && valid_q[4][c]; c++)
-        for (int unsigned r = 0; r < Rows; r++) begin : round
-          automatic word_t head = normal_head[c][r], value = normal[c][r];
-          automatic word_t scale = (head & Infinity) - ((head & HeadShift) << FractionBits);
-          automatic word_t size = magnitude(scale + round_off(value >> 1, 7));
-          automatic word_t zero = (head & HeadSubtract) != 0 ? 0 : head & SignBit;
-          if (AnyFloat) begin
-            // A subnormal sum is exact.
-            if (scale >= SignBit) size = value >> 8 >> ((head & HeadShift) - exponent(head));
-            else if (size > Infinity && (head & Infinity) != Infinity) size = Infinity;
-          end
-          sum_o[c][r] <= value < SignBit ? zero : head & SignBit | size;
-        end
+    for (int unsigned l = 0; l < Lanes && l < cols_q[Round] * Rows; l++)
+      sum_q.value[l] <= to_float(normal_head[l], normal[l], AnyFloat);
+
+  assign sum_o = sum_q.value;
 endmodule

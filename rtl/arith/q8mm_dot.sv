@@ -1,60 +1,74 @@
-// Rows x Cols exact dot products of 32 int8 pairs.
+// Rows x Cols exact dot products of 32 pairs of integers. Lane c * Rows + r has w's row r and x's
+// column c.
 //
-// Latency 3, a new input every cycle, no backpressure. Valid bits are a thermometer code of columns.
+//   Stage     Does
+//   multiply  32 products
+//   fours     8 sums of four
+//   total     Their sum
+//
+// A new input every cycle, no backpressure. Only the first cols_i * Rows lanes run.
+// The operands are sign-extended, and synthesis keeps only the bits that differ.
+package q8mm_dot_pkg;
+  localparam int unsigned DotLatency = 3;
+
+  typedef logic signed [31:0] integer_t;
+endpackage
+
 module q8mm_dot
   import q8mm_format_pkg::*;
-  import q8mm_pkg::*;
+  import q8mm_dot_pkg::*;
 #(
-    parameter int unsigned Rows = 8,
-    parameter int unsigned Cols = 8
+    parameter  int unsigned Rows   = 8,
+    parameter  int unsigned Cols   = 8,
+    localparam int unsigned Lanes  = Rows * Cols,
+    localparam type         cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
-    input  logic              clk_i,
-    input  logic              rst_ni,
-    input  logic   [Cols-1:0] valid_i,
-    input  quant_t            w_i    [Rows][BlockValues],
-    input  quant_t            x_i    [Cols][BlockValues],
-    output logic   [Cols-1:0] valid_o,
-    output word_t             dot_o  [Cols][Rows]          // two's complement
+    input  logic     clk_i,
+    input  logic     rst_ni,
+    input  cols_t    cols_i,
+    input  integer_t w_i   [BlockValues][Rows],
+    input  integer_t x_i   [Cols][BlockValues],
+    output cols_t    cols_o,
+    output integer_t dot_o [Lanes]
 );
-  localparam int unsigned Parts = BlockValues / 4;
-  // Two products sum to between -32512 and 32768. With this added they fit 16 unsigned bits,
-  // so the tree needs no sign extension. The last stage takes it off again.
-  localparam logic [15:0] PairBias = 16'h7f00;
+  typedef enum {
+    Fours = 1,
+    Total
+  } stage_e;
 
-  function automatic word_t biased(logic [15:0] pair);
-    return {16'b0, pair + PairBias};
+  localparam int unsigned Parts = BlockValues / 4;
+
+  // The columns at the input of each stage after the first, and at the output.
+  cols_t [DotLatency:1] cols_q;
+  assign cols_o = cols_q[DotLatency];
+  always_ff @(posedge clk_i) cols_q <= rst_ni ? {cols_q[DotLatency-1:1], cols_i} : '0;
+
+  function automatic integer_t four(integer_t a, integer_t b, integer_t c, integer_t d);
+    return (a + b) + (c + d);
   endfunction
 
-  logic [2:0][Cols-1:0] valid_q;
-  always_ff @(posedge clk_i) valid_q <= rst_ni ? {valid_q[1:0], valid_i} : '0;
-  assign valid_o = valid_q[2];
-
-  struct {logic [15:0] value[Cols][Rows][BlockValues];} product_q;
+  struct {integer_t value[Cols][BlockValues][Rows];} product_q;
 
   always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && valid_i[c]; c++)
-      for (int unsigned r = 0; r < Rows; r++)
-        for (int unsigned k = 0; k < BlockValues; k++) product_q.value[c][r][k] <= w_i[r][k] * x_i[c][k];
+    for (int unsigned c = 0; c < Cols && c < cols_i; c++)
+      for (int unsigned k = 0; k < BlockValues; k++)
+        for (int unsigned r = 0; r < Rows; r++) product_q.value[c][k][r] <= w_i[k][r] * x_i[c][k];
 
-  struct {word_t value[Cols][Rows][Parts];} part_q;
-
-  always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && valid_q[0][c]; c++)
-      for (int unsigned r = 0; r < Rows; r++)
-        for (int unsigned k = 0; k < Parts; k++) begin : add_fours
-          automatic logic [15:0] left = product_q.value[c][r][k] + product_q.value[c][r][k+Parts];
-          automatic logic [15:0] right = product_q.value[c][r][k+2*Parts]
-              + product_q.value[c][r][k+3*Parts];
-          part_q.value[c][r][k] <= biased(left) + biased(right);
-        end
+  struct {integer_t value[Parts][Lanes];} part_q;
 
   always_ff @(posedge clk_i)
-    if (!rst_ni) dot_o <= '{default: '0};
-    else
-      for (int unsigned c = 0; c < Cols && valid_q[1][c]; c++)
-        for (int unsigned r = 0; r < Rows; r++) begin : add_parts
-          automatic word_t sum = -(BlockValues / 2 * 32'(PairBias));
-          for (int unsigned k = 0; k < Parts; k++) sum += part_q.value[c][r][k];
-          dot_o[c][r] <= sum;
-        end
+    for (int unsigned c = 0; c < Cols && c < cols_q[Fours]; c++)
+      for (int unsigned k = 0; k < Parts; k++)
+        for (int unsigned r = 0; r < Rows; r++)
+          part_q.value[k][c*Rows+r] <= four(product_q.value[c][k][r], product_q.value[c][k+Parts][r],
+                                            product_q.value[c][k+2*Parts][r], product_q.value[c][k+3*Parts][r]);
+
+  struct {integer_t value[Lanes];} dot_q;
+
+  always_ff @(posedge clk_i)
+    for (int unsigned l = 0; l < Lanes && l < cols_q[Total] * Rows; l++)
+      dot_q.value[l] <= four(part_q.value[0][l], part_q.value[1][l], part_q.value[2][l], part_q.value[3][l])
+          + four(part_q.value[4][l], part_q.value[5][l], part_q.value[6][l], part_q.value[7][l]);
+
+  assign dot_o = dot_q.value;
 endmodule

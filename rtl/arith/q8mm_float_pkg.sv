@@ -1,4 +1,4 @@
-// Float layouts and the steps that the float units share.
+// Float layouts, and the steps that the float units share.
 //
 // Every type here is 32 bits wide and every function is free of branches, so that a loop over
 // lanes simulates as vector code (docs/speed.md). Synthesis removes the bits that are constant.
@@ -14,17 +14,8 @@ package q8mm_float_pkg;
 
   localparam word_t HalfSignBit = 32'h8000;
   localparam word_t HalfInfinity = 32'h7c00;
-  localparam word_t HalfHiddenBit = 32'h0400;
   localparam int unsigned HalfFractionBits = 10;
   localparam int unsigned HalfBias = 15;
-
-  // Between stages a float is a significand and a head. A head has the sign and the exponent
-  // where a float32 has them, and these fields in place of the fraction.
-  localparam word_t HeadShift = 32'h001f;  // how far the significand was moved left
-  localparam word_t HeadNan = 32'h0020;  // an operand was NaN
-  localparam word_t HeadSpecial = 32'h0040;  // an operand was NaN or infinite
-  localparam word_t HeadSubtract = 32'h0080;  // the operands' signs differ
-  localparam word_t HeadZero = 32'h0100;  // a factor was zero
 
   function automatic word_t magnitude(word_t float);
     return float & ~SignBit;
@@ -34,20 +25,75 @@ package q8mm_float_pkg;
     return magnitude(float) >> FractionBits;
   endfunction
 
-  function automatic word_t half_significand(word_t half);
-    return half & (HalfHiddenBit - 1) | ((half & HalfInfinity) == 0 ? 0 : HalfHiddenBit);
+  function automatic word_t fraction(word_t float);
+    return float & HiddenBit - 1;
   endfunction
 
-  // The head of an fp16, with the exponent in fp16's own bias.
-  function automatic word_t half_head(word_t half);
-    word_t size = half & (HalfSignBit - 1);
-    word_t biased = size < HalfHiddenBit ? 1 : size >> HalfFractionBits;
-    return (half & HalfSignBit) << 16 | biased << FractionBits
-        | (size > HalfInfinity ? HeadNan : 0) | (size >= HalfInfinity ? HeadSpecial : 0);
+  // Of a float, and of an integer in two's complement.
+  function automatic logic negative(word_t value);
+    return value >= SignBit;
   endfunction
 
-  // Drops the low `bits` bits, rounding to nearest with ties to even. The top bit must be clear.
+  // A subnormal has no hidden bit, and the weight of the smallest normal.
+  function automatic word_t significand_of(word_t float);
+    return exponent(float) == 0 ? fraction(float) : fraction(float) | HiddenBit;
+  endfunction
+
+  function automatic word_t weight_of(word_t float);
+    return exponent(float) == 0 ? 1 : exponent(float);
+  endfunction
+
+  function automatic word_t low_bits(word_t value, int unsigned bits);
+    return value & ~('1 << bits);
+  endfunction
+
+  // Whether any bit is lost when the low `bits` are dropped, as 0 or 1.
+  function automatic word_t lost_bit(word_t value, int unsigned bits);
+    return low_bits(value, bits) != 0 ? 1 : 0;
+  endfunction
+
+  // The nearest multiple of `unit`, a power of two, with ties to even. The top bit must be clear.
+  function automatic word_t round_to(word_t value, word_t unit);
+    word_t below = unit - 1, odd = (value & unit) != 0 ? 1 : 0;
+    return value + (below >> 1) + odd & ~below;
+  endfunction
+
   function automatic word_t round_off(word_t value, int unsigned bits);
-    return (value + ((1 << (bits - 1)) - 1) + (value >> bits & 1)) >> bits;
+    return round_to(value, 1 << bits) >> bits;
+  endfunction
+
+  // Between stages a number is a word, its value, and a head. Its magnitude is
+  // value / 2^31 * 2^(exponent - shift - FloatBias).
+  typedef logic [9:0] exponent_t;  // two's complement
+
+  typedef struct packed {
+    exponent_t   exponent;
+    logic [13:0] unused;
+    logic        sign;
+    logic        special;  // it is infinite, or NaN if the value is zero
+    logic        nan;      // it is NaN, whatever the value; special is set too
+    logic [4:0]  shift;    // how far the value was moved left
+  } head_t;
+
+  function automatic word_t exponent_of(head_t head);
+    return word_t'(signed'(head.exponent));
+  endfunction
+
+  // The head with `by` added to its exponent, which is its top field.
+  function automatic head_t raised(head_t head, word_t by);
+    return head + head_t'{exponent: exponent_t'(by), default: '0};
+  endfunction
+
+  // Rounds a number whose value is zero or has its top bit set. Only with `any_range` may it overflow
+  // or be subnormal. A subnormal must be exact, as sums and whole multiples of floats are.
+  function automatic word_t to_float(head_t head, word_t value, bit any_range);
+    // The hidden bit, and any carry out of the rounding, add into the exponent.
+    word_t field = exponent_of(head) - 32'(head.shift) - 1;
+    word_t size = (field << FractionBits) + round_off(value >> 1, 30 - FractionBits);
+    word_t subnormal = value >> 31 - FractionBits >> low_bits(-field, 5);
+    word_t in_range = negative(field) ? subnormal : size > Infinity ? Infinity : size;
+    word_t finite = value < SignBit ? 0 : any_range ? in_range : magnitude(size);
+    word_t special = Infinity | (head.nan ? QuietBit : 0) | (value < SignBit ? QuietBit : 0);
+    return (head.sign ? SignBit : 0) | (head.special ? special : finite);
   endfunction
 endpackage

@@ -1,51 +1,65 @@
-// Moves each significand left until its top bit is set, and notes the distance in its head.
-// A zero stays zero.
+// Moves each value left until its top bit is set, and notes the distance in its head, whose shift
+// must be 0. A zero stays zero.
 //
-// Latency 2, a new input every cycle. valid_i[s] is a thermometer code of the columns of stage s.
+//   Stage   Moves by
+//   coarse  16 and 8
+//   fine    4, 2 and 1
+//
+// A new input every cycle, no backpressure. Only the first cols_i * Rows lanes run.
+package q8mm_normalize_pkg;
+  localparam int unsigned NormalizeLatency = 2;
+endpackage
+
 module q8mm_normalize
   import q8mm_pkg::*;
+  import q8mm_float_pkg::*;
+  import q8mm_normalize_pkg::*;
 #(
-    parameter int unsigned Rows = 8,
-    parameter int unsigned Cols = 8
+    parameter  int unsigned Rows   = 8,
+    parameter  int unsigned Cols   = 8,
+    localparam int unsigned Lanes  = Rows * Cols,
+    localparam type         cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
-    input  logic                  clk_i,
-    input  logic                  rst_ni,
-    input  logic  [1:0][Cols-1:0] valid_i,
-    input  word_t                 value_i[Cols][Rows],
-    input  word_t                 head_i [Cols][Rows],
-    output word_t                 value_o[Cols][Rows],
-    output word_t                 head_o [Cols][Rows]
+    input  logic                         clk_i,
+    input  cols_t [NormalizeLatency-1:0] cols_i,          // for each stage
+    input  word_t                        value_i[Lanes],
+    input  head_t                        head_i [Lanes],
+    output word_t                        value_o[Lanes],
+    output head_t                        head_o [Lanes]
 );
-  typedef word_t lanes_t[Cols][Rows];
-
   // `bits` if that many leading bits are zero, else 0.
   function automatic word_t slack(word_t value, int unsigned bits);
-    return value >> (32 - bits) == 0 ? bits : 0;
+    return value >> 32 - bits == 0 ? bits : 0;
   endfunction
 
   function automatic word_t take_up(word_t value, int unsigned bits);
-    return value >> (32 - bits) == 0 ? value << bits : value;
+    return value >> 32 - bits == 0 ? value << bits : value;
   endfunction
 
-  struct {lanes_t value, head;} coarse_q;
+  // The shift is a head's lowest field.
+  function automatic head_t noting(head_t head, word_t shift);
+    return head | shift;
+  endfunction
+
+  struct {
+    word_t value[Lanes];
+    head_t head[Lanes];
+  } coarse_q, fine_q;
 
   always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && valid_i[0][c]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : coarse
-        automatic word_t value = value_i[c][r], by16 = take_up(value, 16);
-        coarse_q.value[c][r] <= take_up(by16, 8);
-        coarse_q.head[c][r]  <= head_i[c][r] | slack(value, 16) | slack(by16, 8);
-      end
+    for (int unsigned l = 0; l < Lanes && l < cols_i[0] * Rows; l++) begin : coarse
+      automatic word_t value = value_i[l], by16 = take_up(value, 16);
+      coarse_q.value[l] <= take_up(by16, 8);
+      coarse_q.head[l]  <= noting(head_i[l], slack(value, 16) | slack(by16, 8));
+    end
 
   always_ff @(posedge clk_i)
-    if (!rst_ni) begin
-      value_o <= '{default: '0};
-      head_o  <= '{default: '0};
-    end else
-      for (int unsigned c = 0; c < Cols && valid_i[1][c]; c++)
-        for (int unsigned r = 0; r < Rows; r++) begin : fine
-          automatic word_t value = coarse_q.value[c][r], by4 = take_up(value, 4), by2 = take_up(by4, 2);
-          value_o[c][r] <= take_up(by2, 1);
-          head_o[c][r]  <= coarse_q.head[c][r] | slack(value, 4) | slack(by4, 2) | slack(by2, 1);
-        end
+    for (int unsigned l = 0; l < Lanes && l < cols_i[1] * Rows; l++) begin : fine
+      automatic word_t value = coarse_q.value[l], by4 = take_up(value, 4), by2 = take_up(by4, 2);
+      fine_q.value[l] <= take_up(by2, 1);
+      fine_q.head[l]  <= noting(coarse_q.head[l], slack(value, 4) | slack(by4, 2) | slack(by2, 1));
+    end
+
+  assign value_o = fine_q.value;
+  assign head_o  = fine_q.head;
 endmodule

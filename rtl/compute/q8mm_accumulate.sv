@@ -1,72 +1,105 @@
-// The running sums of a tile: a RAM of subtiles, and the adders that add a term to each sum.
+// The running sums of a tile: a RAM with a word for each subtile, and the adders that add a term to
+// each sum of a word.
 //
-// Latency SumLatency from soon_i, which comes a cycle before the terms. There is no backpressure.
-// The caller names the subtile with soon_i and again with valid_o, and leaves SumLatency cycles
-// between the steps of one subtile.
+//   Stage  Does
+//   read   Takes the step, and gives its word's address to the RAM
+//   fetch  Takes the sums, or what they start from
+//   add    Takes the terms; see q8mm_add
+//
+// The word is written as the sums come out. There is no backpressure, so the caller must leave
+// SumLatency cycles between the steps on one word. Only the first cols_i * Rows lanes run.
+`include "q8mm_assert.svh"
+
+package q8mm_accumulate_pkg;
+  // Cycles from reading a sum to being able to read its successor.
+  localparam int unsigned SumLatency = 2 + q8mm_add_pkg::AddLatency;
+endpackage
+
 module q8mm_accumulate
   import q8mm_pkg::*;
+  import q8mm_accumulate_pkg::*;
 #(
-    parameter int unsigned Rows = 8,
-    parameter int unsigned Cols = 8,
-    parameter int unsigned Subtiles = 256
+    parameter  int unsigned Rows     = 8,
+    parameter  int unsigned Cols     = 8,
+    parameter  int unsigned Subtiles = 256,
+    parameter  bit          AnyFloat = 1'b0,
+    localparam int unsigned Lanes    = Rows * Cols,
+    localparam type         cols_t   = logic [$clog2(Cols+1)-1:0]
 ) (
-    input  logic             clk_i,
-    input  logic             rst_ni,
-    input  logic  [Cols-1:0] soon_i,
-    input  step_t            entering_i,
-    input  word_t            term_i[Cols][Rows],
-    input  segment_t         seeds_i[Cols],
-    output logic             seeds_free_o,
-    output logic  [Cols-1:0] valid_o,
-    input  step_t            leaving_i,
-    output word_t            sum_o [Cols][Rows]
+    input  logic     clk_i,
+    input  logic     rst_ni,
+    input  cols_t    cols_i,
+    input  step_t    step_i,
+    input  word_t    term_i [Lanes],  // two cycles after their step
+    input  segment_t seeds_i[Cols],
+    output logic     seeds_free_o,
+    output cols_t    cols_o,
+    output step_t    step_o,
+    output word_t    sum_o  [Lanes]
 );
-  typedef word_t lanes_t[Cols][Rows];
   typedef logic [index_width(Subtiles)-1:0] index_t;
 
-  logic [1:0][Cols-1:0] valid_q;
+  cols_t fetching_q, adding_q, unused_soon;
   step_t step_q;
 
   always_ff @(posedge clk_i) begin
-    valid_q <= rst_ni ? {valid_q[0], soon_i} : '0;
-    step_q  <= entering_i;
+    {adding_q, fetching_q} <= rst_ni ? {fetching_q, cols_i} : '0;
+    step_q <= step_i;
   end
 
-  assign seeds_free_o = step_q.seeded && valid_q[0][0] && step_q.first && step_q.last_row;
+  assign seeds_free_o = fetching_q != 0 && step_q.seeded && step_q.first && step_q.last_row;
 
   // The read address is registered, so a read in the cycle of the write gets the new sums.
-  (* ram_style = "block" *) lanes_t ram[Subtiles];
+  (* ram_style = "block" *) word_t ram[Subtiles][Lanes];
 
-  always_ff @(posedge clk_i) if (valid_o != 0) ram[index_t'(leaving_i.sum)] <= sum_o;
+  always_ff @(posedge clk_i) if (cols_o != 0) ram[index_t'(step_o.sum)] <= sum_o;
 
-  lanes_t sum_q, term_q;
+  struct {word_t value[Lanes];} sum_q;
 
   // A mask, and not a choice of 0, so that synthesis keeps this register apart from the RAM's own.
-  always_ff @(posedge clk_i)
-    if (!rst_ni) begin
-      sum_q  <= '{default: '0};
-      term_q <= '{default: '0};
-    end else
-      for (int unsigned c = 0; c < Cols && valid_q[0][c]; c++) begin : fetch
-        automatic word_t keep = {32{!step_q.first}};
-        for (int unsigned r = 0; r < Rows; r++) begin
-          sum_q[c][r]  <= ram[index_t'(step_q.sum)][c][r] & keep;
-          term_q[c][r] <= term_i[c][r];
-        end
-        if (step_q.first && step_q.seeded)
-          for (int unsigned r = 0; r < Rows; r++) sum_q[c][r] <= seeds_i[c][32'(step_q.row)/Rows*Rows+r];
-      end
+  always_ff @(posedge clk_i) begin : fetch
+    for (int unsigned l = 0; l < Lanes && l < fetching_q * Rows; l++)
+      sum_q.value[l] <= ram[index_t'(step_q.sum)][l] & {32{!step_q.first}};
+    if (step_q.first && step_q.seeded)
+      for (int unsigned c = 0; c < Cols && c < fetching_q; c++)
+        for (int unsigned r = 0; r < Rows; r++) sum_q.value[c*Rows+r] <= seeds_i[c][32'(step_q.row)/Rows*Rows+r];
+  end
 
   q8mm_add #(
-      .Rows(Rows),
-      .Cols(Cols)
+      .Rows    (Rows),
+      .Cols    (Cols),
+      .AnyFloat(AnyFloat)
   ) u_add (
       .clk_i,
       .rst_ni,
-      .valid_i(valid_q[1]),
-      .a_i    (sum_q),
-      .b_i    (term_q),
-      .valid_o,
+      .cols_i(adding_q),
+      .a_i   (sum_q.value),
+      .b_i   (term_i),
+      .soon_o(unused_soon),
+      .cols_o,
       .sum_o
   );
+
+  q8mm_delay #(
+      .data_t(step_t),
+      .Depth (2 ** $clog2(SumLatency + 1))
+  ) u_steps (
+      .clk_i,
+      .rst_ni,
+      .push_i(fetching_q != 0),
+      .data_i(step_q),
+      .pop_i (cols_o != 0),
+      .data_o(step_o)
+  );
+
+  // Only the assertion reads this. It needs no reset, since a word's first step is not checked.
+  logic in_adder_q[Subtiles];
+
+  always_ff @(posedge clk_i) begin
+    if (cols_o != 0) in_adder_q[index_t'(step_o.sum)] <= 1'b0;
+    if (rst_ni && fetching_q != 0) begin
+      `Q8MM_ASSERT(step_q.first || !in_adder_q[index_t'(step_q.sum)], "a sum was read before it was written")
+      in_adder_q[index_t'(step_q.sum)] <= 1'b1;
+    end
+  end
 endmodule

@@ -1,105 +1,91 @@
-// The Rows x Cols lanes, each of which adds one block term to one sum in a cycle.
+// The Rows x Cols lanes, each of which adds one term to one sum in a cycle. docs/architecture.md
+// draws them.
 //
-// Only the columns with an activation row run, and they are the first. Operands come two cycles
-// after their step, as the buffers give them. There is no backpressure.
+// Only the columns with an activation row run, and they are the first. Operands come ReadLatency
+// cycles after their step, as the buffers give them. Only the steps that finish a result leave.
+// There is no backpressure.
 module q8mm_array
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
+  import q8mm_terms_pkg::*;
+  import q8mm_accumulate_pkg::*;
+  import q8mm_combine_pkg::*;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
     parameter int unsigned Subtiles = 256,
+    parameter int unsigned ReadLatency = 2,
     parameter formats_t Formats = AllFormats,
     parameter bit GateClocks = 1'b0
 ) (
-    input  logic               clk_i,
-    input  logic               test_en_i,
-    input  logic               rst_ni,
-    input  term_e              term_i,   // changes only while the array is empty, two cycles or more before a step
-    output logic               empty_o,  // every step up to the last cycle's has left
-    input  logic    [Cols-1:0] valid_i,
-    input  step_t              step_i,
-    input  block_t             w_i       [Rows],
-    input  block_t             x_i       [Cols],
-    input  w_header_t          w_header_i[Rows],
-    input  x_header_t          x_header_i[Cols],
-    input  segment_t           seeds_i   [Cols],
-    output logic               seeds_free_o,
-    output logic               valid_o,
-    output step_t              step_o,
-    output word_t              sum_o     [Cols][Rows]
+    input  logic      clk_i,
+    input  logic      test_en_i,
+    input  logic      rst_ni,
+    input  term_e     term_i,   // changes only while the array is empty, two cycles or more before a step
+    output logic      empty_o,  // every step up to the last cycle's has left
+    input  logic      valid_i,
+    input  step_t     step_i,
+    input  block_t    w_i       [Rows],
+    input  block_t    x_i       [Cols],
+    input  w_header_t w_header_i[Rows],
+    input  x_header_t x_header_i[Cols],
+    input  segment_t  seeds_i   [Cols],
+    output logic      seeds_free_o,
+    output logic      valid_o,
+    output step_t     step_o,
+    output word_t     sum_o     [Cols][Rows]
 );
-  logic [Cols-1:0] reading_q, selecting_q, valid_q, term_soon, sum_valid;
-  word_t term[Cols][Rows];
+  localparam int unsigned Lanes = Rows * Cols;
+  localparam bit HasOffsets = has_term(Formats, WithOffset);
+  localparam bit HasSupers = has_supers(Formats);
+  localparam bit Combines = HasOffsets || HasSupers;
+  // No term goes through the second adder twice.
+  localparam int unsigned MostToSum = ReadLatency + TermsLatency + (Combines ? CombineLatency : 0);
+  localparam int unsigned MostLatency = MostToSum + SumLatency;
+
+  typedef logic [$clog2(Cols+1)-1:0] cols_t;
+  typedef logic [$clog2(MostLatency+1)-1:0] cycles_t;
+
+  logic has_offset, partial;
+  assign has_offset = HasOffsets && term_i == WithOffset;
+  assign partial = HasSupers && is_partial(term_i);
+
+  cycles_t until_empty_q;
+  assign empty_o = until_empty_q == 0;
 
   always_ff @(posedge clk_i)
-    {valid_q, selecting_q, reading_q} <= rst_ni ? {selecting_q, reading_q, valid_i} : '0;
+    if (!rst_ni) until_empty_q <= '0;
+    else if (valid_i) until_empty_q <= cycles_t'(MostLatency);
+    else if (!empty_o) until_empty_q <= until_empty_q - 1'b1;
 
-  logic offsets_clk, unused;
-  logic [5:0] steps_q;
-  assign unused  = ^{w_header_i[0], x_header_i[0]};
-  assign empty_o = steps_q == 0;
+  // ---------------------------------------------------------------- terms
 
-  always_ff @(posedge clk_i) steps_q <= rst_ni ? steps_q + 6'(valid_i[0]) - 6'(sum_valid[0]) : '0;
+  typedef struct packed {
+    cols_t cols;
+    logic  minimums;
+  } reading_t;
+
+  reading_t [ReadLatency-1:0] reading_q;
+
+  always_ff @(posedge clk_i) begin : read
+    automatic reading_t reading = '{cols_t'(32'(step_i.last_col) % Cols + 1), step_i.minimums};
+    reading_q <= rst_ni ? reading_q << $bits(reading_t) | $bits(reading_q)'(valid_i ? reading : '0) : '0;
+  end
+
+  logic side_clk;
 
   q8mm_clock_gate #(
-      .Gate(GateClocks)
-  ) u_offsets_gate (
+      .Gate(GateClocks && Combines)
+  ) u_side_gate (
       .clk_i,
-      .en_i (term_i == WithOffset || !rst_ni),
+      .en_i (has_offset || partial || !rst_ni),
       .test_en_i,
-      .clk_o(offsets_clk)
+      .clk_o(side_clk)
   );
 
-  function automatic quant_t sign_extend(logic [7:0] quant);
-    return (quant_t'(quant) ^ 16'h80) - 16'h80;
-  endfunction
-
-  struct {
-    quant_t w[Rows][BlockValues], x[Cols][BlockValues];
-    word_t w_halves[Rows], x_halves[Cols];
-  } wide_q;
-
-  always_ff @(posedge clk_i)
-    if (selecting_q[0]) begin : widen
-      for (int unsigned i = 0; i < Rows; i++) begin
-        wide_q.w_halves[i] <= {w_i[i].offset, w_i[i].scale};
-        for (int unsigned k = 0; k < BlockValues; k++) wide_q.w[i][k] <= sign_extend(8'(w_i[i].quants[k%8] >> k / 8 * 8));
-      end
-      for (int unsigned i = 0; i < Cols && selecting_q[i]; i++) begin
-        wide_q.x_halves[i] <= {x_i[i].offset, x_i[i].scale};
-        for (int unsigned k = 0; k < BlockValues; k++) wide_q.x[i][k] <= sign_extend(8'(x_i[i].quants[k%8] >> k / 8 * 8));
-      end
-    end
-
-  // Steps wait in queues and leave with column 0's data, so nothing here counts latencies.
-  step_t entering;
-
-  q8mm_delay #(
-      .data_t(step_t),
-      .Depth (32)
-  ) u_before_sum (
-      .clk_i,
-      .rst_ni,
-      .push_i(valid_i[0]),
-      .data_i(step_i),
-      .pop_i (term_soon[0]),
-      .data_o(entering)
-  );
-
-  q8mm_delay #(
-      .data_t(step_t),
-      .Depth (2 * SumLatency)
-  ) u_within_sum (
-      .clk_i,
-      .rst_ni,
-      .push_i(term_soon[0]),
-      .data_i(entering),
-      .pop_i (sum_valid[0]),
-      .data_o(step_o)
-  );
-
-  assign valid_o = sum_valid != 0;
+  cols_t scaled_soon, scaled_cols, total_soon, total_cols, sum_cols;
+  word_t scaled[Lanes], offset[Lanes], total[Lanes], sum[Lanes];
+  step_t entering, summed, totalled;
 
   q8mm_terms #(
       .Rows   (Rows),
@@ -107,33 +93,109 @@ module q8mm_array
       .Formats(Formats)
   ) u_terms (
       .clk_i,
-      .offsets_clk_i(offsets_clk),
+      .offsets_clk_i(side_clk),
       .rst_ni,
-      .format_i(term_i == InTurn ? Q4_0 : term_i == WithOffset ? Q4_1 : Q8_0),
-      .no_blocks_i(term_i == NoTerm),
-      .valid_i(valid_q),
-      .w_quants_i(wide_q.w),
-      .w_halves_i(wide_q.w_halves),
-      .x_quants_i(wide_q.x),
-      .x_halves_i(wide_q.x_halves),
-      .soon_o(term_soon),
-      .term_o(term)
+      .term_i,
+      .cols_i       (reading_q[ReadLatency-1].cols),
+      .minimums_i   (reading_q[ReadLatency-1].minimums),
+      .w_i,
+      .x_i,
+      .w_header_i,
+      .x_header_i,
+      .soon_o       (scaled_soon),
+      .cols_o       (scaled_cols),
+      .scaled_o     (scaled),
+      .offset_o     (offset)
   );
+
+  // The sums are read while the terms take their last two stages.
+  cols_t term_soon;
+  assign term_soon = has_offset ? total_soon : scaled_soon;
+
+  q8mm_delay #(
+      .data_t(step_t),
+      .Depth (2 ** $clog2(MostToSum + 1))
+  ) u_steps (
+      .clk_i,
+      .rst_ni,
+      .push_i(valid_i),
+      .data_i(step_i),
+      .pop_i (term_soon != 0),
+      .data_o(entering)
+  );
+
+  // Adding -0 changes no float. A format without minimums has their step only to carry the seeds.
+  logic no_term_q;
+  struct {word_t value[Lanes];} term_q;
+
+  always_ff @(posedge clk_i) no_term_q <= term_i == NoTerm || HasSupers && term_i == Partial && entering.minimums;
+
+  always_ff @(posedge clk_i)
+    if (has_offset) for (int unsigned l = 0; l < Lanes && l < total_cols * Rows; l++) term_q.value[l] <= total[l];
+    else
+      for (int unsigned l = 0; l < Lanes && l < scaled_cols * Rows; l++)
+        term_q.value[l] <= no_term_q ? q8mm_float_pkg::SignBit : scaled[l];
+
+  // ---------------------------------------------------------------- sums
 
   q8mm_accumulate #(
       .Rows    (Rows),
       .Cols    (Cols),
-      .Subtiles(Subtiles)
+      .Subtiles(Subtiles),
+      .AnyFloat(q8mm_scale_pkg::has_any_range(Formats))
   ) u_accumulate (
       .clk_i,
       .rst_ni,
-      .soon_i    (term_soon),
-      .entering_i(entering),
-      .term_i    (term),
+      .cols_i(term_soon),
+      .step_i(entering),
+      .term_i(term_q.value),
       .seeds_i,
       .seeds_free_o,
-      .valid_o  (sum_valid),
-      .leaving_i(step_o),
-      .sum_o
+      .cols_o(sum_cols),
+      .step_o(summed),
+      .sum_o (sum)
   );
+
+  if (Combines) begin : g_combine
+    q8mm_combine #(
+        .Rows   (Rows),
+        .Cols   (Cols),
+        .Formats(Formats)
+    ) u_combine (
+        .clk_i      (side_clk),
+        .rst_ni,
+        .term_i,
+        .term_cols_i(scaled_cols),
+        .scaled_i   (scaled),
+        .offset_i   (offset),
+        .sum_cols_i (sum_cols),
+        .step_i     (summed),
+        .sum_i      (sum),
+        .soon_o     (total_soon),
+        .cols_o     (total_cols),
+        .step_o     (totalled),
+        .total_o    (total)
+    );
+  end else begin : g_no_combine
+    word_t unused_offset[Lanes];
+    assign unused_offset = offset;
+    assign {total_soon, total_cols, totalled} = '0;
+    assign total = '{default: '0};
+  end
+
+  // ---------------------------------------------------------------- results
+
+  struct {word_t value[Cols][Rows];} result_q;
+
+  always_ff @(posedge clk_i) begin : finish
+    automatic logic finishes = partial ? total_cols != 0 && totalled.finish : sum_cols != 0 && summed.finish;
+    valid_o <= rst_ni && finishes;
+    if (finishes) begin
+      step_o <= partial ? totalled : summed;
+      for (int unsigned c = 0; c < Cols; c++)
+        for (int unsigned r = 0; r < Rows; r++) result_q.value[c][r] <= partial ? total[c*Rows+r] : sum[c*Rows+r];
+    end
+  end
+
+  assign sum_o = result_q.value;
 endmodule

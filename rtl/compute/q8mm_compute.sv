@@ -60,7 +60,7 @@ module q8mm_compute
   term_e term;
   rows_t x_rows, unused_w_rows;
   lookup_t w_lookup, x_lookup;
-  logic [Cols-1:0] step_valid;
+  logic step_valid;
   step_t step;
 
   q8mm_sequencer #(
@@ -124,7 +124,7 @@ module q8mm_compute
       .header_i    (w_header_i),
       .full_o      (w_full),
       .whole_rows_o(unused_w_rows),
-      .read_i      (step_valid[0]),
+      .read_i      (step_valid),
       .read_header_i(w_read_header),
       .lookup_i    (w_lookup),
       .free_i      (w_free),

@@ -11,6 +11,7 @@
 module q8mm_sequencer
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
+  import q8mm_accumulate_pkg::SumLatency;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
@@ -41,7 +42,7 @@ module q8mm_sequencer
     // The array
     output term_e                term_o,
     input  logic                 empty_i,
-    output logic      [Cols-1:0] valid_o,      // the columns that take part
+    output logic                 valid_o,
     output step_t                step_o,
     output activity_e            activity_o
 );
@@ -116,7 +117,7 @@ module q8mm_sequencer
 
   always_ff @(posedge clk_i) begin
     moved_on_q <= stepping && at_q.row == last_row_q;
-    valid_o    <= '0;
+    valid_o    <= 1'b0;
     x_read_o   <= 1'b0;
     w_header_o <= stepping && partial_q;
     x_header_o <= stepping && minimums_q;
@@ -129,7 +130,7 @@ module q8mm_sequencer
       automatic logic ends_pass = last_round_q && last_block_q && turn_q == last_step_q;
       automatic rows_t cols_left = pass_q.cols - at_q.col;
       automatic int unsigned part = minimums_q ? SuperBlocks : partial_q ? 32'(block_q) % SuperBlocks : 0;
-      valid_o    <= 32'(cols_left) >= Cols ? '1 : ~({Cols{1'b1}} << cols_left % rows_t'(Cols));
+      valid_o    <= 1'b1;
       x_read_o   <= first_row_q || turn_q == 0;
       w_lookup_o <= '{place: '{row: rows_t'(at_q.row), block: block_q}, blocks: pass_q.blocks, depth: pass_q.depth};
       x_lookup_o <= '{place: '{row: at_q.col, block: block_q}, blocks: pass_q.blocks, depth: pass_q.depth};
@@ -176,7 +177,7 @@ module q8mm_sequencer
       end
     end
 
-    if (valid_i && !busy_q && empty_i && valid_o == 0) term_o <= pass_i.term;
+    if (valid_i && !busy_q && empty_i && !valid_o) term_o <= pass_i.term;
 
     if (valid_i && ready_o) begin
       automatic logic partial = PartSums != 0 && is_partial(pass_i.term);
@@ -197,7 +198,7 @@ module q8mm_sequencer
     if (!rst_ni) begin
       busy_q     <= 1'b0;
       padding_q  <= 1'b0;
-      valid_o    <= '0;
+      valid_o    <= 1'b0;
       w_free_o   <= 1'b0;
       x_free_o   <= 1'b0;
       activity_o <= NoPass;

@@ -1,32 +1,62 @@
-// The block terms of the array: Rows weight blocks against Cols activation blocks.
+// The products of a step: Rows weight blocks against Cols activation blocks.
 //
-// Latency 13, or 19 for a format with offsets, whose term is (dw * dx) * dot + m * s.
-// soon_o tells a cycle ahead which columns will have terms. There is no backpressure.
+// Each lane gives its scaled dot product and, if the term is WithOffset, m * s beside it.
+// A new input every cycle, no backpressure. Only the first cols_i * Rows lanes run.
+package q8mm_terms_pkg;
+  localparam int unsigned TermsLatency =
+      q8mm_operands_pkg::OperandsLatency + q8mm_dot_pkg::DotLatency + q8mm_scale_pkg::ScaleLatency;
+endpackage
+
 module q8mm_terms
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
+  import q8mm_dot_pkg::*;
 #(
-    parameter int unsigned Rows = 8,
-    parameter int unsigned Cols = 8,
-    parameter formats_t Formats = AllFormats
+    parameter  int unsigned Rows    = 8,
+    parameter  int unsigned Cols    = 8,
+    parameter  formats_t    Formats = AllFormats,
+    localparam int unsigned Lanes   = Rows * Cols,
+    localparam type         cols_t  = logic [$clog2(Cols+1)-1:0]
 ) (
-    input  logic               clk_i,
-    input  logic               offsets_clk_i,                  // may stop unless the format has offsets
-    input  logic               rst_ni,
-    input  format_e            format_i,
-    input  logic               no_blocks_i,                    // the operands are void
-    input  logic    [Cols-1:0] valid_i,
-    input  quant_t             w_quants_i[Rows][BlockValues],
-    input  word_t              w_halves_i[Rows],               // offset and scale
-    input  quant_t             x_quants_i[Cols][BlockValues],
-    input  word_t              x_halves_i[Cols],
-    output logic    [Cols-1:0] soon_o,
-    output word_t              term_o    [Cols][Rows]
+    input  logic      clk_i,
+    input  logic      offsets_clk_i,     // may stop unless the term is WithOffset
+    input  logic      rst_ni,
+    input  term_e     term_i,
+    input  cols_t     cols_i,
+    input  logic      minimums_i,
+    input  block_t    w_i       [Rows],
+    input  block_t    x_i       [Cols],
+    input  w_header_t w_header_i[Rows],
+    input  x_header_t x_header_i[Cols],
+    output cols_t     soon_o,            // the next cycle's cols_o
+    output cols_t     cols_o,
+    output word_t     scaled_o  [Lanes],
+    output word_t     offset_o  [Lanes]
 );
-  typedef word_t lanes_t[Cols][Rows];
+  cols_t operand_cols, dot_cols;
+  integer_t w[BlockValues][Rows], x[Cols][BlockValues], dot[Lanes];
+  word_t w_sides[Rows], x_sides[Cols];
 
-  logic [Cols-1:0] dot_valid, scaled_valid, total_valid;
-  lanes_t dot, scaled, total;
+  q8mm_operands #(
+      .Rows   (Rows),
+      .Cols   (Cols),
+      .Formats(Formats)
+  ) u_operands (
+      .clk_i,
+      .rst_ni,
+      .term_i,
+      .cols_i,
+      .minimums_i,
+      .w_i,
+      .x_i,
+      .w_header_i,
+      .x_header_i,
+      .cols_o   (operand_cols),
+      .w_o      (w),
+      .x_o      (x),
+      .w_sides_o(w_sides),
+      .x_sides_o(x_sides)
+  );
 
   q8mm_dot #(
       .Rows(Rows),
@@ -34,112 +64,74 @@ module q8mm_terms
   ) u_dot (
       .clk_i,
       .rst_ni,
-      .valid_i,
-      .w_i    (w_quants_i),
-      .x_i    (x_quants_i),
-      .valid_o(dot_valid),
-      .dot_o  (dot)
+      .cols_i(operand_cols),
+      .w_i   (w),
+      .x_i   (x),
+      .cols_o(dot_cols),
+      .dot_o (dot)
   );
 
-  // The scales wait for the dot products.
-  logic [1:0] waiting_q;
-  word_t w_early_q[Rows], w_late_q[Rows], w_halves_q[Rows];
-  word_t x_early_q[Cols], x_late_q[Cols], x_halves_q[Cols];
+  // The scales and offsets wait for the dot products.
+  for (genvar s = 0; s < DotLatency; s++) begin : g_wait
+    word_t w_q[Rows], x_q[Cols];
 
-  always_ff @(posedge clk_i) waiting_q <= {waiting_q[0], valid_i != 0};
-
-  always_ff @(posedge clk_i)
-    if (valid_i != 0) begin
-      w_early_q <= w_halves_i;
-      x_early_q <= x_halves_i;
+    if (s == 0) begin : g_first
+      always_ff @(posedge clk_i) w_q <= w_sides;
+      always_ff @(posedge clk_i) x_q <= x_sides;
+    end else begin : g_next
+      always_ff @(posedge clk_i) w_q <= g_wait[s-1].w_q;
+      always_ff @(posedge clk_i) x_q <= g_wait[s-1].x_q;
     end
-
-  always_ff @(posedge clk_i)
-    if (waiting_q[0]) begin
-      w_late_q <= w_early_q;
-      x_late_q <= x_early_q;
-    end
-
-  always_ff @(posedge clk_i)
-    if (waiting_q[1]) begin
-      w_halves_q <= w_late_q;
-      x_halves_q <= x_late_q;
-    end
+  end
 
   q8mm_scale #(
-      .Rows(Rows),
-      .Cols(Cols)
+      .Rows   (Rows),
+      .Cols   (Cols),
+      .Formats(Formats)
   ) u_scale (
       .clk_i,
       .rst_ni,
-      .round_twice_i(format_i == Q4_0),
-      .valid_i      (dot_valid),
-      .dot_i        (dot),
-      .dw_i         (w_halves_q),
-      .dx_i         (x_halves_q),
-      .valid_o      (scaled_valid),
-      .term_o       (scaled)
+      .term_i,
+      .cols_i(dot_cols),
+      .dot_i (dot),
+      .dw_i  (g_wait[DotLatency-1].w_q),
+      .dx_i  (g_wait[DotLatency-1].x_q),
+      .soon_o,
+      .cols_o,
+      .term_o(scaled_o)
   );
 
-  logic has_offsets;
-  assign has_offsets = has_term(Formats, WithOffset) && format_i == Q4_1;
-
   if (has_term(Formats, WithOffset)) begin : g_offsets
-    localparam lanes_t Ones = '{default: 1};
-    word_t m_q[Rows], s_q[Cols];
-    logic [Cols-1:0] offset_valid;
-    lanes_t offset;
+    // With a dot of 1, synthesis leaves one multiplier of this unit.
+    localparam integer_t Ones[Lanes] = '{default: 1};
+    cols_t unused_soon, unused_cols;
 
-    always_ff @(posedge offsets_clk_i)
-      if (!rst_ni) begin
-        m_q <= '{default: '0};
-        s_q <= '{default: '0};
-      end else if (waiting_q[1] && has_offsets) begin
-        for (int unsigned r = 0; r < Rows; r++) m_q[r] <= w_late_q[r] >> 16;
-        for (int unsigned c = 0; c < Cols; c++) s_q[c] <= x_late_q[c] >> 16;
-      end
+    struct {word_t m[Rows], s[Cols];} offsets_q;
+
+    always_ff @(posedge offsets_clk_i) begin
+      for (int unsigned r = 0; r < Rows; r++) offsets_q.m[r] <= g_wait[DotLatency-2].w_q[r] >> 16;
+      for (int unsigned c = 0; c < Cols; c++) offsets_q.s[c] <= g_wait[DotLatency-2].x_q[c] >> 16;
+    end
 
     q8mm_scale #(
-        .Rows(Rows),
-        .Cols(Cols)
+        .Rows   (Rows),
+        .Cols   (Cols),
+        .Formats(with_term(Formats, WithOffset))
     ) u_offset (
-        .clk_i(offsets_clk_i),
+        .clk_i (offsets_clk_i),
         .rst_ni,
-        .round_twice_i(1'b0),
-        .valid_i      (has_offsets ? dot_valid : '0),
-        .dot_i        (Ones),
-        .dw_i         (m_q),
-        .dx_i         (s_q),
-        .valid_o      (offset_valid),
-        .term_o       (offset)
-    );
-
-    q8mm_add #(
-        .Rows(Rows),
-        .Cols(Cols)
-    ) u_add (
-        .clk_i(offsets_clk_i),
-        .rst_ni,
-        .valid_i(offset_valid),
-        .a_i    (scaled),
-        .b_i    (offset),
-        .valid_o(total_valid),
-        .sum_o  (total)
+        .term_i(WithOffset),
+        .cols_i(term_i == WithOffset ? dot_cols : '0),
+        .dot_i (Ones),
+        .dw_i  (offsets_q.m),
+        .dx_i  (offsets_q.s),
+        .soon_o(unused_soon),
+        .cols_o(unused_cols),
+        .term_o(offset_o)
     );
   end else begin : g_no_offsets
     logic unused_clock;
     assign unused_clock = offsets_clk_i;
-    assign total_valid = '0;
-    assign total = '{default: '0};
+    assign offset_o = '{default: '0};
   end
-
-  assign soon_o = has_offsets ? total_valid : scaled_valid;
-
-  // Adding -0 changes no float.
-  always_ff @(posedge clk_i)
-    if (!rst_ni) term_o <= '{default: '0};
-    else
-      for (int unsigned c = 0; c < Cols && soon_o[c]; c++)
-        for (int unsigned r = 0; r < Rows; r++)
-          term_o[c][r] <= no_blocks_i ? q8mm_float_pkg::SignBit : has_offsets ? total[c][r] : scaled[c][r];
 endmodule

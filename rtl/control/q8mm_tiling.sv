@@ -7,6 +7,7 @@
 module q8mm_tiling
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
+  import q8mm_accumulate_pkg::SumLatency;
   import q8mm_words_pkg::*;
 #(
     parameter int unsigned Cols = 8,

@@ -1,6 +1,6 @@
 // a + b on Lanes floats of any kind: the array's adder, with subnormals and overflow.
 //
-// Latency 6, a new input every cycle, no backpressure.
+// Latency AddLatency, a new input every cycle, no backpressure.
 module q8mm_plus
   import q8mm_pkg::*;
 #(
@@ -14,10 +14,11 @@ module q8mm_plus
     output logic              valid_o,
     output word_t [Lanes-1:0] sum_o
 );
-  word_t a[1][Lanes], b[1][Lanes], sum[1][Lanes];
+  word_t a[Lanes], b[Lanes], sum[Lanes];
+  logic unused_soon;
 
-  always_comb for (int unsigned i = 0; i < Lanes; i++) {a[0][i], b[0][i]} = {a_i[i], b_i[i]};
-  always_comb for (int unsigned i = 0; i < Lanes; i++) sum_o[i] = sum[0][i];
+  always_comb for (int unsigned i = 0; i < Lanes; i++) {a[i], b[i]} = {a_i[i], b_i[i]};
+  always_comb for (int unsigned i = 0; i < Lanes; i++) sum_o[i] = sum[i];
 
   q8mm_add #(
       .Rows    (Lanes),
@@ -26,10 +27,11 @@ module q8mm_plus
   ) u_add (
       .clk_i,
       .rst_ni,
-      .valid_i,
-      .a_i(a),
-      .b_i(b),
-      .valid_o,
-      .sum_o(sum)
+      .cols_i(valid_i),
+      .a_i   (a),
+      .b_i   (b),
+      .soon_o(unused_soon),
+      .cols_o(valid_o),
+      .sum_o (sum)
   );
 endmodule
