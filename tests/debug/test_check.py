@@ -31,20 +31,19 @@ def test_no_bit_differs_in_smollm2(smollm2, capsys):
 @pytest.mark.parametrize("format", ["q4_0", "q5_0", "q4_1", "q5_1", "q4_k_m"])
 def test_no_bit_differs_in_smollm2_in_other_formats(smollm2, capsys, format):
     report = check(capsys, smollm2(format), "--config", "default")
-    declined = [tensor["type"] for tensor in report["left_out"] if tensor["reason"] != "not a matrix"]
-    assert report["passed"]
-    assert report["checked"] + len(declined) == 211
-    assert {m["format"] for m in report["matrices"]} == {"q5_0" if format == "q4_k_m" else format, "q8_0"}
-    assert set(declined) == ({"Q4_K", "Q6_K"} if format == "q4_k_m" else set())
+    assert (report["passed"], report["checked"]) == (True, 211)
+    # Rows of 576 are no whole K-quant blocks, so llama-quantize falls back for most matrices.
+    wanted = {"q4_K", "q6_K", "q5_0"} if format == "q4_k_m" else {format}
+    assert {m["format"] for m in report["matrices"]} == {*wanted, "q8_0"}
 
 
 def test_all_formats_and_experts_are_checked_alike_by_any_workers(tmp_path, capsys):
-    tensors = {format: (format, (9, 96)) for format in WEIGHT_FORMATS}
-    model = write_model(tmp_path / "m.gguf", **tensors, experts=("q4_0", (3, 5, 64)))
-    one, three = (check(capsys, model, "--config", "default", "--rows", 3, "--workers", n) for n in (1, 3))
+    tensors = {format: (format, (9, 512)) for format in WEIGHT_FORMATS}
+    model = write_model(tmp_path / "m.gguf", **tensors, experts=("q4_K", (3, 5, 256)))
+    one, three = (check(capsys, model, "--config", "small", "--rows", 3, "--workers", n) for n in (1, 3))
     assert one["passed"]
     assert [m["name"] for m in one["matrices"]] == [*WEIGHT_FORMATS, "experts[0]", "experts[1]", "experts[2]"]
-    assert one["matrices"][-1]["shape"] == [3, 5, 64]
+    assert one["matrices"][-1]["shape"] == [3, 5, 256]
     assert one["matrices"] == three["matrices"]
 
 

@@ -97,9 +97,8 @@ def _suite_names(args: argparse.Namespace) -> list[str]:
         elif name in args.suites:
             raise ValueError(f"the {name} suite needs {option}")
     if "crossover" not in names:
-        options.refuse_unused(
-            args, "without the suite crossover", "--clock-mhz", "--launch-us", "--link-gb-s"
-        )
+        projecting = ["--launch-us", "--link-gb-s", *["--clock-mhz"] * (not args.config.dram)]
+        options.refuse_unused(args, "without the suite crossover", *projecting)
     for unused, by in (("--max-size",), {"build", "cocotb"}), (_COMPARING, {"build", "against"}):
         if by.issuperset(names):
             options.refuse_unused(args, f"on {' and '.join(names)}", *unused)
