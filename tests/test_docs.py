@@ -12,7 +12,7 @@ from q8mm.commands.main import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NOT_PROGRAMS = {"custom-cores.md", "own-tests.md"}  # tests/unit/ follows these in a clean folder.
+NOT_PROGRAMS = {"custom-cores.md", "own-tests.md"}  # tests/bare_unit/ follows these in a clean folder.
 SLOW = {"dispatch.md"}  # It calibrates, which simulates a whole grid of shapes.
 
 

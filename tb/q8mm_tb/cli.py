@@ -26,6 +26,10 @@ _OF_ANY_RUN = (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status("q8mm-sim", lambda: _run(_parse(argv)))
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="q8mm-sim", description="Run benches on a core or a unit, under cocotb."
     )
@@ -59,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if args.shrink and not args.replay:
         parser.error("--shrink needs --replay FILE")
-    return exit_status(parser.prog, lambda: _run(args))
+    return args
 
 
 def _run(args: argparse.Namespace) -> int:

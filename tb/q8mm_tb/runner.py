@@ -20,7 +20,7 @@ from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import RtlPath, Sources, read_sources, rtl_option, users_list
 from q8mm.tools.cache import digest
-from q8mm.tools.process import excerpt
+from q8mm.tools.process import excerpt, process_group
 from q8mm_tb import benches, toolchain
 from q8mm_tb.selection import Choice, case_name, choose
 from q8mm_tb.unit import benches as unit_benches
@@ -99,7 +99,8 @@ class Report:
 
     def replay_command(self, case: Case) -> str:
         beside_python = Path(sys.executable).with_name("q8mm-sim")
-        program = os.path.relpath(beside_python) if beside_python.exists() else "q8mm-sim"
+        off_the_path = beside_python.exists() and shutil.which("q8mm-sim") != str(beside_python)
+        program = os.path.relpath(beside_python) if off_the_path else "q8mm-sim"
         words = [program] if self.config.is_unit else [program, "--config", self.config.name]
         words += ["--test", case.name, "--seed", str(self.run.seed)]
         words += [] if isinstance(self.run.rtl, Sources) else rtl_option(self.run.rtl)
@@ -206,6 +207,7 @@ def _execute(command: list[str], env: dict[str, str], folder: Path, timeout: flo
     deadline = time.monotonic() + timeout
     with (
         (folder / "sim.log").open("w", buffering=1) as log,
+        process_group() as group,
         subprocess.Popen(
             command,
             cwd=folder,
@@ -214,6 +216,7 @@ def _execute(command: list[str], env: dict[str, str], folder: Path, timeout: flo
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
+            process_group=group,
         ) as process,
     ):
         watchdog = threading.Timer(timeout, process.kill)

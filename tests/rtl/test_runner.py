@@ -2,12 +2,18 @@
 
 import os
 import re
+import secrets
 import shlex
+import signal
 import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 import pywellen
 
@@ -213,3 +219,24 @@ def test_shards_hold_everything_once():
     for text in ("0/3", "4/3", "2", "a/b"):
         with pytest.raises(ValueError, match="a shard is I/N"):
             Shard.parse(text)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_during_a_build_leaves_no_make_or_compiler(scratch, number):
+    assert cli.main(["--example", "unit"]) == 0
+    with Path("unit/unit.f").open("a") as listing:
+        print(f"+define+NEVER_BUILT_{secrets.token_hex()}", file=listing)
+    command = [Path(sys.executable).with_name("q8mm-sim"), "--rtl", "unit/unit.f"]
+    with psutil.Popen(command, env=os.environ | {"CCACHE_DISABLE": "1"}) as program:
+        compiling = False
+        while not compiling:
+            assert program.poll() is None
+            time.sleep(0.05)
+            with suppress(psutil.NoSuchProcess):
+                children = program.children(recursive=True)
+                compiling = any(child.name() == "cc1plus" for child in children)
+        program.send_signal(number)
+    time.sleep(0.5)  # After SIGKILL, nothing waits for them.
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            assert child.name() not in ("make", "cc1plus") or child.status() == psutil.STATUS_ZOMBIE

@@ -9,6 +9,7 @@ from pathlib import Path
 from q8mm.simulator.config import Config
 from q8mm.simulator.file_list import QUIET_FLAGS as QUIET_FLAGS
 from q8mm.simulator.sources import Sources
+from q8mm.simulator.unit import Unit
 from q8mm.tools.cache import cached, digest
 from q8mm.tools.process import run, usable_cores
 from q8mm.tools.progress import progress
@@ -44,24 +45,16 @@ def build_library(
     loop, config = "unit.cpp" if sources.unit else "core.cpp", sources.config(config)
     harness, rtl = rtl_arguments(sources, "../harness")
     harness |= {path.name: path.read_bytes() for path in (_HARNESS / loop, *sorted(_HARNESS.glob("*.h")))}
+    harness |= {"shape.h": _shape(sources.unit)} if sources.unit else {}
     vector = verilator.known_to_compiler(*VECTOR_CFLAGS)
     arguments = [
-        *(
-            "--cc",
-            "--exe",
-            "--build",
-            "--assert",
-            "--no-timing",
-            *QUIET_FLAGS,
-            "--top-module",
-            sources.top.name,
-        ),
-        *("--prefix", "Vcore", "--Mdir", "../obj", "-o", _LIBRARY),
+        *("--cc", "--exe", "--build", "--assert", "--no-timing", *QUIET_FLAGS),
+        *("--top-module", sources.top.name, "--prefix", "Vcore", "--Mdir", "../obj", "-o", _LIBRARY),
         *verilator.known(*FAST_FLAGS),
         *(("--trace-fst", "--trace-structs") if trace else ()),
         *(
             "-CFLAGS",
-            " ".join((*vector, *_CFLAGS, *_shape(sources), *cflags, *(verilator.cflags if trace else ()))),
+            " ".join((*vector, *_CFLAGS, *cflags, *(verilator.cflags if trace else ()))),
         ),
         *("-LDFLAGS", " ".join((*_LDFLAGS, *cflags, *(verilator.ldflags if trace else ())))),
         *("-MAKEFLAGS", "OPT_FAST=-O3 OPT_SLOW=-O0 VM_PARALLEL_BUILDS=1"),
@@ -107,9 +100,8 @@ def _literal(content: bytes) -> str:
     return '"' + "".join(f"\\x{byte:02x}" for byte in content) + '"sv'
 
 
-def _shape(sources: Sources) -> list[str]:
-    if (unit := sources.unit) is None:
-        return []
-    shape = {"ROWS": unit.rows, "COLS": unit.cols, "TURNS": unit.turns, "GGML_TYPE": unit.format.ggml_type}
-    shape |= {"W_BYTES": unit.format.block_bytes, "X_BYTES": unit.format.activation.block_bytes}
-    return [f"-DQ8MM_{name}={value}" for name, value in shape.items()]
+def _shape(unit: Unit) -> bytes:
+    """A header, since a flag would make ccache compile Verilator's runtime again for each shape."""
+    shape = {"Rows": unit.rows, "Cols": unit.cols, "Turns": unit.turns, "GgmlType": unit.format.ggml_type}
+    shape |= {"WeightBytes": unit.format.block_bytes, "ActivationBytes": unit.format.activation.block_bytes}
+    return "".join(f"constexpr int64_t k{name} = {value};\n" for name, value in shape.items()).encode()

@@ -30,7 +30,7 @@ def publish(title: str, points: Sequence[Point], sources: Sources, path: Path) -
 
 
 def _summary(points: Sequence[Point]) -> list[tuple[object, ...]]:
-    scores = {kind: Score.of(points, kind) for kind in KINDS}
+    scores = {kind: Score.of(points, kind) for kind in KINDS if any(p.kind == kind for p in points)}
     return [
         (kind, s.hit, s.missed, s.waived, f"{s.share:.1%}", f"{s.share_without_waivers:.1%}")
         for kind, s in scores.items()

@@ -90,6 +90,7 @@ private:
         auto context = std::make_unique<VerilatedContext>();
         context->threads(1);  // no thread pool, which a fork would lose
         context->fatalOnError(false);
+        context->commandArgs(0, static_cast<const char**>(nullptr));  // or $test$plusargs would be fatal
         context->traceEverOn(VM_TRACE);
         return context;
     }

@@ -1,8 +1,8 @@
 // The cycle loop of a bare unit: it feeds a job's blocks, collects the results and checks the handshake.
-// The build defines the unit's shape, so that every copy has a fixed size.
 #include <cstring>
 
 #include "clocked.h"
+#include "shape.h"  // The build writes it, so that every copy has a fixed size.
 #include "timing.h"
 
 // Mirrored by _Matrix in simulator.py.
@@ -12,9 +12,6 @@ struct Matrix {
 };
 
 namespace {
-
-constexpr int64_t kRows = Q8MM_ROWS, kCols = Q8MM_COLS, kTurns = Q8MM_TURNS;
-constexpr size_t kWeightBytes = Q8MM_W_BYTES, kActivationBytes = Q8MM_X_BYTES;
 
 // The first outputs of a group. Groups go along N first, and those past the end of M are padding.
 struct Group {
@@ -86,7 +83,7 @@ private:
     }
 
     // Rows past the matrix's edge are blocks of zeros.
-    template <int64_t Count, size_t Bytes>
+    template <int64_t Count, int64_t Bytes>
     void load(void* port, const Matrix& matrix, int64_t first) const {
         uint8_t* to = static_cast<uint8_t*>(port);
         for (int64_t row = first; row < first + Count; row++, to += Bytes) {
@@ -137,7 +134,7 @@ private:
 #pragma GCC visibility push(default)
 extern "C" {
 
-extern const int64_t q8mm_unit[] = {kRows, kCols, kTurns, Q8MM_GGML_TYPE};
+extern const int64_t q8mm_unit[] = {kRows, kCols, kTurns, kGgmlType};
 
 int q8mm_feed(Simulator* s, const Matrix* w, const Matrix* x, const Matrix* y, int64_t blocks) {
     return guarded(s, [&] { return s->feed(*w, *x, *y, blocks), 0; });
