@@ -71,7 +71,7 @@ def _first_block(comparison: Comparison, spec: Format, config: Config) -> tuple[
 
 
 def _place(job: Job, row: int, column: int, config: Config) -> str:
-    if job.stream:
+    if job.stream or config.is_unit:  # Neither has tiles.
         return f"first: row {row}, column {column}"
     return (
         f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n}) "

@@ -22,7 +22,9 @@ _HARNESS = Path(__file__).with_name("harness")
 
 # docs/speed.md gives the reason for each of these. Pass them through `Verilator.known`.
 LOOP_FLAGS = ("--unroll-count 2", "-fno-slice", "-fno-lift-expr", "--localize-max-size 8", "--output-split 0")
-FAST_FLAGS = (*LOOP_FLAGS, "-O3", "--x-assign fast", "--x-initial fast", "-fno-ico-change-detect")
+_UNIT_FLAGS = (*LOOP_FLAGS, "-O3", "--x-assign fast", "--x-initial fast")
+# A unit often computes straight from its inputs, so there it pays to skip that logic while they stand still.
+FAST_FLAGS = (*_UNIT_FLAGS, "-fno-ico-change-detect")
 VECTOR_CFLAGS = ("-march=native", "-mtune=generic", "-fno-thread-jumps")
 
 _CFLAGS = (
@@ -50,7 +52,7 @@ def build_library(
     arguments = [
         *("--cc", "--exe", "--build", "--assert", "--no-timing", *QUIET_FLAGS),
         *("--top-module", sources.top.name, "--prefix", "Vcore", "--Mdir", "../obj", "-o", _LIBRARY),
-        *verilator.known(*FAST_FLAGS),
+        *verilator.known(*(_UNIT_FLAGS if sources.unit else FAST_FLAGS)),
         *(("--trace-fst", "--trace-structs") if trace else ()),
         *(
             "-CFLAGS",
