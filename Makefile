@@ -5,6 +5,8 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; 
 	$$p $(SUPPORTED) 2>/dev/null && echo $$p && exit; done; echo python3)
 BIN := .venv/bin
 VENV := .venv/installed
+# Containers often set this. Each of the many Python processes would then compile NumPy anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:

@@ -45,9 +45,10 @@ def _failures_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _buffered():
-    """Containers often turn buffering off, which would hide the order that a user's log has."""
+def _usual_python():
+    """Containers often turn off buffering, which hides the order that a user's log has, and bytecode."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.delenv("PYTHONUNBUFFERED", raising=False)
         yield
 
