@@ -39,16 +39,15 @@ module q8mm_writer
     logic [8*BusBytes-1:0] data;
   } beat_t;
 
-  logic valid_q, last_q, answered_q, failed_q;
+  logic valid_q, last_q, spills_q, answered_q, failed_q;
   logic [8*BusBytes-1:0] data_q, earlier_q;
   logic [BeatShift-1:0] offset_q;
   logic [SpanShift-1:0] beat_q;  // in the span that no burst may leave
   reach_t from_q, to_q;
 
   logic in_last_segment, ends_segment, ends_job;
-  logic room, bursts_ready, bursts_quiet, spills, free;
-  assign spills = last_q && to_q > reach_t'(BusBytes);
-  assign free = !valid_q || room && !spills;
+  logic room, bursts_ready, bursts_quiet, free;
+  assign free = !valid_q || room && !spills_q;
   assign ready_o = free && (bursts_ready || !piece_i.first);
   assign quiet_o = bursts_ready && bursts_quiet;
 
@@ -95,7 +94,8 @@ module q8mm_writer
 
   always_ff @(posedge clk_i) begin
     if (valid_q && room) begin
-      valid_q   <= spills;
+      valid_q   <= spills_q;
+      spills_q  <= 1'b0;
       earlier_q <= data_q;
       beat_q    <= beat_q + 1'b1;
       from_q    <= '0;
@@ -103,12 +103,14 @@ module q8mm_writer
     end
     if (valid_i && ready_o) begin
       automatic logic [BeatShift-1:0] offset = piece_i.addr[BeatShift-1:0];
+      automatic reach_t to = reach_t'(offset) + reach_t'(piece_i.bytes);
       valid_q  <= 1'b1;
       last_q   <= piece_i.last;
       data_q   <= data_i;
       offset_q <= offset;
       from_q   <= piece_i.first ? reach_t'(offset) : '0;
-      to_q     <= reach_t'(offset) + reach_t'(piece_i.bytes);
+      to_q     <= to;
+      spills_q <= piece_i.last && to > reach_t'(BusBytes);
       if (piece_i.first) beat_q <= piece_i.addr[BeatShift+:SpanShift];
     end
     if (!rst_ni) valid_q <= 1'b0;
@@ -122,7 +124,7 @@ module q8mm_writer
       beat.data   = (8 * BusBytes)'({data_q, earlier_q} >> 16 * (BusBytes / 2 - 32'(offset_q) / 2));
       beat.strobe = {BusBytes{1'b1}} << from_q & ~({BusBytes{1'b1}} << to_q);
       for (int unsigned i = 0; i < BusBytes; i += 2) beat.data[8*i+:16] &= {16{beat.strobe[i]}};
-      beat.last   = last_q && !spills || &beat_q;
+      beat.last   = last_q && !spills_q || &beat_q;
     end
   end
 
