@@ -24,19 +24,29 @@ def core_lines(sources: Sources) -> Iterator[str]:
     yield from (f"      - {name}: {{is_include_file: true}}" for name in included)
     yield from (f"      - {name}" for name in sources.files)
     yield "  waivers:\n    file_type: vlt\n    files: [lint.vlt]"
+    yield "  smoke:\n    file_type: systemVerilogSource\n    files: [sim/q8mm_smoke.sv]"
     yield "\nparameters:"
-    yield from (f"  {name}: {{datatype: int, paramtype: vlogparam}}" for name in parameters)
+    yield "  # Verilator would cut an int to 32 bits, and a real holds all of Formats."
+    for name in parameters:
+        yield f"  {name}: {{datatype: {'real' if name == 'Formats' else 'int'}, paramtype: vlogparam}}"
     yield f"""
 targets:
   default:
-    filesets: ["tool_verilator ? (waivers)", rtl]
+    # The flow API sets no flag for its tool, and other tools pass over the waivers.
+    filesets: [waivers, rtl]
     toplevel: {TOP}
   lint:
     filesets: [waivers, rtl]
     toplevel: {TOP}
     parameters: [{", ".join(parameters)}]
     flow: lint
-    flow_options: {{tool: verilator, verilator_options: [-Wall]}}"""
+    flow_options: {{tool: verilator, verilator_options: [-Wall]}}
+  sim:
+    filesets: [waivers, rtl, smoke]
+    toplevel: q8mm_smoke
+    parameters: [{", ".join(parameters)}]
+    flow: sim
+    flow_options: {{tool: verilator, mode: binary, verilator_options: [--assert, -j 0]}}"""
 
 
 def main() -> int:

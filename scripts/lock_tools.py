@@ -22,6 +22,7 @@ ENVIRONMENTS = {
     "llama": ["llama.cpp ==9222 cpu*"],
     "whisper": ["whisper.cpp ==1.8.3 h*"],  # The CPU build has no variant in its name.
     "yosys": ["yosys 0.69.*"],
+    "iverilog": ["iverilog 13.*"],
 }
 
 

@@ -91,25 +91,57 @@ def test_a_feature_that_config_lacks_stops_elaboration():
     assert "Features may have only" in log
 
 
-def test_fusesoc_lints_the_core_and_passes_parameters_on():
+@pytest.fixture
+def fusesoc():
+    """`fusesoc(target, core, *options)` runs it beside a copy of our RTL, in `fusesoc.folder`."""
     with build_folder() as folder:
         shutil.copytree(shipped_rtl(), folder / "rtl")
         env = find_verilator().env | {f"XDG_{kind}_HOME": str(folder) for kind in ("CACHE", "CONFIG", "DATA")}
-        command = [
-            sys.executable,
-            "-m",
-            "fusesoc.main",
-            "--cores-root",
-            "rtl",
-            "run",
-            "--target",
-            "lint",
-            "q8mm",
-        ]
-        options = [f"--{name}={value}" for name, value in (TINY.parameters | {"Formats": 0x100}).items()]
-        run([*command, *options], cwd=folder, env=env, what="linting")
-        with pytest.raises(BuildError, match="Rows must be a power of two"):
-            run([*command, *options, "--Rows=3"], cwd=folder, env=env, what="linting")
+
+        def run_target(target, *words):
+            command = [sys.executable, "-m", "fusesoc.main", "--cores-root", ".", "run", "--target", target]
+            return run([*command, *words], cwd=folder, env=env, what="running FuseSoC")
+
+        run_target.folder = folder
+        yield run_target
+
+
+def test_fusesoc_lints_the_core_and_passes_parameters_on(fusesoc):
+    options = [f"--{name}={value}" for name, value in (TINY.parameters | {"Formats": 0x100}).items()]
+    fusesoc("lint", "q8mm", *options)
+    with pytest.raises(BuildError, match="Rows must be a power of two"):
+        fusesoc("lint", "q8mm", *options, "--Rows=3")
+    with pytest.raises(BuildError, match="Formats must have"):  # So its high half arrives.
+        fusesoc("lint", "q8mm", *options, f"--Formats={1 << 40 | 0x100}")
+
+
+def test_a_core_that_depends_on_ours_gets_the_waivers(fusesoc):
+    (fusesoc.folder / "mine.core").write_text(
+        """CAPI=2:
+name: ::mine:0
+filesets: {ours: {depend: [q8mm]}}
+parameters:
+  Rows: {datatype: int, paramtype: vlogparam, default: 1}
+  Cols: {datatype: int, paramtype: vlogparam, default: 1}
+targets:
+  lint:
+    filesets: [ours]
+    toplevel: q8_0_matmul
+    parameters: [Rows, Cols]
+    flow: lint
+    flow_options: {tool: verilator, verilator_options: [-Wall]}
+"""
+    )
+    fusesoc("lint", "mine")
+
+
+@pytest.mark.nightly
+def test_fusesoc_simulates_a_job_and_fails_on_a_wrong_result(fusesoc):
+    assert "PASS" in fusesoc("sim", "q8mm", "--Cols=2")
+    bench = fusesoc.folder / "rtl/sim/q8mm_smoke.sv"
+    bench.write_text(bench.read_text().replace("int dot = 0", "int dot = 1"))
+    with pytest.raises(BuildError, match="output 0 is"):
+        fusesoc("sim", "q8mm", "--Cols=2")
 
 
 def run_c_driver(*shape, **variables):

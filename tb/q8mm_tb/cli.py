@@ -14,14 +14,14 @@ from q8mm_tb import benches
 from q8mm_tb.coverage.page import publish
 from q8mm_tb.coverage.points import read_points
 from q8mm_tb.replay import replay
-from q8mm_tb.runner import INITIAL_VALUES, UNIT_BENCHES, Run, simulate
+from q8mm_tb.runner import INITIAL_VALUES, SIMULATORS, UNIT_BENCHES, Run, simulate
 from q8mm_tb.selection import bench_names
 from q8mm_tb.waves import latest, view
 
 _OF_BENCHES = ("--test", "--shapes", "--save", "--cov")
 _OF_ANY_RUN = (
     *("--config", "--rtl", "--reference", "--tolerance"),
-    *("--seed", "--initial", "--no-clock-gates", "--waves", "--timeout"),
+    *("--seed", "--simulator", "--initial", "--no-clock-gates", "--waves", "--timeout"),
 )
 
 
@@ -42,6 +42,11 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     options.add_reference(parser)
     add("--seed", type=int, help="of stimulus, stalls and initial values")
+    add(
+        "--simulator",
+        choices=SIMULATORS,
+        help="icarus runs the exported Verilog, with X (default: verilator)",
+    )
     add("--initial", choices=INITIAL_VALUES, help=f"state before reset (default: {Run.initial})")
     add("--no-clock-gates", action="store_true", help="build with GateClocks = 0")
     add("--waves", action="store_true", help="write an FST")
@@ -87,6 +92,7 @@ def _run(args: argparse.Namespace) -> int:
         gate_clocks=not args.no_clock_gates,
         env={"Q8MM_FAILURES": str(args.save.absolute()), "Q8MM_TB_SAVE_ALL": "1"} if args.save else {},
         reference=options.reference(args),
+        simulator=args.simulator or Run.simulator,
     )
     if args.replay:
         options.refuse_unused(args, "with --replay", *_OF_BENCHES)

@@ -21,7 +21,7 @@ from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import RtlPath, Sources, read_sources, rtl_option, users_list
 from q8mm.tools.cache import digest
 from q8mm.tools.process import excerpt, process_group
-from q8mm_tb import benches, toolchain
+from q8mm_tb import benches, icarus, toolchain
 from q8mm_tb.selection import Choice, case_name, choose
 from q8mm_tb.unit import benches as unit_benches
 
@@ -35,6 +35,7 @@ CORE_BENCHES = ("smoke", "registers", "random", "faults", "directed", "features"
 UNIT_BENCHES = ("smoke", "directed", "handshake", "random")
 """What any bare unit must pass."""
 
+SIMULATORS = ("verilator", "icarus")
 INITIAL_VALUES = ("zeros", "ones", "random")  # In the order of Verilator's codes.
 
 _MOST_SEED = 2**31 - 1  # Verilator's. It takes 0 to mean a seed of its own choice.
@@ -65,6 +66,8 @@ class Run:
     folder: Path | None = None
     """Where the outputs go, in place of a folder under `OUTPUT`. It is emptied first."""
     reference: Reference = GGML
+    simulator: str = "verilator"
+    """Or `icarus`, which runs the exported Verilog. All state starts as X, and every idle payload is X."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,7 @@ class Report:
         words += self.run.reference.options
         words += ["--initial", self.run.initial] if self.run.initial != Run.initial else []
         words += [] if self.run.gate_clocks else ["--no-clock-gates"]
+        words += ["--simulator", self.run.simulator] if self.run.simulator != Run.simulator else []
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.run.env.items()]
         return " ".join([*settings, shlex.join([*words, "--waves"])])
 
@@ -129,9 +133,8 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
     choices = choose(tests, package)
     modules = list(dict.fromkeys(choice.module for choice in choices))
     design = toolchain.BARE_UNIT if sources.unit else _design(modules)
-    executable = toolchain.build(
-        design, config, sources, waves=run.waves, coverage=run.coverage, gate_clocks=run.gate_clocks
-    )
+    in_verilator = run.simulator == "verilator"
+    command = (_verilator if in_verilator else _icarus)(run, design, config, sources)
 
     folder = (run.folder or _default_folder(run, tests, config, sources)).absolute()
     shutil.rmtree(folder, ignore_errors=True)
@@ -141,11 +144,14 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         "COCOTB_RANDOM_SEED": str(run.seed),
         "COCOTB_RESULTS_FILE": str(folder / "results.xml"),
         "COCOTB_MAX_FAILURES": str(int(run.fail_fast)),
-        "COCOTB_TRUST_INERTIAL_WRITES": "1",
+        "COCOTB_TRUST_INERTIAL_WRITES": str(int(in_verilator)),
         "COCOTB_REWRITE_ASSERTION_FILES": " ".join(("*/q8mm_tb/*.py", *own_files)),
+        "GPI_LOG_LEVEL": "ERROR",  # It warns of each function in exported Verilog.
         "OPENBLAS_NUM_THREADS": "1",
         "Q8MM_CONFIG": config.name,
-        "Q8MM_TB_PARAMETERS": json.dumps(design.parameters(config, sources, run.gate_clocks)),
+        "Q8MM_TB_PARAMETERS": json.dumps(
+            design.parameters(config, sources, run.gate_clocks and in_verilator)
+        ),
         "Q8MM_TB_TURNS": str(sources.unit.turns) if sources.unit else "",
         "Q8MM_TB_REFERENCE": json.dumps([run.reference.arithmetic.name, run.reference.tolerance]),
         "Q8MM_TB_COVERAGE": FUNCTIONAL_FILE if run.coverage else "",
@@ -158,14 +164,11 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
     env = toolchain.environment(design, modules, folder, settings)
     for choice in choices:
         choice.make_importable(folder)
-    command = [str(executable), f"+verilator+seed+{run.seed}", *run.plusargs]
-    command += [f"+verilator+rand+reset+{INITIAL_VALUES.index(run.initial)}"]
-    command += ["--trace", "--trace-file", WAVES_FILE] if run.waves else []
     if run.folder is None:
         _link_as_last(folder)
 
     started = time.perf_counter()
-    accident = _execute(command, env, folder, run.timeout, echo)
+    accident = _execute([*command, *run.plusargs], env, folder, run.timeout, echo)
     log = (folder / "sim.log").read_text(errors="replace")
     cases = _read_cases(folder / "results.xml", log, accident, choices)
     if not any(case.failure for case in cases):
@@ -181,6 +184,23 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
     )
 
 
+def _verilator(run: Run, design: toolchain.Design, config: Config, sources: Sources) -> list[str]:
+    executable = toolchain.build(
+        design, config, sources, waves=run.waves, coverage=run.coverage, gate_clocks=run.gate_clocks
+    )
+    command = [str(executable), f"+verilator+seed+{run.seed}"]
+    command += [f"+verilator+rand+reset+{INITIAL_VALUES.index(run.initial)}"]
+    return command + (["--trace", "--trace-file", WAVES_FILE] if run.waves else [])
+
+
+def _icarus(run: Run, design: toolchain.Design, config: Config, sources: Sources) -> list[str]:
+    if run.simulator not in SIMULATORS:
+        raise ValueError(f"unknown simulator {run.simulator!r}: choose {' or '.join(SIMULATORS)}")
+    if run.coverage or run.initial != Run.initial or design is toolchain.UNITS:
+        raise ValueError("coverage, chosen initial values and the units bench need Verilator")
+    return icarus.build(config, sources, WAVES_FILE if run.waves else None)
+
+
 def _design(modules: list[str]) -> toolchain.Design:
     if f"{benches.__name__}.units" not in modules:
         return toolchain.CORE
@@ -191,7 +211,7 @@ def _design(modules: list[str]) -> toolchain.Design:
 
 def _default_folder(run: Run, tests: str, config: Config, sources: Sources) -> Path:
     label = re.sub(r"\W+", "-", f"{config.name}-{re.sub(r'[^,:]*/(?=[^/,]*[.]py)', '', tests)}")[:60]
-    settings = run.waves, run.coverage, run.initial, run.gate_clocks, run.env, run.reference
+    settings = run.waves, run.coverage, run.initial, run.gate_clocks, run.env, run.reference, run.simulator
     return OUTPUT / f"{label}-seed{run.seed}-{digest(config.name, tests, sources.hash, repr(settings))[:6]}"
 
 

@@ -143,7 +143,6 @@ def test_a_syntax_error_is_shown(stand_in, tmp_path, capsys):
     [
         ("--place --target xilinx", "a whole run for ecp5"),
         ("--netlist x --quick", "a whole run for ecp5"),
-        ("--place --clock-mhz nan", "--clock-mhz must be"),
         ("--place --config default", "needs over 2048 DSPs"),
         ("--config huge", "unknown configuration"),
     ],

@@ -186,6 +186,7 @@ def test_lock_has_every_hash_and_no_address(name):
 @pytest.mark.parametrize(
     ("name", "command"),
     [
+        ("iverilog", ["iverilog", "-g2012", "top.sv"]),
         ("llama", ["llama-cli", "--version"]),
         ("whisper", ["whisper-cli", "--help"]),
         ("yosys", ["yosys", "-p", "read_slang top.sv; synth"]),

@@ -27,6 +27,7 @@ COMMANDS = {
     "run": "run a ggml program with its large matmuls on the RTL",
     "accuracy": "tell what a unit, a core or a Python function does to a model",
     "synth": "synthesise the core and report its area and clock",
+    "export": "write a configuration as one plain Verilog file",
 }
 
 

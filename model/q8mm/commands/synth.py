@@ -10,11 +10,11 @@ from q8mm.commands.options import within
 from q8mm.commands.output import print_json, print_table
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources, read_sources, shipped_rtl
+from q8mm.synth import floorplan
 from q8mm.synth.netlist import check_folder, write_netlist
 from q8mm.synth.place import (
     GOAL_MHZ,
     PART,
-    PART_DSPS,
     SPEED_GRADE,
     SPEED_GRADES,
     Placement,
@@ -84,9 +84,9 @@ def _refuse_early(args: argparse.Namespace, config: Config, sources: Sources) ->
         options.refuse_unused(args, "without --place", "--clock-mhz", "--speed-grade", "--seed")
     else:
         nextpnr_version()
-        if sources.root == shipped_rtl() and config.macs_per_cycle > PART_DSPS:
+        if sources.root == shipped_rtl() and config.macs_per_cycle > floorplan.SITES:
             raise ValueError(
-                f"{config.name} needs over {config.macs_per_cycle} DSPs, and an {PART} has {PART_DSPS}"
+                f"{config.name} needs over {config.macs_per_cycle} DSPs, and an {PART} has {floorplan.SITES}"
             )
 
 

@@ -13,14 +13,20 @@ Cell = dict[str, Any]
 _PLAIN = {"CLKMUX": "CLK", "CEMUX": "CE", "LSRMUX": "LSR", "REGSET": "RESET", "LSRMODE": "LSR"}
 
 
-def pack_products(module: dict[str, Any]) -> None:
-    """In place, for each multiplier whose product goes only to flip-flops of one clock and one enable."""
-    cells: dict[str, Cell] = module["cells"]
+def readers_of(cells: dict[str, Cell]) -> dict[int | str, list[tuple[str, str]]]:
+    """For each bit, the cells and pins that it drives."""
     readers: dict[int | str, list[tuple[str, str]]] = defaultdict(list)
     for name, cell in cells.items():
         for pin, bits in cell["connections"].items():
             for bit in bits if cell["port_directions"][pin] != "output" else ():
                 readers[bit].append((name, pin))
+    return readers
+
+
+def pack_products(module: dict[str, Any]) -> None:
+    """In place, for each multiplier whose product goes only to flip-flops of one clock and one enable."""
+    cells: dict[str, Cell] = module["cells"]
+    readers = readers_of(cells)
     ports = {bit for port in module["ports"].values() for bit in port["bits"]}
 
     for multiplier in [cell for cell in cells.values() if cell["type"] == "MULT18X18D"]:

@@ -1,7 +1,6 @@
 """Synthesis of a core: its area, and the checks that it is the hardware we mean."""
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,17 +10,16 @@ from typing import Any
 
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import Sources
+from q8mm.synth.floorplan import place_multipliers
 from q8mm.synth.packing import pack_products
 from q8mm.synth.targets import ECP5, Target
-from q8mm.synth.yosys import LOG, run_yosys
+from q8mm.synth.yosys import LOG, reading, run_yosys
 
 NETLIST = "netlist.json"
 
 BUFFERS = ("u_weights", "u_activations", "u_accumulate")
 """In a core with one of these instances, the memories named `ram` under it must be block RAM."""
 
-# As in Verilator, a macro holds in the files that follow it.
-_SLANG_FLAGS = "--ignore-assertions --unroll-limit 100000 --single-unit --libraries-inherit-macros"
 _LATCHED_WIRES = "t:$dlatch* t:$adlatch %u t:$sr %u %co:+[Q] w:* %i"
 _MAPPING = re.compile(r"^(?:mapping|using FF mapping for) memory \w+\.(\S+)(?: via (\S+))?", re.MULTILINE)
 
@@ -50,12 +48,14 @@ class Synthesis:
 
     def netlist(self) -> bytes:
         """After a whole run for ECP5: the JSON that is placed, and that is simulated."""
-        return json.dumps(_packed(self.folder, self.top)).encode()
+        return json.dumps(finished_netlist(self.folder, self.top)).encode()
 
 
-def _packed(folder: Path, top: str) -> Any:
+def finished_netlist(folder: Path, top: str) -> Any:
+    """Yosys's netlist for ECP5, with registers moved into the DSPs, and the DSPs in their places."""
     design = json.loads((folder / NETLIST).read_bytes())
     pack_products(design["modules"][top])
+    place_multipliers(design["modules"][top])
     return design
 
 
@@ -63,21 +63,23 @@ def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick
     """`quick` stops once multipliers and memories are mapped, which settles every check."""
     config, top = sources.config(config), sources.top.name
     parameters = sources.parameters(config)
-    options = " ".join(f"-G {name}={value}" for name, value in parameters.items())
+    read, inputs = reading(config, sources)
     flow = f"{target.command} -top {top}"
     netlist = f"-json out/{NETLIST}" if target is ECP5 else ""
     early = (f"{flow} -run :coarse", *target.coarse, f"{flow} -run map_memory:map_ffram")
     script = [
-        f"read_slang {_SLANG_FLAGS} --top {top} {options} -F rtl/{sources.hash}.f",
+        read,
         *(early if target.coarse else (f"{flow} -run :map_ffram",)),
         f"select -write out/latches.txt {_LATCHED_WIRES}",
         *(() if quick else (f"{flow} -run map_ffram: {netlist}",)),
         "tee -q -o out/cells.json stat -json",
     ]
-    folder = run_yosys(script, _inputs(sources), what=f"synthesising {config.name} for {target.name}")
+    folder = run_yosys(script, inputs, what=f"synthesising {config.name} for {target.name}")
 
     if netlist and not quick:
-        cells = Counter(cell["type"] for cell in _packed(folder, top)["modules"][top]["cells"].values())
+        cells = Counter(
+            cell["type"] for cell in finished_netlist(folder, top)["modules"][top]["cells"].values()
+        )
     else:
         cells = json.loads((folder / "cells.json").read_bytes())["design"]["num_cells_by_type"]
 
@@ -103,17 +105,6 @@ def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick
         *_misplaced_buffers(sources, memories),
     )
     return Synthesis(config.name, sources.hash, top, target.name, area, memories, failures, folder)
-
-
-def _inputs(sources: Sources) -> dict[str, bytes]:
-    inputs = {f"rtl/{name}": content for name, content in sources.contents.items()}
-    for name, content in sources.memory_files.items():
-        inside = re.sub(r"^/|\.(?=\./)", "_", name)  # Nothing may lie outside Yosys's folder.
-        old, new = (os.fsencode(f'"{text}"') for text in (name, inside))
-        inputs = {file: text.replace(old, new) for file, text in inputs.items()} | {inside: content}
-    # Yosys would split a name at a space or a semicolon. In a file for slang it can be quoted.
-    words = (json.dumps(word, ensure_ascii=False) for word in sources.arguments())
-    return inputs | {f"rtl/{sources.hash}.f": "\n".join(words).encode()}
 
 
 def _misplaced_buffers(sources: Sources, memories: Mapping[str, str]) -> Iterator[str]:

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -45,3 +45,10 @@ def build_folder() -> Iterator[Path]:
     usual = Path(tempfile.gettempdir()).resolve()
     with tempfile.TemporaryDirectory(prefix="q8mm-", dir=usual if is_plain(usual) else "/tmp") as folder:
         yield Path(folder)
+
+
+def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Each name is relative to `folder`. Missing folders are made."""
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

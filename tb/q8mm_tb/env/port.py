@@ -21,6 +21,7 @@ from q8mm.simulator.config import Config
 from q8mm.simulator.simulator import longest_silence
 from q8mm_tb.env.clock import Caller, cycles, now, start_in_reset
 from q8mm_tb.env.memory import Memory, WriteOrder
+from q8mm_tb.env.noise import noise
 from q8mm_tb.env.store import PAGE, Region
 
 T = TypeVar("T")
@@ -175,7 +176,7 @@ class BusPort(Caller):
                 channel = self.channels[name]
                 if not channel.valid.value:
                     for signal in (getattr(channel.bus, field) for field in _DRIVEN[name].split()):
-                        signal.value = self._random.getrandbits(len(signal))
+                        signal.value = noise(signal, self._random)
 
     async def _stall(self) -> None:
         """One task for all channels, which sleeps between changes: Python's time goes by the wake-up."""

@@ -16,6 +16,7 @@ from q8mm.errors import RtlError
 from q8mm.simulator.simulator import UNIT_PATIENCE
 from q8mm.simulator.unit import Unit
 from q8mm_tb.env.clock import Caller, now, start_in_reset
+from q8mm_tb.env.noise import noise
 
 _RESET_CYCLES = 4
 _SPELLS = (1, 1, 1, 1, 2, 3, 5, 12, 30)  # A long stall fills a pipeline, or drains it.
@@ -125,12 +126,13 @@ class StreamPort(Caller):
 
     async def _cycle(self) -> str:
         """Drive the inputs, take the transfers of the next edge, and name the counter that it adds to."""
-        dut, bits = self.dut, self._random.getrandbits
+        dut = self.dut
         if self._offer is None:
             if self._left and not next(self._no_block):
                 self._offer = next(self._offers)
             # A payload means nothing while in_valid_i is low, so it is then noise.
-            payload = self._offer or (bits(len(dut.in_w_i)), bits(len(dut.in_x_i)), bits(1))
+            inputs = dut.in_w_i, dut.in_x_i, dut.in_last_i
+            payload = self._offer or [noise(signal, self._random) for signal in inputs]
             dut.in_w_i.value, dut.in_x_i.value, dut.in_last_i.value = payload
             dut.in_valid_i.value = self._offer is not None
         ready = not next(self._not_ready) and (self._held is not None or not self.stalls.ready_waits)
