@@ -10,7 +10,8 @@ import pytest
 import q8mm
 from q8mm.bridge.compressor import Compressor
 from q8mm.bridge.offload import Offloader, Settings
-from q8mm.bridge.protocol import Kind, Message, Op, Operands
+from q8mm.bridge.op import Op
+from q8mm.bridge.protocol import Kind, Message, Operands
 from q8mm.commands.main import main
 from q8mm.formats.sparse import zero_share
 from q8mm.reference import GGML

@@ -39,7 +39,7 @@ def same_logits_on_the_rtl(model, generated, prompt=PROMPT):
 
 def test_smollm2_gives_the_same_logits_with_every_matmul_on_the_rtl(smollm2):
     report = same_logits_on_the_rtl(smollm2("q8_0"), generated=2).report
-    assert (report["rtl_ops"], report["cpu_ops"]) == (3 * MATMULS, 0)
+    assert (report["rtl_ops"], report["cpu_ops"]) == (3 * MATMULS, report["declined"]["attention"]["ops"])
     skipped = (PROMPT_TOKENS - 1) * LAST_TOKEN_ONLY_MACS
     assert report["rtl_macs"] == (PROMPT_TOKENS + 2) * MACS_PER_TOKEN - skipped
 
@@ -48,7 +48,7 @@ def test_smollm2_gives_the_same_logits_with_every_matmul_on_the_rtl(smollm2):
 @pytest.mark.parametrize("format", ["q4_0", "q5_0", "q4_1", "q5_1", "q4_k_m"])
 def test_smollm2_in_other_formats(smollm2, format):
     report = same_logits_on_the_rtl(smollm2(format), generated=1).report
-    assert (report["rtl_ops"], report["cpu_ops"]) == (2 * MATMULS, 0)
+    assert (report["rtl_ops"], list(report["declined"])) == (2 * MATMULS, ["attention"])
 
 
 def formats_of(report):
@@ -66,7 +66,7 @@ def formats_of(report):
 )
 def test_gpt2_gives_the_same_logits(format, types):
     report = same_logits_on_the_rtl(gpt2(format), generated=1).report
-    assert (report["rtl_ops"], report["cpu_ops"]) == (2 * (12 * 4 + 1), 0)
+    assert (report["rtl_ops"], list(report["declined"])) == (2 * (12 * 4 + 1), ["attention"])
     assert types <= formats_of(report)
 
 
@@ -79,7 +79,7 @@ def test_a_mixture_gives_the_same_logits(format, types):
     outcome = same_logits_on_the_rtl(granite(format), generated=1, prompt="Once upon a")
     report = outcome.report
     assert report["rtl_ops"] == 2 * (24 * 7 + 1)
-    assert outcome.declined == {"the core lacks f32": 2 * 24}
+    assert outcome.declined == {"the core lacks f32": 2 * 24, "attention": 2 * 24}
     assert formats_of(report) == types
     experts = [shape for shape in report["shapes"] if shape["op"] == "MUL_MAT_ID"]
     rows = 3 * 23 + 1 + 24  # The last layer sees only the prompt's last token.
@@ -142,7 +142,7 @@ def test_whisper_with_every_quantised_matmul_on_the_rtl(whisper_tiny, tmp_path, 
     assert steps > 5
     assert outcome.report["rtl_ops"] == ENCODER_MATMULS + steps * DECODER_MATMULS
     assert {shape["format"] for shape in shapes} == {format}
-    assert set(outcome.declined) == {"the core lacks f16"}
+    assert set(outcome.declined) == {"the core lacks f16", "attention"}
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,8 @@ def test_the_pieces_cover_the_output_once_and_meet_where_tiles_do():
         tile_m, tile_n = (1 << rng.integers(5, 10, 2)).tolist()
         config = Config(tile_m=tile_m, tile_n=tile_n, cores=rng.choice((1, 1, 3, 4)))
         m, n = (rng.random(2) ** 2 * 3000).astype(int).tolist()
-        pieces = list(cut.cut(config, Work(rng.choice(WEIGHT_FORMATS), (m, n, 1 << 14))))
+        work = Work(rng.choice(WEIGHT_FORMATS), (m, n, 1 << 14))
+        pieces, (tile_m, tile_n) = list(cut.cut(config, work)), work.tile(config)
         covered, starts = np.zeros((m, n), np.int8), {}
         for core, rows, columns in pieces:
             covered[rows, columns] += 1
@@ -71,6 +72,7 @@ def assert_costs_under_a_hundredth(monkeypatch, config, shape, format):
         ("default,memory=ddr4-2400", (1, 9000, 2048), "q4_0"),
         ("default,read_latency=1000", (3, 6000, 4096), "q8_0"),
         ("default", (300, 1100, 8192), "q4_0"),
+        ("default", (200, 1100, 6144), "q4_K"),
         ("default", (1000, 6000, 32), "q8_0"),
         ("tiny", (70, 520, 2048), "q8_0"),
     ],

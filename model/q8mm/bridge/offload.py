@@ -10,18 +10,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from q8mm.bridge.compressor import Compressor
+from q8mm.bridge.op import Op
 from q8mm.bridge.parts import split
-from q8mm.bridge.protocol import Message, Op, SharedMemory
+from q8mm.bridge.protocol import Message, SharedMemory
 from q8mm.bridge.report import Tally
 from q8mm.debug.mismatch import explain
 from q8mm.device import saved
 from q8mm.device.device import Device
 from q8mm.device.failures import keep
-from q8mm.device.job import MAX_SIZE, Job, Output
+from q8mm.device.job import Job, Output
 from q8mm.dispatch.policy import choose_policy
 from q8mm.errors import Error, RtlError
-from q8mm.formats import FORMATS
 from q8mm.reference import Arithmetic, Comparison, Reference
+from q8mm.simulator.config import WEIGHT_FORMATS
 from q8mm.simulator.sources import RtlPath
 
 _REMEMBERED_OPS = 4096
@@ -53,7 +54,8 @@ class Offloader:
         self.tally = Tally(device.config.peak_macs if device else 0)
         self.compressor = Compressor()
         self._policy = choose_policy(None, settings.min_macs) if settings.backend == "auto" else None
-        self._obstacle = functools.lru_cache(_REMEMBERED_OPS)(self._find_obstacle)
+        formats = device.config.formats if device else WEIGHT_FORMATS
+        self._obstacle = functools.lru_cache(_REMEMBERED_OPS)(lambda op: op.obstacle(formats))
         self._objection = functools.lru_cache(_REMEMBERED_OPS)(self._ask_policy)
         self._cancelled = threading.Event()
         self._numbers = itertools.count()
@@ -67,10 +69,13 @@ class Offloader:
     def takes(self, op: Op) -> bool:
         return not (self._obstacle(op) or self._objection(op))
 
-    def count_declined(self, op: Op) -> None:
-        obstacle = self._obstacle(op)
-        objection = None if obstacle else self._objection(op)
-        self.tally.add_declined(op, obstacle or objection or "the program chose the CPU", bool(objection))
+    def count_on_cpu(self, message: Message) -> None:
+        op = message.op
+        self.tally.add_on_cpu(op, message.name)
+        if op.is_matmul or op.macs:
+            obstacle = self._obstacle(op)
+            objection = None if obstacle else self._objection(op)
+            self.tally.add_declined(op, obstacle or objection or "the program chose the CPU", bool(objection))
 
     def compute(self, message: Message, memory: SharedMemory) -> bool:
         """Write the op's result to `memory`. False is for a program that sends what was declined."""
@@ -127,19 +132,6 @@ class Offloader:
     def _heed_cancel(self, _: float) -> None:
         if self._cancelled.is_set():
             raise CancelledError
-
-    def _find_obstacle(self, op: Op) -> str | None:
-        """Why the op cannot be taken, whatever the policy."""
-        spec = FORMATS.get(op.w_type)
-        if not (spec and spec.holds_weights) or (self.device and op.w_type not in self.device.config.formats):
-            return f"the core lacks {op.w_type}"
-        if op.x_type not in ("f32", spec.activation.name):
-            return f"{op.x_type} activations"
-        if not op.macs:
-            return "empty"
-        if not op.whole_rows or op.w_shape[-1] % spec.block:
-            return "broken rows"
-        return "too large" if max(op.job_shape) > MAX_SIZE else None
 
     def _ask_policy(self, op: Op) -> str | None:
         if not self._policy:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.bridge.protocol import Op, Operands, ProtocolError
+from q8mm.bridge.op import Op
+from q8mm.bridge.protocol import Operands, ProtocolError
 from q8mm.device.job import Job
 from q8mm.formats import FORMATS, QTensor, quantize
 

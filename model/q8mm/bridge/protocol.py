@@ -1,6 +1,7 @@
 """The plug-in's messages, as native/channel.h lays them out, and the memory that it shares with us."""
 
 import fcntl
+import functools
 import mmap
 import os
 import struct
@@ -12,10 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from q8mm.bridge.op import Op
 from q8mm.errors import Error
 from q8mm.formats import FORMATS
 
 LAYOUT = struct.Struct("=II16s16s16s4q4q4qQQQ64s")
+_REMEMBERED_PACKETS = 4096
 _PLAIN_TYPES: dict[str, DTypeLike] = {"f32": np.float32, "i32": np.int32}
 
 
@@ -34,49 +37,6 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Op:
-    """One of ggml's matmuls. Shapes are in NumPy's order: two batch axes, then a matrix.
-
-    For MUL_MAT_ID, w is (1, experts, N, K), y is (1, tokens, used, N), and x is (1, tokens, R, K), where R
-    divides `used`.
-    """
-
-    operation: str
-    w_type: str
-    x_type: str
-    w_shape: tuple[int, ...]
-    x_shape: tuple[int, ...]
-    y_shape: tuple[int, ...]
-    whole_rows: bool
-
-    @property
-    def has_experts(self) -> bool:
-        return self.operation == "MUL_MAT_ID"
-
-    @property
-    def is_consistent(self) -> bool:
-        w, x, y = self.w_shape, self.x_shape, self.y_shape
-        if not all((*w, *x)) or (x[:2], x[3], w[2]) != (y[:2], w[3], y[3]):
-            return False
-        if self.has_experts:
-            return w[0] == y[0] == 1 and y[2] % x[2] == 0
-        return x[2] == y[2] and y[0] % w[0] == y[1] % w[1] == 0
-
-    @property
-    def macs(self) -> int:
-        return prod(self.y_shape) * self.w_shape[-1]
-
-    @property
-    def job_shape(self) -> tuple[int, int, int]:
-        """M, N and K of the job for one matrix of w, with all the rows that it is broadcast to.
-
-        An expert's M depends on the tokens, so this is the most that one gets if the rows are spread evenly.
-        """
-        *batch, n, k = self.w_shape
-        return -(-prod(self.y_shape[:-1]) // prod(batch)), n, k
-
-
-@dataclass(frozen=True)
 class Message:
     kind: Kind
     op: Op
@@ -87,6 +47,7 @@ class Message:
     ids_offset: int
 
 
+@functools.lru_cache(_REMEMBERED_PACKETS)  # Every token brings the same ones.
 def decode(packet: bytes) -> Message:
     if len(packet) != LAYOUT.size:
         raise ProtocolError(f"{len(packet)} bytes in place of {LAYOUT.size}")
@@ -100,7 +61,7 @@ def decode(packet: bytes) -> Message:
         raise ProtocolError(f"a negative size among {sizes}")
     w_shape, x_shape, y_shape = (tuple(sizes[start : start + 4][::-1]) for start in (0, 4, 8))
     op = Op(_text(operation), _text(w_type), _text(x_type), w_shape, x_shape, y_shape, bool(whole_rows))
-    if op.macs and not op.is_consistent:
+    if op.is_matmul and op.macs and not op.is_consistent:
         raise ProtocolError(f"shapes {w_shape} and {x_shape} cannot give a result of shape {y_shape}")
     return Message(kind, op, _text(name), *offsets)
 

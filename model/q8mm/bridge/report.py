@@ -3,9 +3,10 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from q8mm.bridge.protocol import Op
+from q8mm.bridge.op import Op
+from q8mm.device.driver import Counters
 from q8mm.device.job import Job
 from q8mm.device.result import Result
 
@@ -71,6 +72,16 @@ class Report:
     wall_seconds: float
 
 
+@dataclass
+class Ran:
+    """All ops of some passes through a model."""
+
+    tokens: int = 0
+    on_core: Counter[Op] = field(default_factory=Counter)
+    counters: Counters = field(default_factory=Counters)
+    on_cpu: Counter[Op] = field(default_factory=Counter)
+
+
 class Tally:
     """Sums that the threads of several processes' connections add to."""
 
@@ -83,6 +94,9 @@ class Tally:
         self.left_by_policy = 0
         """The MACs that went to the CPU although the core could have taken them."""
         self.seconds = 0.0
+        self.phases: dict[str, Ran] = defaultdict(Ran)
+        """`prefill` for passes of several tokens, `decode` for those of one, and `all` for other programs."""
+        self._process = threading.local()  # Each has a thread of its own.
         self._lock = threading.Lock()
         self._shapes: dict[tuple[str, str, int, int, int], Counter[str]] = defaultdict(Counter)
         self._declined: dict[str, Counter[str]] = defaultdict(Counter)
@@ -95,6 +109,8 @@ class Tally:
                 self.function_macs += sum(job.macs for job in jobs)
                 return
             self.rtl_ops += 1
+            self._phase().on_core[op] += 1
+            self._phase().counters += result.counters
             self.sparse_jobs += sum("sparse" in job.features for job in jobs)
             self.seconds += result.wall_seconds
             self._shapes[op.operation, op.w_type, *op.job_shape].update(
@@ -104,6 +120,17 @@ class Tally:
                 bytes_read=result.bytes_read,
                 bytes_written=result.bytes_written,
             )
+
+    def add_on_cpu(self, op: Op, name: str) -> None:
+        """A pass of llama.cpp begins by looking up its tokens."""
+        with self._lock:
+            if op.operation == "GET_ROWS" and name == "token_embd.weight":
+                self._process.phase = "decode" if op.y_shape[2] == 1 else "prefill"
+                self._phase().tokens += op.y_shape[2]
+            self._phase().on_cpu[op] += 1
+
+    def _phase(self) -> Ran:
+        return self.phases[getattr(self._process, "phase", "all")]
 
     def add_declined(self, op: Op, cause: str, by_policy: bool) -> None:
         with self._lock:

@@ -99,6 +99,6 @@ class Server:
                 case Kind.COMPUTE:
                     connection.send(bytes([self._offloader.compute(message, memory)]))
                 case Kind.RAN_ON_CPU:
-                    self._offloader.count_declined(message.op)
+                    self._offloader.count_on_cpu(message)
                 case Kind.WRONG_ABI:
                     raise ToolError(f"the headers do not fit the program's ggml {ggml.version}. {ADVICE}")

@@ -60,6 +60,24 @@ def add_clock(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_system(parser: argparse.ArgumentParser) -> None:
+    """`--host` and `--energy`, for `profile.system.parse`."""
+    add, changes = parser.add_argument, "with any figures changed, as in"
+    add("--host", help=f"the CPU beside the core: a53 (the default), a76 or desktop, {changes} a53,gb_s=4")
+    add("--energy", metavar="FIGURES", help=f"fpga (the default) or asic, {changes} fpga,mac_pj=2")
+
+
+def add_use(parser: argparse.ArgumentParser) -> None:
+    """The model, and how it is run."""
+    add = parser.add_argument
+    add("model", type=Path, help="a GGUF file, or any shard of a split one")
+    add("--context", type=int, metavar="N", help="the tokens in a sequence (default: those of the prompt)")
+    add("--prompt-tokens", type=int, metavar="N", help="the last of them (default: all, or 512)")
+    add("--batch", type=int, default=1, metavar="N", help="sequences that generate at once (default: 1)")
+    add("--micro-batch", type=int, default=512, metavar="N", help="llama.cpp's -ub (default: %(default)s)")
+    add("--as", dest="requantize", metavar="TYPE", help="as if requantised, such as q4_0 or q4_k_m")
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 

@@ -8,16 +8,14 @@ from q8mm.commands.output import print_json, print_table
 from q8mm.formats import load_gguf
 from q8mm.profile.projection import Profile, profile
 from q8mm.profile.tables import tables
-from q8mm.profile.workload import MICRO_BATCH
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, help="a GGUF file, or any shard of a split one")
+    options.add_use(parser)
     options.add_core(parser, several=True)
     options.add_clock(parser)
-    add("--prompt-tokens", type=int, default=MICRO_BATCH, metavar="N", help="default: %(default)s")
-    add("--micro-batch", type=int, default=MICRO_BATCH, metavar="N", help="llama.cpp's -ub (%(default)s)")
+    options.add_system(parser)
     add("--all-logits", action="store_true", help="compute logits for every token of the prompt")
     add("--sparse", action="store_true", help="compress each Q8_0 matrix that gains by it")
     add("--html", type=Path, metavar="FILE", help="also write a page with a roofline")
@@ -38,8 +36,13 @@ def run(args: argparse.Namespace) -> int:
             model,
             args.config or [None],
             rtl=args.rtl,
-            clock_mhz=250.0 if args.clock_mhz is None else args.clock_mhz,
+            clock_mhz=args.clock_mhz,
             prompt_tokens=args.prompt_tokens,
+            context=args.context,
+            batch=args.batch,
+            requantize=args.requantize,
+            host=args.host,
+            energy=args.energy,
             micro_batch=args.micro_batch,
             all_logits=args.all_logits,
             sparse=args.sparse,

@@ -6,7 +6,7 @@ import resource
 import signal
 import sys
 from contextlib import nullcontext, redirect_stdout, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from q8mm.bridge.headers import GgmlSource
@@ -18,6 +18,10 @@ from q8mm.commands.output import print_table
 from q8mm.device.device import Device
 from q8mm.dispatch.policy import choose_backend
 from q8mm.errors import Error
+from q8mm.profile.ran import Projection, project
+from q8mm.profile.system import ENERGIES, HOSTS, PARTS, System, parse
+from q8mm.profile.units import figure, with_unit
+from q8mm.simulator.config import get_config
 from q8mm.tools.outputs import OutputKind, marked
 from q8mm.tools.process import usable_cores
 
@@ -35,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--min-macs", type=options.within(0), metavar="N", help="the threshold of auto (default: 2^22)")
     options.add_core(parser)
+    options.add_clock(parser)
+    options.add_system(parser)
     add("--report", type=Path, metavar="FILE.json", help="write the report as JSON too")
     add("--sparse", action="store_true", help="compress each Q8_0 matrix that gains by it")
     add("--verify", action="store_true", help="compare every job with the reference")
@@ -53,14 +59,22 @@ def run(args: argparse.Namespace) -> int:
     if args.report:
         _REPORT.check(args.report)
     simulates = settings.backend in ("auto", "rtl")
-    with Device(args.config, usable_cores(), rtl=args.rtl) if simulates else nullcontext() as device:
-        report = launch(command, Offloader(device, settings), source=source)
+    system = System(parse(args.host, HOSTS), parse(args.energy, ENERGIES))
+    clock = {} if args.clock_mhz is None else {"clock_mhz": args.clock_mhz}
+    config = replace(get_config(args.config), **clock)
+    with Device(config, usable_cores(), rtl=args.rtl) if simulates else nullcontext() as device:
+        offloader = Offloader(device, settings)
+        report = launch(command, offloader, source=source)
+    projection = project(replace(device.config, **clock), system, offloader.tally.phases) if device else None
     with suppress(BrokenPipeError), redirect_stdout(sys.stderr):  # Standard output is the program's.
         if not report.error:
             _summarise(report)
+            if projection and report.rtl_ops:
+                _summarise_projection(projection)
     try:
         if args.report:
-            _REPORT.write(args.report, json.dumps(asdict(report), indent=2) + "\n")
+            content = asdict(report) | {"projection": projection and asdict(projection)}
+            _REPORT.write(args.report, json.dumps(content, indent=2) + "\n")
     finally:
         if report.error:  # It matters more than a report that cannot be written.
             raise Error(report.error)
@@ -75,7 +89,9 @@ def _settings(args: argparse.Namespace) -> Settings:
     if backend != "auto":
         options.refuse_unused(args, when, "--min-macs")
     if backend not in ("auto", "rtl"):
-        options.refuse_unused(args, when, "--config", "--rtl", "--sparse")
+        options.refuse_unused(
+            args, when, "--config", "--rtl", "--sparse", "--clock-mhz", "--host", "--energy"
+        )
     if backend == "cpu":
         options.refuse_unused(args, when, "--verify", "--reference", "--tolerance", "--capture")
     verifies = args.verify or args.reference is not None or args.tolerance is not None
@@ -97,11 +113,28 @@ def _summarise(report: Report) -> None:
         print_table(("Left to ggml's CPU backend", "Ops", "MACs"), rows, right=("Ops", "MACs"))
 
 
+def _summarise_projection(projection: Projection) -> None:
+    phases = projection.phases.values()
+    rows = [
+        ("tokens", *(f"{phase.tokens:,}" if phase.tokens else "-" for phase in phases)),
+        ("tokens/s", *(figure(phase.tokens_per_second) for phase in phases)),
+        ("time", *(with_unit(phase.seconds, "s") for phase in phases)),
+        *((f"  {part}", *(f"{it.time[part] / it.seconds:.1%}" for it in phases)) for part in PARTS),
+        ("traffic", *(with_unit(phase.bytes, "B") for phase in phases)),
+        ("estimated energy", *(with_unit(phase.joules, "J") for phase in phases)),
+    ]
+    print()
+    print_table(
+        (f"Projected at {projection.clock_mhz:g} MHz", *projection.phases), rows, right=projection.phases
+    )
+    print(projection.assumptions[0])
+
+
 def _summarise_offloaded(report: Report) -> None:
     ops, macs = report.rtl_ops + report.function_ops, report.rtl_macs + report.function_macs
     share = macs / max(macs + report.cpu_macs, 1)
     who = "the RTL" if report.rtl_ops else report.backend
-    print(f"q8mm: {who} ran {ops:,} ops, {macs:,} MACs ({share:.1%} of all matmuls')")
+    print(f"q8mm: {who} ran {ops:,} ops, {macs:,} MACs ({share:.1%} of all, attention's too)")
     if report.verified_ops:
         print(f"  verified   {report.verified_ops:,} ops: {report.reference}")
     if not report.rtl_ops:

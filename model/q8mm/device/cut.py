@@ -50,6 +50,15 @@ class Work:
     def part(self, rows: slice, columns: slice) -> Self:
         return replace(self, shape=(rows.stop - rows.start, columns.stop - columns.start, self.shape[2]))
 
+    def tile(self, config: Config) -> tuple[int, int]:
+        """M and N of a whole tile. One of superblocks is smaller: it has nine sums for each output."""
+        if config.is_unit:
+            return config.cols, config.rows * PANEL_ROWS
+        if FORMATS[self.format].block == LANE_VALUES:
+            return config.tile_m, config.tile_n
+        narrower = config.tile_n >= 4 * PANEL_ROWS
+        return max(config.tile_m // 2, config.cols), config.tile_n * 3 // 4 if narrower else config.tile_n
+
     def least_cycles(self, config: Config) -> float:
         return 1 + max(self._array_cycles(config), self._bus_cycles(config))
 
@@ -58,7 +67,7 @@ class Work:
         m, n, k = self.shape
         if config.is_unit:
             return _STARTS * (_PIPELINE_CYCLES + k / LANE_VALUES)
-        m, k = min(m, config.tile_m), min(k, config.chunk_blocks * LANE_VALUES)
+        m, k = min(m, self.tile(config)[0]), min(k, config.chunk_blocks * LANE_VALUES)
         (w_bytes, x_bytes), rate = self.value_bytes, config.bus_bytes * config.bandwidth
         # The array waits for its first operands, or else the bus for the array's last steps.
         alone = (min(n, PANEL_ROWS) * w_bytes + m * x_bytes) * k / rate
@@ -73,7 +82,7 @@ class Work:
 
     def _bus_cycles(self, config: Config) -> float:
         m, n, k = self.shape
-        moved = max(-(-m // config.tile_m) * n * k * self.value_bytes[0], m * n * _FLOAT_BYTES)
+        moved = max(-(-m // self.tile(config)[0]) * n * k * self.value_bytes[0], m * n * _FLOAT_BYTES)
         return 0 if config.is_unit else moved / (config.bus_bytes * config.bandwidth)
 
 
@@ -97,9 +106,8 @@ def cut(config: Config, work: Work) -> Iterator[Piece]:
     m, n, k = work.shape
     whole = Piece(0, slice(0, m), slice(0, n))
     # Jobs meet where tiles do, so the tiles stay those of the whole. A low tile is twice as wide.
-    steps = {"rows": config.cols if config.is_unit else config.tile_m}
-    if k:
-        steps["columns"] = config.rows * PANEL_ROWS if config.is_unit else 2 * config.tile_n
+    tile_m, tile_n = work.tile(config)
+    steps = {"rows": tile_m, "columns": 2 * tile_n} if k else {"rows": tile_m}
 
     def halves(piece: Piece) -> Iterator[Piece]:
         spans: dict[str, slice] = {axis: getattr(piece, axis) for axis in steps}

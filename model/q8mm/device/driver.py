@@ -57,6 +57,9 @@ class Counters:
     def __add__(self, other: "Counters") -> "Counters":
         return Counters(*map(add, vars(self).values(), vars(other).values()))
 
+    def __mul__(self, times: int) -> "Counters":
+        return Counters(*(value * times for value in vars(self).values()))
+
 
 class JobError(RtlError):
     """The core ended a job with an error status."""

@@ -1,1 +1,1 @@
-"""Projecting a whole model: its matmuls, their cycles, and the reports."""
+"""Projecting a whole model: its ops, their cycles and time, and the reports."""

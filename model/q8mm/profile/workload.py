@@ -1,133 +1,196 @@
-"""The matmuls by weights that llama.cpp runs for a model, told from the GGUF header alone."""
+"""The ops that llama.cpp runs for a prompt and for a generated token, from its own graphs."""
 
-import re
-from collections import Counter
+import os
+import pickle
+import sys
+import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import prod
+from pathlib import Path
 
-from q8mm.debug.samples import Shape
-from q8mm.errors import ModelFileError
-from q8mm.formats import GgufModel, get_format
+from gguf import LlamaFileType
+
+from q8mm.errors import BuildError, ModelFileError
+from q8mm.formats import GgufModel
 from q8mm.formats.sparse import gains, zero_share
+from q8mm.profile.llama import Llama, Model, Node
+from q8mm.simulator.config import whole_number
+from q8mm.tools import conda
+from q8mm.tools.process import run
 
 MICRO_BATCH = 512
 """llama.cpp's default `--ubatch-size`: the most tokens in one pass through the model."""
 
 _BATCH = 2048  # Its default `--batch-size`. The last token of each batch gets logits.
-_HEAD, _EMBEDDING = "output.weight", "token_embd.weight"
-_NAME = re.compile(r"(?:blk\.(?P<layer>\d{1,9})\.)?(?P<kind>.*)\.weight", re.DOTALL)
-# Tensors of two or more axes that are looked up, convolved or applied value by value.
-_NO_MATMUL = re.compile(r"_embd|token_types|norm|conv1d|shortconv\.conv|rel_b|_lerp|time_mix_first")
+_GRAPHS = 8  # Of a long prompt's like passes, this many stand for all.
+_MOST_TOKENS = 1 << 24  # llama.cpp keeps some 60 bytes for each, even of a cache that it does not fill.
+_MOST_ENCODED = 1 << 13  # For an encoder with a decoder, it fills tables of this size squared.
+_FILE_TYPES = {
+    kind.name.removeprefix("MOSTLY_").lower(): kind for kind in LlamaFileType if "MOSTLY" in kind.name
+}
+_SHORT_NAMES = {"q3_k": "q3_k_m", "q4_k": "q4_k_m", "q5_k": "q5_k_m", "mxfp4": "mxfp4_moe"}
 
 
 @dataclass(frozen=True)
-class Matmul:
-    tensor: str
-    kind: str
-    """The tensor's name without its layer, such as `ffn_up`."""
-    format: str
-    """It need not be one that a core can have."""
-    shape: Shape
-    count: int
-    zeros: float | None = None
-    """Their share, if the weights are compressed."""
+class Use:
+    """How a model is run. The prompt and the context default to each other, or else to 512."""
+
+    prompt_tokens: int | None = None
+    context: int | None = None
+    """The tokens in each sequence when one more is generated. The prompt is the last of them."""
+    batch: int = 1
+    """The sequences that generate a token each at once."""
+    micro_batch: int = MICRO_BATCH
+    all_logits: bool = False
+    requantize: str | None = None
+    """A type that llama-quantize takes."""
+
+    def __post_init__(self) -> None:
+        names = {"prompt_tokens": "the prompt", "context": "the context", "micro_batch": "the micro-batch"}
+        for name, words in (names | {"batch": "the batch"}).items():
+            if (value := getattr(self, name)) is not None and whole_number(name, value) < 1:
+                raise ValueError(f"{words} must have at least one token, not {value}")
+        if self.prompt > self.tokens:
+            raise ValueError(f"a prompt of {self.prompt} tokens does not fit a context of {self.tokens}")
+        if self.tokens * self.batch > _MOST_TOKENS:
+            raise ValueError(f"the context times the batch may be {_MOST_TOKENS:,} tokens at most")
+        if self.requantize is not None and self.file_type is None:
+            raise ValueError(f"unknown type {self.requantize!r}: the types are {', '.join(_FILE_TYPES)}")
 
     @property
-    def macs(self) -> int:
-        return self.count * prod(self.shape)
+    def prompt(self) -> int:
+        return self.prompt_tokens or self.context or MICRO_BATCH
+
+    @property
+    def tokens(self) -> int:
+        return self.context or self.prompt
+
+    @property
+    def file_type(self) -> int | None:
+        name = (self.requantize or "").strip().lower()
+        return _FILE_TYPES.get(_SHORT_NAMES.get(name, name))
+
+    def passes(self) -> Iterator[tuple[int, int, int]]:
+        """The prompt's: the tokens of each, how many get logits, and the tokens in the cache after it."""
+        batch = max(_BATCH, self.micro_batch)
+        for first in range(self.tokens - self.prompt, self.tokens, batch):
+            last = min(first + batch, self.tokens)
+            for start in range(first, last, self.micro_batch):
+                end = min(start + self.micro_batch, last)
+                yield end - start, end - start if self.all_logits else int(end == last), end
 
 
 @dataclass(frozen=True)
-class Weight:
-    tensor: str
-    kind: str
-    format: str
-    n: int
-    k: int
-    matrices: int
-    """More than one for experts, and for attention with a matrix for each head."""
-    experts_used: int | None
-    """By each token, if the matrices are experts."""
-    outputs_only: bool
-    """Whether it meets only the tokens whose logits are asked for."""
+class Footprint:
+    """In bytes."""
 
-    def matmuls(self, tokens: int, outputs: int, passes: int) -> Iterator[Matmul]:
-        rows = outputs if self.outputs_only else tokens
-        # Which experts a token picks depends on the text, so the picks are spread evenly.
-        even, more = divmod(rows * (self.experts_used or self.matrices), self.matrices)
-        for m, count in ((even + 1, more), (even, self.matrices - more)):
-            if m and count:
-                yield Matmul(self.tensor, self.kind, self.format, (m, self.n, self.k), count * passes)
+    weights: int
+    cache: int
+    """Keys and values, or a recurrent state."""
+    buffers: int
+    """For what one pass computes."""
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.cache + self.buffers
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    weights: tuple[Weight, ...]
-    generates: bool
-    """False for an encoder, which has no output head and no decoding."""
+    use: Use
+    phases: dict[str, Counter[Node]]
+    """`prefill`, and `decode` if the model generates."""
+    footprint: Footprint
+    encodes: bool
+    """Whether the prompt goes through an encoder, which gives no token."""
 
-    def matmuls(
-        self, tokens: int, micro_batch: int = MICRO_BATCH, *, all_logits: bool = False
-    ) -> list[Matmul]:
-        """Those of a prompt of this length. A decoding step is a prompt of one token."""
-        for name, value in (("the prompt", tokens), ("the micro-batch", micro_batch)):
-            if value < 1:
-                raise ValueError(f"{name} must have at least one token, not {value}")
-        every = all_logits or not self.generates
-        batch = max(_BATCH, micro_batch)
-        passes: Counter[tuple[int, int]] = Counter()
-        for size, batches in ((batch, tokens // batch), (tokens % batch, 1)):
-            if size and batches:
-                full, rest = divmod(size - 1, micro_batch)
-                passes[micro_batch, micro_batch if every else 0] += full * batches
-                passes[rest + 1, rest + 1 if every else 1] += batches
-        return [
-            matmul
-            for weight in self.weights
-            for (rows, outputs), count in (+passes).items()
-            for matmul in weight.matmuls(rows, outputs, count)
-        ]
+    def tokens(self, phase: str) -> int:
+        return self.use.prompt if phase == "prefill" else self.use.batch
 
 
-def read_workload(model: GgufModel) -> Workload:
-    architecture = model.metadata.get("general.architecture")
+@dataclass(frozen=True)
+class _Request:
+    prefix: Path
+    path: Path
+    name: str
+    architecture: str
+    causal: bool
+    tensors: list[str]
+    use: Use
 
-    def setting(key: str, default: int) -> int:
-        value = model.metadata.get(f"{architecture}.{key}", default)
-        if not isinstance(value, int) or value < 0:
-            raise ModelFileError(f"{model.paths[0]} is corrupt: its {architecture}.{key} is {value!r}")
-        return value
 
-    found = []
-    for info in model.tensors.values():
-        name = _NAME.fullmatch(info.name)
-        if name and len(info.shape) >= 2 and 0 not in info.shape and not _NO_MATMUL.search(info.name):
-            found.append((info, name["kind"], int(name["layer"] or -1)))
-    generates = bool(setting("attention.causal", 1))
-    if generates and _HEAD not in model.tensors and _EMBEDDING in model.tensors:
-        tied = model.tensors[_EMBEDDING]
-        found += [(tied, "output", -1)] if len(tied.shape) == 2 and 0 not in tied.shape else []
-    if not found:
-        raise ModelFileError(f"{model.paths[0]} holds no matrix of weights")
+def read_workload(model: GgufModel, use: Use) -> Workload:
+    """Raises `ModelFileError`, with llama.cpp's reason, for a model that it cannot run."""
+    path, architecture = model.paths[0], str(model.metadata.get("general.architecture"))
+    name = str(model.metadata.get("general.name") or path.name)
+    causal = model.metadata.get(f"{architecture}.attention.causal") is not False
+    request = _Request(conda.environment("llama"), path, name, architecture, causal, list(model.tensors), use)
+    program = f"import sys, {__name__} as workload; workload.answer(sys.argv[1])"
+    env = {**os.environ, "GGML_NO_BACKTRACE": "1", "GGML_DISABLE_VULKAN": "1"}
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "request")
+        file.write_bytes(pickle.dumps(request))
+        try:
+            run([sys.executable, "-P", "-c", program, file], env=env, what="building its graph")
+            found: Workload | Exception = pickle.loads(file.read_bytes())
+        except BuildError as error:
+            found = error
+    if isinstance(found, Exception):
+        raise ModelFileError(f"llama.cpp cannot run {path}: {found}")
+    return found
 
-    # Layers that predict further tokens come last, and llama.cpp leaves them out.
-    layers = setting("block_count", max(layer for _, _, layer in found) + 1)
-    layers -= setting("nextn_predict_layers", 0)
-    weights = []
-    for info, kind, layer in sorted(found, key=lambda each: each[1] == "output"):
-        if layer >= layers:
-            continue
-        *leading, n, k = info.shape
-        used = None
-        if leading and kind.endswith("exps") and not (used := setting("expert_used_count", 0)):
-            raise ModelFileError(f"{model.paths[0]} has experts, but no {architecture}.expert_used_count")
-        # After the last layer's attention, llama.cpp drops the tokens whose logits nobody wants.
-        late = kind == "output" or (layer == layers - 1 and kind.startswith("ffn_"))
-        format = get_format(info.type).name if info.supported else info.type.lower()
-        weights.append(Weight(info.name, kind, format, n, k, prod(leading), used, late))
-    return Workload(str(model.metadata.get("general.name") or model.paths[0].name), tuple(weights), generates)
+
+def answer(file: str) -> None:
+    """In a process of its own: replace the request in this file by its workload, or by the refusal."""
+    try:
+        found: Workload | Exception = _workload(pickle.loads(Path(file).read_bytes()))
+    except ModelFileError as error:
+        found = error
+    Path(file).write_bytes(pickle.dumps(found))
+
+
+def _workload(request: _Request) -> Workload:
+    llama, use = Llama(request.prefix), request.use
+    model = Model(llama, request.path, request.tensors)
+    both = model.has_encoder and model.has_decoder
+    if both:
+        if use.prompt > _MOST_ENCODED:
+            raise ModelFileError(
+                f"the prompt of an encoder with a decoder may have {_MOST_ENCODED} tokens at most"
+            )
+        # Until it has encoded a prompt, the decoder takes its length from here.
+        trained = f"{request.architecture}.context_length"
+        model = Model(llama, request.path, request.tensors, (trained, use.prompt))
+    if use.file_type is not None:
+        model.requantize(use.file_type)
+    generates = model.has_decoder and request.causal and model.has_memory()
+    if generates:
+        phases = {"prefill": model.encoder_graph(use.prompt) if both else _prompt(model, use)}
+        with model.graphs(use.tokens, use.micro_batch, use.batch) as graph:
+            phases["decode"] = graph(use.batch, use.batch)
+    else:
+        with model.graphs(use.prompt, use.prompt, embeddings=True) as graph:
+            phases = {"prefill": graph(use.prompt, use.prompt)}
+    footprint = Footprint(model.weight_bytes, model.cache_bytes, model.buffer_bytes)
+    return Workload(request.name, use, phases, footprint, encodes=both or not generates)
+
+
+def _prompt(model: Model, use: Use) -> Counter[Node]:
+    like: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+    for tokens, outputs, end in use.passes():
+        like[tokens, outputs].append(end)
+    nodes: Counter[Node] = Counter()
+    for (tokens, outputs), ends in like.items():
+        size = -(-len(ends) // _GRAPHS)
+        for group in (ends[first : first + size] for first in range(0, len(ends), size)):
+            # Attention grows in proportion to the cache, so the mean length gives the sum.
+            with model.graphs(sum(group) // len(group), use.micro_batch) as graph:
+                # No graph can be asked for without an output. It is what does not depend on their number.
+                one = graph(tokens, outputs) if outputs else graph(tokens, 1) & graph(tokens, 2)
+            nodes.update({node: count * len(group) for node, count in one.items()})
+    return nodes
 
 
 def zeros_by_tensor(model: GgufModel, workload: Workload) -> dict[str, float]:
@@ -136,7 +199,8 @@ def zeros_by_tensor(model: GgufModel, workload: Workload) -> dict[str, float]:
     Shares are rounded to a hundredth, so that like layers share a simulation.
     """
     found = {}
-    for weight in workload.weights:
-        if weight.format == "q8_0" and gains(weight.n, weight.k, share := zero_share(model[weight.tensor])):
-            found[weight.tensor] = round(share, 2)
+    for name in {node.weights for nodes in workload.phases.values() for node in nodes} & model.keys():
+        *_, n, k = (w := model[name]).shape
+        if w.format == "q8_0" and gains(n, k, share := zero_share(w)):
+            found[name] = round(share, 2)
     return found

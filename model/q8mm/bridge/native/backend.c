@@ -38,8 +38,9 @@ static bool has_whole_rows(const struct ggml_tensor *tensor) {
   return !tensor || tensor->nb[0] == ggml_type_size(tensor->type);
 }
 
+// A node with fewer than two sources stands in for those that it lacks.
 static struct q8mm_message describe(enum q8mm_kind kind, const struct ggml_tensor *y) {
-  const struct ggml_tensor *w = y->src[0], *x = y->src[1];
+  const struct ggml_tensor *w = y->src[0] ? y->src[0] : y, *x = y->src[1] ? y->src[1] : y;
   bool whole_rows = has_whole_rows(w) && has_whole_rows(x) && has_whole_rows(y) && has_whole_rows(ids_of(y));
   struct q8mm_message message = {kind, .whole_rows = whole_rows};
   COPY_TEXT(message.op, ggml_op_name(y->op));
@@ -205,12 +206,12 @@ static struct ggml_backend_reg registration = {
 static struct ggml_backend_device_i cpu_device;
 static struct ggml_backend_i cpu_backend;
 
-// Declined ops are counted where they run. The scheduler asks about graphs that it never runs, and runs
+// The CPU's ops are counted where they run. The scheduler asks about graphs that it never runs, and runs
 // others many times without asking again.
 static enum ggml_status cpu_compute(ggml_backend_t backend, struct ggml_cgraph *graph) {
   for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
     const struct ggml_tensor *node = ggml_graph_node(graph, i);
-    if (!is_wanted(node) || !is_matmul(node)) continue;
+    if (!is_wanted(node) || is_view(node)) continue;
     struct q8mm_message message = describe(Q8MM_RAN_ON_CPU, node);
     q8mm_acquire(0);
     q8mm_send(&message);
