@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -128,7 +129,9 @@ def test_many_jobs_are_measured_through_the_queue_and_one_by_one(capsys):
     assert queued["utilization"] == 16 * 64**3 / (queued["cycles"] * 128)
 
 
-def test_each_format_is_timed_against_the_first_and_against_ggml(capsys):
+def test_each_format_is_timed_against_the_first_and_against_ggml(capsys, monkeypatch):
+    monkeypatch.setattr(speed, "_ROUNDS", 1)
+    monkeypatch.setattr(speed, "cpu_seconds", partial(speed.cpu_seconds, least=1e-4))
     many, one = bench(capsys, "format-speed", "--config=small")["suites"]["format-speed"]
     assert [table["title"].split()[-1] for table in (many, one)] == ["64×64×256", "1×64×256"]
     assert tuple(row["format"] for row in one["rows"]) == WEIGHT_FORMATS

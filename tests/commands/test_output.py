@@ -114,7 +114,7 @@ def test_what_is_finished_is_printed_at_ctrl_c(
 
     def interrupted(*arguments, **options):
         calls.append(1)
-        if len(calls) == 2:
+        if len(calls) > 1:
             raise KeyboardInterrupt
         return real(*arguments, **options)
 

@@ -4,7 +4,7 @@ import argparse
 
 from q8mm.commands import one_job
 from q8mm.commands.output import print_json
-from q8mm.debug.trace import TICKS_PER_CYCLE, trace
+from q8mm.debug.trace import TICKS_PER_CYCLE, WAVES, trace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,13 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    path = WAVES.check(args.output)
     subject = one_job.subject(args)
     with one_job.progress_by_share() as on_progress:
         traced = trace(
             subject.job,
             subject.config,
             subject.sources,
-            args.output,
+            path,
             start=args.start,
             cycles=args.cycles,
             on_progress=on_progress,
@@ -34,12 +35,10 @@ def run(args: argparse.Namespace) -> int:
     report = subject.report(ending)
     if args.json:
         window = {"start": cycles.start, "cycles": len(cycles), "start_time": traced.start_time}
-        print_json(
-            {**report, "waves": args.output.expanduser(), **window, "ended": ending.output is not None}
-        )
+        print_json({**report, "waves": path, **window, "ended": ending.output is not None})
     else:
         print(subject.title(ending))
-        print(f"waves of {len(cycles):,} cycles from cycle {cycles.start:,}: {args.output}")
+        print(f"waves of {len(cycles):,} cycles from cycle {cycles.start:,}: {path}")
         print(f"cycle c is at time {traced.start_time} + {TICKS_PER_CYCLE}c")
         if report["failure"]:
             print(f"FAILED: {report['failure']}")

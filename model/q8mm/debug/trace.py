@@ -66,7 +66,6 @@ def trace(
     """
     if cycles < 1:
         raise ValueError(f"a window needs at least one cycle, not {cycles}")
-    WAVES.check(path)
     library = build_library(config, sources, trace=True)
     if start < 0:
         with closing(WatchedSimulator(library, config)) as scout:
