@@ -286,7 +286,7 @@ module q8_0_matmul
 
   logic w_vacant, w_double, x_vacant, w_reserve, x_reserve, records_reserved;
   logic [Width-1:0] w_valid, x_valid;
-  block_t w_block[Width], x_block[Width];
+  batch_t w_block, x_block;
   place_t w_place[Width], x_place[Width];
   arrival_t w_arrival, x_arrival;
   w_header_t w_header[Supers];

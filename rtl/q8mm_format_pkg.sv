@@ -72,6 +72,10 @@ package q8mm_format_pkg;
     logic [15:0] scale;   // fp16; MXFP4 has e in the low byte, and Q8_K a float32 in both halves
   } block_t;
 
+  // The blocks that move in one cycle, from the first on. In a struct they cross ports without being
+  // copied in simulation, and synthesis does not take them for a RAM.
+  typedef struct {block_t of[32];} batch_t;
+
   // What a superblock has beside its blocks.
   typedef struct packed {
     logic [SuperBlocks-1:0][5:0]   minimums;  // one for each 32 elements

@@ -7,9 +7,11 @@
 // Entries come a cycle after their places. Reads have latency 2, and their result stays until the
 // next. There is no backpressure.
 module q8mm_banks
+  import q8mm_format_pkg::*;
   import q8mm_pkg::*;
 #(
-    parameter type entry_t = logic,
+    parameter type entry_t = block_t,
+    parameter type entries_t = batch_t,  // a struct with an array `of` of them
     parameter int unsigned Width = 4,
     parameter int unsigned Spread = 6,  // the counts that one cycle's entries can span
     parameter int unsigned Lanes = 8,
@@ -25,11 +27,11 @@ module q8mm_banks
     input  place_t              place_i[Width],
     input  blocks_t             pitch_i,           // entries in each row
     input  depth_t              depth_i,
-    input  entry_t              entry_i[Width],
+    input  entries_t            entry_i,
     input  logic                read_i,
     input  slot_t               read_slot_i,
     input  lookup_t             lookup_i,
-    output entry_t              entry_o[Lanes]
+    output entries_t            entry_o
 );
   localparam int unsigned Banks = max(Lanes, 2 ** $clog2(Spread));
   localparam int unsigned BankRows = SlotRows / Banks;
@@ -74,16 +76,13 @@ module q8mm_banks
     (* ram_style = "block", no_rw_check *) entry_t ram[Depth];
 
     always_ff @(posedge clk_i)
-      if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= entry_i[route_q.source[b]];
+      if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= entry_i.of[32'(route_q.source[b])];
 
     always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot_i, lookup_i.place, lookup_i.depth)];
   end
 
   logic valid_q;
   bank_t first_bank_q, step_q;
-  struct {entry_t of[Lanes];} selected_q;
-
-  assign entry_o = selected_q.of;
 
   always_ff @(posedge clk_i) begin
     valid_q <= read_i;
@@ -96,5 +95,5 @@ module q8mm_banks
   always_ff @(posedge clk_i)
     if (valid_q)
       for (int unsigned i = 0; i < Lanes; i++)
-        selected_q.of[i] <= read_q.of[bank_t'((32'(first_bank_q) + i * 32'(step_q)) % Banks)];
+        entry_o.of[i] <= read_q.of[bank_t'((32'(first_bank_q) + i * 32'(step_q)) % Banks)];
 endmodule

@@ -27,7 +27,7 @@ module q8mm_buffer
     input  logic                 reserve_i,
     input  logic                 double_i,         // vacant_o and reserve_i are of two slots
     input  logic     [Width-1:0] valid_i,          // a thermometer code
-    input  block_t               block_i [ Width],
+    input  batch_t               block_i,
     input  place_t               place_i [ Width],
     input  arrival_t             arrival_i,
     input  header_t              header_i[Supers],
@@ -37,7 +37,7 @@ module q8mm_buffer
     input  logic                 read_header_i,
     input  lookup_t              lookup_i,
     input  logic                 free_i,
-    output block_t               block_o [ Lanes],
+    output batch_t               block_o,
     output header_t              header_o[ Lanes]
 );
   localparam int unsigned Pitch = has_supers(Formats) ? max(ChunkBlocks, SuperBlocks) : ChunkBlocks;
@@ -94,6 +94,7 @@ module q8mm_buffer
 
   q8mm_banks #(
       .entry_t (block_t),
+      .entries_t(batch_t),
       .Width   (Width),
       .Spread  (spread(Formats, BusBytes, Width)),
       .Lanes   (Lanes),
@@ -120,16 +121,23 @@ module q8mm_buffer
       return '{row: place.row, block: place.block / blocks_t'(SuperBlocks)};
     endfunction
 
+    typedef struct {header_t of[max(Supers, Lanes)];} headers_t;
+
+    headers_t written, read;
     logic [Supers-1:0] valid;
     place_t place[Supers];
 
     for (genvar s = 0; s < Supers; s++) begin : g_super
       assign valid[s] = valid_i[s*SuperBlocks] && arrival_i.is_super && place_i[0].block % blocks_t'(SuperBlocks) == 0;
       assign place[s] = of_header(place_i[s*SuperBlocks]);
+      assign written.of[s] = header_i[s];
     end
+
+    always_comb for (int unsigned i = 0; i < Lanes; i++) header_o[i] = read.of[i];
 
     q8mm_banks #(
         .entry_t (header_t),
+        .entries_t(headers_t),
         .Width   (Supers),
         .Spread  (2 * Supers - 1),
         .Lanes   (Lanes),
@@ -144,11 +152,11 @@ module q8mm_buffer
         .place_i    (place),
         .pitch_i    (arrival_i.blocks / blocks_t'(SuperBlocks)),
         .depth_i    (arrival_i.depth),
-        .entry_i    (header_i),
+        .entry_i    (written),
         .read_i     (read_header_i),
         .read_slot_i(read_slot),
         .lookup_i   ('{of_header(lookup_i.place), lookup_i.blocks / blocks_t'(SuperBlocks), lookup_i.depth}),
-        .entry_o    (header_o)
+        .entry_o    (read)
     );
   end else begin : g_no_headers
     logic unused;

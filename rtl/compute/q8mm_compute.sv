@@ -29,14 +29,14 @@ module q8mm_compute
     input  logic                  w_reserve_i,
     input  logic                  w_double_i,
     input  logic      [Width-1:0] w_valid_i,
-    input  block_t                w_block_i[Width],
+    input  batch_t                w_block_i,
     input  place_t                w_place_i[Width],
     input  arrival_t              w_arrival_i,
     input  w_header_t             w_header_i[Supers],
     output logic                  x_vacant_o,
     input  logic                  x_reserve_i,
     input  logic      [Width-1:0] x_valid_i,
-    input  block_t                x_block_i[Width],
+    input  batch_t                x_block_i,
     input  place_t                x_place_i[Width],
     input  arrival_t              x_arrival_i,
     input  x_header_t             x_header_i[Supers],
@@ -94,7 +94,7 @@ module q8mm_compute
       .activity_o
   );
 
-  block_t w_blocks[Rows], x_blocks[Cols];
+  batch_t w_blocks, x_blocks;
   w_header_t w_headers[Rows];
   x_header_t x_headers[Cols];
 
@@ -165,6 +165,10 @@ module q8mm_compute
       .header_o    (x_headers)
   );
 
+  block_t w_lanes[Rows], x_lanes[Cols];
+  always_comb for (int unsigned i = 0; i < Rows; i++) w_lanes[i] = w_blocks.of[i];
+  always_comb for (int unsigned i = 0; i < Cols; i++) x_lanes[i] = x_blocks.of[i];
+
   q8mm_array #(
       .Rows    (Rows),
       .Cols    (Cols),
@@ -179,8 +183,8 @@ module q8mm_compute
       .empty_o   (empty),
       .valid_i   (step_valid),
       .step_i    (step),
-      .w_i       (w_blocks),
-      .x_i       (x_blocks),
+      .w_i       (w_lanes),
+      .x_i       (x_lanes),
       .w_header_i(w_headers),
       .x_header_i(x_headers),
       .seeds_i,

@@ -37,14 +37,14 @@ module q8mm_load
     output logic                       w_reserve_o,
     output logic                       w_double_o,    // the next pass takes two slots
     output logic      [     Width-1:0] w_valid_o,
-    output block_t                     w_block_o [ Width],
+    output batch_t                     w_block_o,
     output place_t                     w_place_o [ Width],
     output arrival_t                   w_arrival_o,
     output w_header_t                  w_header_o[Supers],
     input  logic                       x_vacant_i,
     output logic                       x_reserve_o,
     output logic      [     Width-1:0] x_valid_o,
-    output block_t                     x_block_o [ Width],
+    output batch_t                     x_block_o,
     output place_t                     x_place_o [ Width],
     output arrival_t                   x_arrival_o,
     output x_header_t                  x_header_o[Supers]
@@ -141,7 +141,7 @@ module q8mm_load
   );
 
   logic [SuperWidth-1:0] super_valid;
-  block_t super_block[SuperWidth];
+  batch_t super_block;
   place_t super_place[SuperWidth];
   arrival_t super_arrival;
 
@@ -189,7 +189,7 @@ module q8mm_load
   end else begin : g_no_supers
     logic unused;
     assign unused = supers_clk_i;
-    assign {super_valid, super_block[0], super_place[0], super_arrival, w_header_o[0], x_header_o[0]} = '0;
+    assign {super_valid, super_block.of[0], super_place[0], super_arrival, w_header_o[0], x_header_o[0]} = '0;
   end
 
   q8mm_unpack #(

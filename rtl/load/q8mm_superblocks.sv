@@ -22,7 +22,7 @@ module q8mm_superblocks
     input  place_t                  place_i   [Supers],  // counting superblocks
     input  arrival_t                arrival_i,
     output logic      [  Width-1:0] valid_o,
-    output block_t                  block_o   [ Width],
+    output batch_t                  block_o,
     output place_t                  place_o   [ Width],
     output arrival_t                arrival_o,
     output w_header_t               w_header_o[Supers],
@@ -59,13 +59,11 @@ module q8mm_superblocks
   endfunction
 
   struct {
-    block_t    blocks[Width];
     place_t    places[Width];
     w_header_t w_headers[Supers];
     x_header_t x_headers[Supers];
   } out_q;
 
-  assign block_o = out_q.blocks;
   assign place_o = out_q.places;
 
   // Each unpacker gives the blocks from `first` on, of superblock s.
@@ -81,7 +79,7 @@ module q8mm_superblocks
         /*verilator unroll_full*/
         quants[g] = centred(field(low[g/4], g % 4 * 2, 2) | field(high, g, 1) << 2, 4);
       end
-      out_q.blocks[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
+      block_o.of[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
     end
     for (int unsigned j = 0; j < 4; j++) begin
       /*verilator unroll_full*/
@@ -101,7 +99,7 @@ module q8mm_superblocks
         /*verilator unroll_full*/
         quants[g] = field(column(raw.qs[g/2], l), g % 2 * 4, 4) | field(high, g, 1) << 4;
       end
-      out_q.blocks[s*Each+i] <= '{quants: quants, offset: raw.dmin, scale: raw.d};
+      block_o.of[s*Each+i] <= '{quants: quants, offset: raw.dmin, scale: raw.d};
     end
     out_q.w_headers[s] <= scales_and_minimums(raw.scales);
   endtask
@@ -120,7 +118,7 @@ module q8mm_superblocks
         /*verilator unroll_full*/
         quants[g] = centred(field(low, g % 4 / 2 * 4, 4) | field(high, g % 4 * 2, 2) << 4, 32);
       end
-      out_q.blocks[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
+      block_o.of[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
     end
     out_q.w_headers[s] <= '{minimums: '0, scales: raw.scales};
   endtask
@@ -132,7 +130,7 @@ module q8mm_superblocks
         /*verilator unroll_full*/
         quants[g] = column(raw.qs[g], first | index_t'(i));
       end
-      out_q.blocks[s*Each+i] <= {quants, raw.d};
+      block_o.of[s*Each+i] <= {quants, raw.d};
     end
     out_q.x_headers[s] <= raw.bsums;
   endtask

@@ -22,12 +22,12 @@ module q8mm_unpack
     input  place_t                     raw_place_i  [  RawWidth],
     input  arrival_t                   raw_arrival_i,
     input  logic      [SuperWidth-1:0] super_valid_i,
-    input  block_t                     super_i      [SuperWidth],
+    input  batch_t                     super_i,
     input  place_t                     super_place_i[SuperWidth],
     input  arrival_t                   super_arrival_i,
     input  expanded_t                  expanded_i,
     output logic      [     Width-1:0] valid_o,
-    output block_t                     block_o      [     Width],
+    output batch_t                     block_o,
     output place_t                     place_o      [     Width],
     output arrival_t                   arrival_o
 );
@@ -62,17 +62,14 @@ module q8mm_unpack
     end
   end
 
-  struct {block_t of[Width];} block_q;
-  assign block_o = block_q.of;
-
   always_ff @(posedge clk_i)
     if (super_valid_i[0]) begin
       `Q8MM_ASSERT(!expanded && !raw_valid_i[0], "a superblock met other blocks at a buffer")
-      for (int unsigned i = 0; i < SuperWidth; i++) block_q.of[i] <= super_i[i];
+      for (int unsigned i = 0; i < SuperWidth; i++) block_o.of[i] <= super_i.of[i];
     end else if (expanded) begin
       `Q8MM_ASSERT(!raw_valid_i[0], "a record met other blocks at a buffer")
-      for (int unsigned i = 0; i < Width && i < RecordBlocks; i++) block_q.of[i] <= expanded_i.blocks[i];
+      for (int unsigned i = 0; i < Width && i < RecordBlocks; i++) block_o.of[i] <= expanded_i.blocks[i];
     end else
       for (int unsigned i = 0; i < RawWidth && raw_valid_i[i]; i++)
-        block_q.of[i] <= unpack(raw_i[i], raw_arrival_i.format);
+        block_o.of[i] <= unpack(raw_i[i], raw_arrival_i.format);
 endmodule
