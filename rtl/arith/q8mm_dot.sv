@@ -1,12 +1,11 @@
-// Rows x Cols exact dot products of 32 pairs of integers. Lane c * Rows + r has w's row r and x's
-// column c.
+// Rows x Cols exact dot products of 32 pairs of integers.
 //
 //   Stage     Does
 //   multiply  32 products
 //   fours     8 sums of four
 //   total     Their sum
 //
-// A new input every cycle, no backpressure. Only the first cols_i * Rows lanes run.
+// A new input every cycle, no backpressure. Only the first cols_i columns run.
 // The operands are sign-extended, and synthesis keeps only the bits that differ.
 package q8mm_dot_pkg;
   localparam int unsigned DotLatency = 3;
@@ -18,18 +17,18 @@ module q8mm_dot
   import q8mm_format_pkg::*;
   import q8mm_dot_pkg::*;
 #(
-    parameter  int unsigned Rows   = 8,
-    parameter  int unsigned Cols   = 8,
-    localparam int unsigned Lanes  = Rows * Cols,
-    localparam type         cols_t = logic [$clog2(Cols+1)-1:0]
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter type lanes_t = logic,  // a struct of `word_t of[Cols][Rows]`
+    parameter type operands_t = logic,  // a struct of `integer_t w[BlockValues][Rows], x[Cols][BlockValues]`
+    localparam type cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
-    input  logic     clk_i,
-    input  logic     rst_ni,
-    input  cols_t    cols_i,
-    input  integer_t w_i   [BlockValues][Rows],
-    input  integer_t x_i   [Cols][BlockValues],
-    output cols_t    cols_o,
-    output integer_t dot_o [Lanes]
+    input  logic      clk_i,
+    input  logic      rst_ni,
+    input  cols_t     cols_i,
+    input  operands_t operands_i,
+    output cols_t     cols_o,
+    output lanes_t    dot_o
 );
   typedef enum {
     Fours = 1,
@@ -52,23 +51,20 @@ module q8mm_dot
   always_ff @(posedge clk_i)
     for (int unsigned c = 0; c < Cols && c < cols_i; c++)
       for (int unsigned k = 0; k < BlockValues; k++)
-        for (int unsigned r = 0; r < Rows; r++) product_q.value[c][k][r] <= w_i[k][r] * x_i[c][k];
+        for (int unsigned r = 0; r < Rows; r++) product_q.value[c][k][r] <= operands_i.w[k][r] * operands_i.x[c][k];
 
-  struct {integer_t value[Parts][Lanes];} part_q;
+  struct {integer_t value[Parts][Cols][Rows];} part_q;
 
   always_ff @(posedge clk_i)
     for (int unsigned c = 0; c < Cols && c < cols_q[Fours]; c++)
       for (int unsigned k = 0; k < Parts; k++)
         for (int unsigned r = 0; r < Rows; r++)
-          part_q.value[k][c*Rows+r] <= four(product_q.value[c][k][r], product_q.value[c][k+Parts][r],
+          part_q.value[k][c][r] <= four(product_q.value[c][k][r], product_q.value[c][k+Parts][r],
                                             product_q.value[c][k+2*Parts][r], product_q.value[c][k+3*Parts][r]);
 
-  struct {integer_t value[Lanes];} dot_q;
-
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_q[Total] * Rows; l++)
-      dot_q.value[l] <= four(part_q.value[0][l], part_q.value[1][l], part_q.value[2][l], part_q.value[3][l])
-          + four(part_q.value[4][l], part_q.value[5][l], part_q.value[6][l], part_q.value[7][l]);
-
-  assign dot_o = dot_q.value;
+    for (int unsigned c = 0; c < Cols && c < cols_q[Total]; c++)
+      for (int unsigned r = 0; r < Rows; r++)
+        dot_o.of[c][r] <= four(part_q.value[0][c][r], part_q.value[1][c][r], part_q.value[2][c][r], part_q.value[3][c][r])
+            + four(part_q.value[4][c][r], part_q.value[5][c][r], part_q.value[6][c][r], part_q.value[7][c][r]);
 endmodule

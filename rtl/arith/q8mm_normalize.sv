@@ -5,7 +5,7 @@
 //   coarse  16 and 8
 //   fine    4, 2 and 1
 //
-// A new input every cycle, no backpressure. Only the first cols_i * Rows lanes run.
+// A new input every cycle, no backpressure. Only the first cols_i columns run.
 package q8mm_normalize_pkg;
   localparam int unsigned NormalizeLatency = 2;
 endpackage
@@ -15,17 +15,15 @@ module q8mm_normalize
   import q8mm_float_pkg::*;
   import q8mm_normalize_pkg::*;
 #(
-    parameter  int unsigned Rows   = 8,
-    parameter  int unsigned Cols   = 8,
-    localparam int unsigned Lanes  = Rows * Cols,
-    localparam type         cols_t = logic [$clog2(Cols+1)-1:0]
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter type numbers_t = logic,  // a struct of `word_t value[Cols][Rows]` and `head_t head[Cols][Rows]`
+    localparam type cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
     input  logic                         clk_i,
-    input  cols_t [NormalizeLatency-1:0] cols_i,          // for each stage
-    input  word_t                        value_i[Lanes],
-    input  head_t                        head_i [Lanes],
-    output word_t                        value_o[Lanes],
-    output head_t                        head_o [Lanes]
+    input  cols_t [NormalizeLatency-1:0] cols_i,  // for each stage
+    input  numbers_t                     numbers_i,
+    output numbers_t                     normal_o
 );
   // `bits` if that many leading bits are zero, else 0.
   function automatic word_t slack(word_t value, int unsigned bits);
@@ -41,25 +39,21 @@ module q8mm_normalize
     return head | shift;
   endfunction
 
-  struct {
-    word_t value[Lanes];
-    head_t head[Lanes];
-  } coarse_q, fine_q;
+  numbers_t coarse_q;
 
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_i[0] * Rows; l++) begin : coarse
-      automatic word_t value = value_i[l], by16 = take_up(value, 16);
-      coarse_q.value[l] <= take_up(by16, 8);
-      coarse_q.head[l]  <= noting(head_i[l], slack(value, 16) | slack(by16, 8));
-    end
+    for (int unsigned c = 0; c < Cols && c < cols_i[0]; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : coarse
+        automatic word_t value = numbers_i.value[c][r], by16 = take_up(value, 16);
+        coarse_q.value[c][r] <= take_up(by16, 8);
+        coarse_q.head[c][r]  <= noting(numbers_i.head[c][r], slack(value, 16) | slack(by16, 8));
+      end
 
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_i[1] * Rows; l++) begin : fine
-      automatic word_t value = coarse_q.value[l], by4 = take_up(value, 4), by2 = take_up(by4, 2);
-      fine_q.value[l] <= take_up(by2, 1);
-      fine_q.head[l]  <= noting(coarse_q.head[l], slack(value, 4) | slack(by4, 2) | slack(by2, 1));
-    end
-
-  assign value_o = fine_q.value;
-  assign head_o  = fine_q.head;
+    for (int unsigned c = 0; c < Cols && c < cols_i[1]; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : fine
+        automatic word_t value = coarse_q.value[c][r], by4 = take_up(value, 4), by2 = take_up(by4, 2);
+        normal_o.value[c][r] <= take_up(by2, 1);
+        normal_o.head[c][r]  <= noting(coarse_q.head[c][r], slack(value, 4) | slack(by4, 2) | slack(by2, 1));
+      end
 endmodule

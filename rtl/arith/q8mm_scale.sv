@@ -11,7 +11,7 @@
 //   sum             Adds the parts
 //   round           Normalises by one bit, rounds and packs
 //
-// A new input every cycle, no backpressure. Only the first cols_i * Rows lanes run.
+// A new input every cycle, no backpressure. Only the first cols_i columns run.
 // term_i must be steady, and one that Formats has. It says what the scales are, and bounds the dot:
 //
 //   Term                   dw    dx       |dot| at most
@@ -38,22 +38,22 @@ module q8mm_scale
   import q8mm_dot_pkg::integer_t;
   import q8mm_scale_pkg::*;
 #(
-    parameter  int unsigned Rows    = 8,
-    parameter  int unsigned Cols    = 8,
-    parameter  formats_t    Formats = AllFormats,
-    localparam int unsigned Lanes   = Rows * Cols,
-    localparam type         cols_t  = logic [$clog2(Cols+1)-1:0]
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter formats_t Formats = AllFormats,
+    parameter type lanes_t = logic,  // a struct of `word_t of[Cols][Rows]`
+    parameter type sides_t = logic,  // a struct of `word_t w[Rows], x[Cols]`
+    localparam type cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
-    input  logic     clk_i,
-    input  logic     rst_ni,
-    input  term_e    term_i,
-    input  cols_t    cols_i,
-    input  integer_t dot_i [Lanes],
-    input  word_t    dw_i  [Rows],   // in the low bits
-    input  word_t    dx_i  [Cols],
-    output cols_t    soon_o,         // the next cycle's cols_o
-    output cols_t    cols_o,
-    output word_t    term_o[Lanes]
+    input  logic   clk_i,
+    input  logic   rst_ni,
+    input  term_e  term_i,
+    input  cols_t  cols_i,
+    input  lanes_t dot_i,
+    input  sides_t sides_i,  // dw and dx, in the low bits
+    output cols_t  soon_o,   // the next cycle's cols_o
+    output cols_t  cols_o,
+    output lanes_t term_o
 );
   typedef enum {
     Normalize = 1,
@@ -101,47 +101,50 @@ module q8mm_scale
   // The scales are normalised as one more row of lanes: first those of w, then those of x.
   localparam int unsigned Scales = Rows + Cols;
 
-  struct {
-    word_t value[Scales];
-    head_t head[Scales];
-  } scales_q;
+  typedef struct {
+    word_t value[1][Scales];
+    head_t head[1][Scales];
+  } scales_t;
+
+  scales_t scales_q, scales;
 
   always_ff @(posedge clk_i)
     if (cols_i != 0) begin : split_scales
       for (int unsigned r = 0; r < Rows; r++) begin
-        scales_q.value[r] <= scale_value(spread(dw_i[r]));
-        scales_q.head[r]  <= scale_head(spread(dw_i[r]), spread(HalfInfinity), HalfBias);
+        scales_q.value[0][r] <= scale_value(spread(sides_i.w[r]));
+        scales_q.head[0][r]  <= scale_head(spread(sides_i.w[r]), spread(HalfInfinity), HalfBias);
       end
       for (int unsigned c = 0; c < Cols; c++) begin
-        scales_q.value[Rows+c] <= scale_value(spread(dx_i[c]));
-        scales_q.head[Rows+c]  <= scale_head(spread(dx_i[c]), spread(HalfInfinity), HalfBias);
+        scales_q.value[0][Rows+c] <= scale_value(spread(sides_i.x[c]));
+        scales_q.head[0][Rows+c]  <= scale_head(spread(sides_i.x[c]), spread(HalfInfinity), HalfBias);
       end
       if (HasPowers && term_i == PowerOfTwo)
         for (int unsigned r = 0; r < Rows; r++) begin
-          scales_q.value[r] <= SignBit;
-          scales_q.head[r]  <= raised('0, low_bits(dw_i[r], 8) + (FloatBias - 128));
+          scales_q.value[0][r] <= SignBit;
+          scales_q.head[0][r]  <= raised('0, low_bits(sides_i.w[r], 8) + (FloatBias - 128));
         end
       if (HasSupers && is_partial(term_i))
         for (int unsigned c = 0; c < Cols; c++) begin
-          scales_q.value[Rows+c] <= scale_value(dx_i[c]);
-          scales_q.head[Rows+c]  <= scale_head(dx_i[c], Infinity, FloatBias);
+          scales_q.value[0][Rows+c] <= scale_value(sides_i.x[c]);
+          scales_q.head[0][Rows+c]  <= scale_head(sides_i.x[c], Infinity, FloatBias);
         end
     end
 
-  struct {
-    word_t value[Lanes];
-    head_t head[Lanes];
-  } dots_q;
+  typedef struct {
+    word_t value[Cols][Rows];
+    head_t head[Cols][Rows];
+  } numbers_t;
+
+  numbers_t dots_q, dots;
 
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_i * Rows; l++) begin : split
-      automatic word_t dot = dot_i[l];
-      dots_q.value[l] <= (negative(dot) ? -dot : dot) << 32 - DotBits;
-      dots_q.head[l]  <= '{sign: negative(dot), default: '0};
-    end
+    for (int unsigned c = 0; c < Cols && c < cols_i; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : split
+        automatic word_t dot = dot_i.of[c][r];
+        dots_q.value[c][r] <= (negative(dot) ? -dot : dot) << 32 - DotBits;
+        dots_q.head[c][r]  <= '{sign: negative(dot), default: '0};
+      end
 
-  word_t scale[Scales], size[Lanes];
-  head_t scale_heads[Scales], size_heads[Lanes];
   logic [NormalizeLatency-1:0] normalizing;
 
   for (genvar s = 0; s < NormalizeLatency; s++) begin : g_normalizing
@@ -149,27 +152,25 @@ module q8mm_scale
   end
 
   q8mm_normalize #(
-      .Rows(Scales),
-      .Cols(1)
+      .Rows     (Scales),
+      .Cols     (1),
+      .numbers_t(scales_t)
   ) u_scales (
       .clk_i,
-      .cols_i (normalizing),
-      .value_i(scales_q.value),
-      .head_i (scales_q.head),
-      .value_o(scale),
-      .head_o (scale_heads)
+      .cols_i   (normalizing),
+      .numbers_i(scales_q),
+      .normal_o (scales)
   );
 
   q8mm_normalize #(
-      .Rows(Rows),
-      .Cols(Cols)
+      .Rows     (Rows),
+      .Cols     (Cols),
+      .numbers_t(numbers_t)
   ) u_dots (
       .clk_i,
-      .cols_i (cols_q[Normalize+:NormalizeLatency]),
-      .value_i(dots_q.value),
-      .head_i (dots_q.head),
-      .value_o(size),
-      .head_o (size_heads)
+      .cols_i   (cols_q[Normalize+:NormalizeLatency]),
+      .numbers_i(dots_q),
+      .normal_o (dots)
   );
 
   // ---------------------------------------------------------------- the first product
@@ -192,99 +193,97 @@ module q8mm_scale
   endfunction
 
   struct {
-    word_t high[Lanes], low[Lanes], third[Lanes];
-    head_t head[Lanes];
+    word_t high[Cols][Rows], low[Cols][Rows], third[Cols][Rows];
+    head_t head[Cols][Rows];
   } first_parts_q;
 
   always_ff @(posedge clk_i)
     for (int unsigned c = 0; c < Cols && c < cols_q[FirstMultiply]; c++)
       for (int unsigned r = 0; r < Rows; r++) begin : first_multiply
-        automatic word_t dw = scale[r] >> 31 - HalfFractionBits, dx = scale[Rows+c] >> 31 - FractionBits;
+        automatic word_t dw = scales.value[0][r] >> 31 - HalfFractionBits, dx = scales.value[0][Rows+c] >> 31 - FractionBits;
         // Only the dot of the minimums can have more bits than a float32.
-        automatic word_t dot = HasMinimums ? low_bits(round_off(size[c*Rows+r] >> 7, 1), 24) : size[c*Rows+r] >> 8;
+        automatic word_t dot = HasMinimums ? low_bits(round_off(dots.value[c][r] >> 7, 1), 24) : dots.value[c][r] >> 8;
         automatic word_t second = HasInTurn && term_i == InTurn ? dot : dx;
-        first_parts_q.high[c*Rows+r]  <= (second >> LowBits) * dw;
-        first_parts_q.low[c*Rows+r]   <= HasSupers ? low_bits(second, LowBits) * dw : 0;
-        first_parts_q.third[c*Rows+r] <= HasInTurn && term_i == InTurn ? dx : dot;
-        first_parts_q.head[c*Rows+r]  <= product_head(scale_heads[r], scale_heads[Rows+c], size_heads[c*Rows+r]);
+        first_parts_q.high[c][r]  <= (second >> LowBits) * dw;
+        first_parts_q.low[c][r]   <= HasSupers ? low_bits(second, LowBits) * dw : 0;
+        first_parts_q.third[c][r] <= HasInTurn && term_i == InTurn ? dx : dot;
+        first_parts_q.head[c][r]  <= product_head(scales.head[0][r], scales.head[0][Rows+c], dots.head[c][r]);
       end
 
   struct {
-    word_t value[Lanes], third[Lanes];
-    head_t head[Lanes];
+    word_t value[Cols][Rows], third[Cols][Rows];
+    head_t head[Cols][Rows];
   } first_q, factors_q;
 
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_q[FirstSum] * Rows; l++) begin : first_sum
-      automatic word_t low = first_parts_q.low[l];
-      automatic word_t product = low_bits(first_parts_q.high[l] + (low >> LowBits) | lost_bit(low, LowBits), FirstTop + 1);
-      first_q.value[l] <= product >> FirstTop != 0 ? product : low_bits(product << 1, FirstTop + 1);
-      first_q.third[l] <= first_parts_q.third[l];
-      first_q.head[l]  <= raised(first_parts_q.head[l], product >> FirstTop);
-    end
+    for (int unsigned c = 0; c < Cols && c < cols_q[FirstSum]; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : first_sum
+        automatic word_t low = first_parts_q.low[c][r];
+        automatic word_t product = low_bits(first_parts_q.high[c][r] + (low >> LowBits) | lost_bit(low, LowBits), FirstTop + 1);
+        first_q.value[c][r] <= product >> FirstTop != 0 ? product : low_bits(product << 1, FirstTop + 1);
+        first_q.third[c][r] <= first_parts_q.third[c][r];
+        first_q.head[c][r]  <= raised(first_parts_q.head[c][r], product >> FirstTop);
+      end
 
   // The value stays in its place, so it ends as zero or between 1 and 2, both included.
   // The product of two fp16 needs no rounding.
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_q[FirstRound] * Rows; l++) begin : first_round
-      localparam word_t All = FractionBits + 2;  // losing this many bits leaves zero
-      automatic word_t below = 1 - exponent_of(first_q.head[l]);
-      automatic word_t lost = !AnyRange || negative(below) ? 0 : below > All ? All : below;
-      automatic word_t rounded = round_to(first_q.value[l], 1 << FirstSpare << low_bits(lost, 5));
-      factors_q.value[l] <= low_bits((AnyRange || HasInTurn ? rounded : first_q.value[l]) >> FirstSpare, 25);
-      factors_q.third[l] <= first_q.third[l];
-      factors_q.head[l]  <= first_q.head[l];
-    end
+    for (int unsigned c = 0; c < Cols && c < cols_q[FirstRound]; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : first_round
+        localparam word_t All = FractionBits + 2;  // losing this many bits leaves zero
+        automatic word_t below = 1 - exponent_of(first_q.head[c][r]);
+        automatic word_t lost = !AnyRange || negative(below) ? 0 : below > All ? All : below;
+        automatic word_t rounded = round_to(first_q.value[c][r], 1 << FirstSpare << low_bits(lost, 5));
+        factors_q.value[c][r] <= low_bits((AnyRange || HasInTurn ? rounded : first_q.value[c][r]) >> FirstSpare, 25);
+        factors_q.third[c][r] <= first_q.third[c][r];
+        factors_q.head[c][r]  <= first_q.head[c][r];
+      end
 
   // ---------------------------------------------------------------- the second product
 
   localparam int unsigned Half = 12;
 
   struct {
-    word_t high[Lanes], left[Lanes], right[Lanes], low[Lanes];
-    head_t head[Lanes];
+    word_t high[Cols][Rows], left[Cols][Rows], right[Cols][Rows], low[Cols][Rows];
+    head_t head[Cols][Rows];
   } parts_q;
 
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_q[Multiply] * Rows; l++) begin : multiply
-      automatic word_t a = factors_q.value[l], b = factors_q.third[l];
-      automatic head_t head = factors_q.head[l];
-      automatic word_t room = exponent(Infinity) - 1 - exponent_of(head) - (a >> 24);
-      parts_q.high[l]  <= (a >> Half) * (b >> Half);
-      parts_q.left[l]  <= (a >> Half) * low_bits(b, Half);
-      parts_q.right[l] <= low_bits(a, Half) * (b >> Half);
-      parts_q.low[l]   <= low_bits(a, Half) * low_bits(b, Half);
-      parts_q.head[l]  <= '{
-          exponent: head.exponent + (exponent_t'(DotBits) - exponent_t'(head.shift)),
-          sign: head.sign,
-          special: head.special | AnyRange & negative(room),
-          nan: head.nan,
-          default: '0
-      };
-    end
+    for (int unsigned c = 0; c < Cols && c < cols_q[Multiply]; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : multiply
+        automatic word_t a = factors_q.value[c][r], b = factors_q.third[c][r];
+        automatic head_t head = factors_q.head[c][r];
+        automatic word_t room = exponent(Infinity) - 1 - exponent_of(head) - (a >> 24);
+        parts_q.high[c][r]  <= (a >> Half) * (b >> Half);
+        parts_q.left[c][r]  <= (a >> Half) * low_bits(b, Half);
+        parts_q.right[c][r] <= low_bits(a, Half) * (b >> Half);
+        parts_q.low[c][r]   <= low_bits(a, Half) * low_bits(b, Half);
+        parts_q.head[c][r]  <= '{
+            exponent: head.exponent + (exponent_t'(DotBits) - exponent_t'(head.shift)),
+            sign: head.sign,
+            special: head.special | AnyRange & negative(room),
+            nan: head.nan,
+            default: '0
+        };
+      end
 
-  struct {
-    word_t value[Lanes];
-    head_t head[Lanes];
-  } product_q;
+  numbers_t product_q;
 
   // Of the 48 bits, 28 are kept.
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_q[Sum] * Rows; l++) begin : sum
-      automatic word_t low = parts_q.low[l], middle = parts_q.left[l] + parts_q.right[l] + (low >> Half);
-      product_q.value[l] <= ((parts_q.high[l] << 4) + (middle >> 8) | lost_bit(middle, 8) | lost_bit(low, Half)) << 4;
-      product_q.head[l]  <= parts_q.head[l];
-    end
-
-  struct {word_t value[Lanes];} term_q;
+    for (int unsigned c = 0; c < Cols && c < cols_q[Sum]; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : sum
+        automatic word_t low = parts_q.low[c][r], middle = parts_q.left[c][r] + parts_q.right[c][r] + (low >> Half);
+        product_q.value[c][r] <= ((parts_q.high[c][r] << 4) + (middle >> 8) | lost_bit(middle, 8) | lost_bit(low, Half)) << 4;
+        product_q.head[c][r]  <= parts_q.head[c][r];
+      end
 
   always_ff @(posedge clk_i)
-    for (int unsigned l = 0; l < Lanes && l < cols_q[Round] * Rows; l++) begin : round
-      automatic word_t value = product_q.value[l];
-      automatic head_t head = product_q.head[l];
-      head.shift = value < SignBit ? 1 : 0;
-      term_q.value[l] <= to_float(head, value < SignBit ? value << 1 : value, AnyRange);
-    end
-
-  assign term_o = term_q.value;
+    for (int unsigned c = 0; c < Cols && c < cols_q[Round]; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin : round
+        automatic word_t value = product_q.value[c][r];
+        automatic head_t head = product_q.head[c][r];
+        head.shift = value < SignBit ? 1 : 0;
+        term_o.of[c][r] <= to_float(head, value < SignBit ? value << 1 : value, AnyRange);
+      end
 endmodule

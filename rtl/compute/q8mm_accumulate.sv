@@ -7,7 +7,7 @@
 //   add    Takes the terms; see q8mm_add
 //
 // The word is written as the sums come out. There is no backpressure, so the caller must leave
-// SumLatency cycles between the steps on one word. Only the first cols_i * Rows lanes run.
+// SumLatency cycles between the steps on one word. Only the first cols_i columns run.
 `include "q8mm_assert.svh"
 
 package q8mm_accumulate_pkg;
@@ -19,23 +19,23 @@ module q8mm_accumulate
   import q8mm_pkg::*;
   import q8mm_accumulate_pkg::*;
 #(
-    parameter  int unsigned Rows     = 8,
-    parameter  int unsigned Cols     = 8,
-    parameter  int unsigned Subtiles = 256,
-    parameter  bit          AnyFloat = 1'b0,
-    localparam int unsigned Lanes    = Rows * Cols,
-    localparam type         cols_t   = logic [$clog2(Cols+1)-1:0]
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter int unsigned Subtiles = 256,
+    parameter bit AnyFloat = 1'b0,
+    parameter type lanes_t = logic,  // a struct of `word_t of[Cols][Rows]`
+    localparam type cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
     input  logic     clk_i,
     input  logic     rst_ni,
     input  cols_t    cols_i,
     input  step_t    step_i,
-    input  word_t    term_i [Lanes],  // two cycles after their step
+    input  lanes_t   term_i,  // two cycles after their step
     input  segment_t seeds_i[Cols],
     output logic     seeds_free_o,
     output cols_t    cols_o,
     output step_t    step_o,
-    output word_t    sum_o  [Lanes]
+    output lanes_t   sum_o
 );
   typedef logic [index_width(Subtiles)-1:0] index_t;
 
@@ -50,30 +50,32 @@ module q8mm_accumulate
   assign seeds_free_o = fetching_q != 0 && step_q.seeded && step_q.first && step_q.last_row;
 
   // The read address is registered, so a read in the cycle of the write gets the new sums.
-  (* ram_style = "block" *) word_t ram[Subtiles][Lanes];
+  (* ram_style = "block" *) word_t ram[Subtiles][Cols][Rows];
 
-  always_ff @(posedge clk_i) if (cols_o != 0) ram[index_t'(step_o.sum)] <= sum_o;
+  always_ff @(posedge clk_i) if (cols_o != 0) ram[index_t'(step_o.sum)] <= sum_o.of;
 
-  struct {word_t value[Lanes];} sum_q;
+  lanes_t sum_q;
 
   // A mask, and not a choice of 0, so that synthesis keeps this register apart from the RAM's own.
   always_ff @(posedge clk_i) begin : fetch
-    for (int unsigned l = 0; l < Lanes && l < fetching_q * Rows; l++)
-      sum_q.value[l] <= ram[index_t'(step_q.sum)][l] & {32{!step_q.first}};
+    for (int unsigned c = 0; c < Cols && c < fetching_q; c++)
+      for (int unsigned r = 0; r < Rows; r++)
+        sum_q.of[c][r] <= ram[index_t'(step_q.sum)][c][r] & {32{!step_q.first}};
     if (step_q.first && step_q.seeded)
       for (int unsigned c = 0; c < Cols && c < fetching_q; c++)
-        for (int unsigned r = 0; r < Rows; r++) sum_q.value[c*Rows+r] <= seeds_i[c][32'(step_q.row)/Rows*Rows+r];
+        for (int unsigned r = 0; r < Rows; r++) sum_q.of[c][r] <= seeds_i[c][32'(step_q.row)/Rows*Rows+r];
   end
 
   q8mm_add #(
       .Rows    (Rows),
       .Cols    (Cols),
-      .AnyFloat(AnyFloat)
+      .AnyFloat(AnyFloat),
+      .lanes_t (lanes_t)
   ) u_add (
       .clk_i,
       .rst_ni,
       .cols_i(adding_q),
-      .a_i   (sum_q.value),
+      .a_i   (sum_q),
       .b_i   (term_i),
       .soon_o(unused_soon),
       .cols_o,

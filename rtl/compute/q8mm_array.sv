@@ -35,7 +35,6 @@ module q8mm_array
     output step_t     step_o,
     output word_t     sum_o     [Cols][Rows]
 );
-  localparam int unsigned Lanes = Rows * Cols;
   localparam bit HasOffsets = has_term(Formats, WithOffset);
   localparam bit HasSupers = has_supers(Formats);
   localparam bit Combines = HasOffsets || HasSupers;
@@ -43,6 +42,7 @@ module q8mm_array
   localparam int unsigned MostToSum = ReadLatency + TermsLatency + (Combines ? CombineLatency : 0);
   localparam int unsigned MostLatency = MostToSum + SumLatency;
 
+  typedef struct {word_t of[Cols][Rows];} lanes_t;
   typedef logic [$clog2(Cols+1)-1:0] cols_t;
   typedef logic [$clog2(MostLatency+1)-1:0] cycles_t;
 
@@ -84,13 +84,14 @@ module q8mm_array
   );
 
   cols_t scaled_soon, scaled_cols, total_soon, total_cols, sum_cols;
-  word_t scaled[Lanes], offset[Lanes], total[Lanes], sum[Lanes];
+  lanes_t scaled, offset, total, sum;
   step_t entering, summed, totalled;
 
   q8mm_terms #(
       .Rows   (Rows),
       .Cols   (Cols),
-      .Formats(Formats)
+      .Formats(Formats),
+      .lanes_t(lanes_t)
   ) u_terms (
       .clk_i,
       .offsets_clk_i(side_clk),
@@ -126,15 +127,19 @@ module q8mm_array
 
   // Adding -0 changes no float. A format without minimums has their step only to carry the seeds.
   logic no_term_q;
-  struct {word_t value[Lanes];} term_q;
+  lanes_t term_q;
 
   always_ff @(posedge clk_i) no_term_q <= term_i == NoTerm || HasSupers && term_i == Partial && entering.minimums;
 
   always_ff @(posedge clk_i)
-    if (has_offset) for (int unsigned l = 0; l < Lanes && l < total_cols * Rows; l++) term_q.value[l] <= total[l];
+    if (has_offset)
+      for (int unsigned c = 0; c < Cols && c < total_cols; c++)
+        for (int unsigned r = 0; r < Rows; r++)
+          term_q.of[c][r] <= total.of[c][r];
     else
-      for (int unsigned l = 0; l < Lanes && l < scaled_cols * Rows; l++)
-        term_q.value[l] <= no_term_q ? q8mm_float_pkg::SignBit : scaled[l];
+      for (int unsigned c = 0; c < Cols && c < scaled_cols; c++)
+        for (int unsigned r = 0; r < Rows; r++)
+          term_q.of[c][r] <= no_term_q ? q8mm_float_pkg::SignBit : scaled.of[c][r];
 
   // ---------------------------------------------------------------- sums
 
@@ -142,13 +147,14 @@ module q8mm_array
       .Rows    (Rows),
       .Cols    (Cols),
       .Subtiles(Subtiles),
-      .AnyFloat(q8mm_scale_pkg::has_any_range(Formats))
+      .AnyFloat(q8mm_scale_pkg::has_any_range(Formats)),
+      .lanes_t (lanes_t)
   ) u_accumulate (
       .clk_i,
       .rst_ni,
       .cols_i(term_soon),
       .step_i(entering),
-      .term_i(term_q.value),
+      .term_i(term_q),
       .seeds_i,
       .seeds_free_o,
       .cols_o(sum_cols),
@@ -160,7 +166,8 @@ module q8mm_array
     q8mm_combine #(
         .Rows   (Rows),
         .Cols   (Cols),
-        .Formats(Formats)
+        .Formats(Formats),
+        .lanes_t(lanes_t)
     ) u_combine (
         .clk_i      (side_clk),
         .rst_ni,
@@ -177,25 +184,21 @@ module q8mm_array
         .total_o    (total)
     );
   end else begin : g_no_combine
-    word_t unused_offset[Lanes];
+    lanes_t unused_offset;
     assign unused_offset = offset;
     assign {total_soon, total_cols, totalled} = '0;
-    assign total = '{default: '0};
+    assign total = '{of: '{default: '0}};
   end
 
   // ---------------------------------------------------------------- results
-
-  struct {word_t value[Cols][Rows];} result_q;
 
   always_ff @(posedge clk_i) begin : finish
     automatic logic finishes = partial ? total_cols != 0 && totalled.finish : sum_cols != 0 && summed.finish;
     valid_o <= rst_ni && finishes;
     if (finishes) begin
       step_o <= partial ? totalled : summed;
-      for (int unsigned c = 0; c < Cols; c++)
-        for (int unsigned r = 0; r < Rows; r++) result_q.value[c][r] <= partial ? total[c*Rows+r] : sum[c*Rows+r];
+      if (partial) sum_o <= total.of;
+      else sum_o <= sum.of;
     end
   end
-
-  assign sum_o = result_q.value;
 endmodule

@@ -18,28 +18,28 @@ module q8mm_combine
   import q8mm_accumulate_pkg::*;
   import q8mm_combine_pkg::*;
 #(
-    parameter  int unsigned Rows    = 8,
-    parameter  int unsigned Cols    = 8,
-    parameter  formats_t    Formats = AllFormats,
-    localparam int unsigned Lanes   = Rows * Cols,
-    localparam type         cols_t  = logic [$clog2(Cols+1)-1:0]
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter formats_t Formats = AllFormats,
+    parameter type lanes_t = logic,  // a struct of `word_t of[Cols][Rows]`
+    localparam type cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
-    input  logic  clk_i,
-    input  logic  rst_ni,
-    input  term_e term_i,
+    input  logic   clk_i,
+    input  logic   rst_ni,
+    input  term_e  term_i,
     // From the terms
-    input  cols_t term_cols_i,
-    input  word_t scaled_i[Lanes],
-    input  word_t offset_i[Lanes],
+    input  cols_t  term_cols_i,
+    input  lanes_t scaled_i,
+    input  lanes_t offset_i,
     // From the sums
-    input  cols_t sum_cols_i,
-    input  step_t step_i,
-    input  word_t sum_i   [Lanes],
+    input  cols_t  sum_cols_i,
+    input  step_t  step_i,
+    input  lanes_t sum_i,
     // Totals
-    output cols_t soon_o,           // the next cycle's cols_o
-    output cols_t cols_o,
-    output step_t step_o,           // of a partial sum
-    output word_t total_o [Lanes]
+    output cols_t  soon_o,  // the next cycle's cols_o
+    output cols_t  cols_o,
+    output step_t  step_o,  // of a partial sum
+    output lanes_t total_o
 );
   localparam bit HasOffsets = has_term(Formats, WithOffset);
   localparam bit HasSupers = has_supers(Formats);
@@ -47,11 +47,10 @@ module q8mm_combine
 
   typedef logic [$clog2(Turns)-1:0] turn_t;
 
-  word_t totals[Turns][Lanes];
+  word_t totals[Turns][Cols][Rows];
   logic in_adder_q[Turns];  // only the assertion reads it
   cols_t adding_q;
-
-  struct {word_t a[Lanes], b[Lanes];} operands_q;
+  lanes_t a_q, b_q;
 
   // A total opens at +0, which changes no sum but -0. The partial sum that follows is never -0, so
   // that gives the same result.
@@ -59,26 +58,29 @@ module q8mm_combine
     automatic cols_t offsets = HasOffsets && term_i == WithOffset ? term_cols_i : '0;
     automatic cols_t closing = HasSupers && sum_cols_i != 0 && step_i.close ? sum_cols_i : '0;
     adding_q <= rst_ni ? offsets | closing : '0;
-    for (int unsigned l = 0; l < Lanes && l < offsets * Rows; l++) begin
-      operands_q.a[l] <= scaled_i[l];
-      operands_q.b[l] <= offset_i[l];
-    end
-    for (int unsigned l = 0; l < Lanes && l < closing * Rows; l++) begin
-      operands_q.a[l] <= totals[turn_t'(step_i.turn)][l] & {32{!step_i.open}};
-      operands_q.b[l] <= sum_i[l];
-    end
+    for (int unsigned c = 0; c < Cols && c < offsets; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin
+        a_q.of[c][r] <= scaled_i.of[c][r];
+        b_q.of[c][r] <= offset_i.of[c][r];
+      end
+    for (int unsigned c = 0; c < Cols && c < closing; c++)
+      for (int unsigned r = 0; r < Rows; r++) begin
+        a_q.of[c][r] <= totals[turn_t'(step_i.turn)][c][r] & {32{!step_i.open}};
+        b_q.of[c][r] <= sum_i.of[c][r];
+      end
   end
 
   q8mm_add #(
       .Rows    (Rows),
       .Cols    (Cols),
-      .AnyFloat(HasSupers)
+      .AnyFloat(HasSupers),
+      .lanes_t (lanes_t)
   ) u_add (
       .clk_i,
       .rst_ni,
       .cols_i(adding_q),
-      .a_i   (operands_q.a),
-      .b_i   (operands_q.b),
+      .a_i   (a_q),
+      .b_i   (b_q),
       .soon_o,
       .cols_o,
       .sum_o (total_o)
@@ -100,7 +102,7 @@ module q8mm_combine
       .data_o(step_o)
   );
 
-  always_ff @(posedge clk_i) if (leaving) totals[turn_t'(step_o.turn)] <= total_o;
+  always_ff @(posedge clk_i) if (leaving) totals[turn_t'(step_o.turn)] <= total_o.of;
 
   always_ff @(posedge clk_i) begin
     if (leaving) in_adder_q[turn_t'(step_o.turn)] <= 1'b0;

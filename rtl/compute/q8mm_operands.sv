@@ -12,10 +12,12 @@ module q8mm_operands
   import q8mm_pkg::*;
   import q8mm_dot_pkg::integer_t;
 #(
-    parameter  int unsigned Rows    = 8,
-    parameter  int unsigned Cols    = 8,
-    parameter  formats_t    Formats = AllFormats,
-    localparam type         cols_t  = logic [$clog2(Cols+1)-1:0]
+    parameter int unsigned Rows = 8,
+    parameter int unsigned Cols = 8,
+    parameter formats_t Formats = AllFormats,
+    parameter type operands_t = logic,  // a struct of `integer_t w[BlockValues][Rows], x[Cols][BlockValues]`
+    parameter type sides_t = logic,  // a struct of `word_t w[Rows], x[Cols]`
+    localparam type cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
     input  logic      clk_i,
     input  logic      rst_ni,
@@ -27,10 +29,8 @@ module q8mm_operands
     input  w_header_t w_header_i[Rows],
     input  x_header_t x_header_i[Cols],
     output cols_t     cols_o,
-    output integer_t  w_o       [BlockValues][Rows],
-    output integer_t  x_o       [Cols][BlockValues],
-    output word_t     w_sides_o [Rows],               // the offset, above the scale
-    output word_t     x_sides_o [Cols]
+    output operands_t operands_o,
+    output sides_t    sides_o  // the offsets, above the scales
 );
   localparam bit HasSupers = has_supers(Formats);
   localparam bit HasMinimums = has_term(Formats, WithMinimums);
@@ -44,24 +44,19 @@ module q8mm_operands
 
   always_ff @(posedge clk_i) cols_o <= rst_ni ? cols_i : '0;
 
-  struct {
-    integer_t quants[BlockValues][Rows];
-    word_t sides[Rows];
-  } w_q;
-
   always_ff @(posedge clk_i)
-    if (cols_i != 0) begin : weights
+    if (cols_i != 0) begin : widen
       automatic word_t words[Words][Rows];
       for (int unsigned r = 0; r < Rows; r++) begin
         for (int unsigned i = 0; i < Words; i++) words[i][r] = w_i[r].quants[i];
-        w_q.sides[r] <= {w_i[r].offset, w_i[r].scale};
+        sides_o.w[r] <= {w_i[r].offset, w_i[r].scale};
       end
       if (HasMinimums && minimums_i)
         for (int unsigned r = 0; r < Rows; r++) begin
-          w_q.sides[r] <= 32'(w_i[r].offset) ^ q8mm_float_pkg::HalfSignBit;
+          sides_o.w[r] <= 32'(w_i[r].offset) ^ q8mm_float_pkg::HalfSignBit;
           for (int unsigned i = 0; i < Words; i++)
             for (int unsigned b = 0; b < 4; b++)
-              w_q.quants[b*Words+i][r] <= 32'(w_header_i[r].minimums[i]) << b % 2 * 8;
+              operands_o.w[b*Words+i][r] <= 32'(w_header_i[r].minimums[i]) << b % 2 * 8;
         end
       else if (HasSupers && is_partial(term_i)) begin : fold
         automatic word_t scales[Words/2][Rows];
@@ -70,36 +65,25 @@ module q8mm_operands
         for (int unsigned b = 0; b < 4; b++)
           for (int unsigned i = 0; i < Words; i++)
             for (int unsigned r = 0; r < Rows; r++)
-              w_q.quants[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, SuperQuantBits)
+              operands_o.w[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, SuperQuantBits)
                   * signed_bits(scales[i/2][r] >> 8 * (i % 2 * 2 + b / 2), 8);
       end else
         for (int unsigned b = 0; b < 4; b++)
           for (int unsigned i = 0; i < Words; i++)
-            for (int unsigned r = 0; r < Rows; r++) w_q.quants[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, 8);
+            for (int unsigned r = 0; r < Rows; r++) operands_o.w[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, 8);
+
+      for (int unsigned c = 0; c < Cols && c < cols_i; c++) begin : activations
+        sides_o.x[c] <= {x_i[c].offset, x_i[c].scale};
+        if (HasMinimums && minimums_i)
+          for (int unsigned half = 0; half < 2; half++)
+            for (int unsigned i = 0; i < Words; i++) begin
+              automatic word_t sums = x_header_i[c].sums[2*i+:2];
+              operands_o.x[c][2*half*Words+i]     <= sums >> 16 * half & 32'hff;
+              operands_o.x[c][(2*half+1)*Words+i] <= signed_bits(sums >> 16 * half + 8, 8);
+            end
+        else
+          for (int unsigned b = 0; b < 4; b++)
+            for (int unsigned i = 0; i < Words; i++) operands_o.x[c][b*Words+i] <= signed_bits(x_i[c].quants[i] >> 8 * b, 8);
+      end
     end
-
-  struct {
-    integer_t quants[Cols][BlockValues];
-    word_t sides[Cols];
-  } x_q;
-
-  always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && c < cols_i; c++) begin : activations
-      x_q.sides[c] <= {x_i[c].offset, x_i[c].scale};
-      if (HasMinimums && minimums_i)
-        for (int unsigned half = 0; half < 2; half++)
-          for (int unsigned i = 0; i < Words; i++) begin
-            automatic word_t sums = x_header_i[c].sums[2*i+:2];
-            x_q.quants[c][2*half*Words+i]     <= sums >> 16 * half & 32'hff;
-            x_q.quants[c][(2*half+1)*Words+i] <= signed_bits(sums >> 16 * half + 8, 8);
-          end
-      else
-        for (int unsigned b = 0; b < 4; b++)
-          for (int unsigned i = 0; i < Words; i++) x_q.quants[c][b*Words+i] <= signed_bits(x_i[c].quants[i] >> 8 * b, 8);
-    end
-
-  assign w_o       = w_q.quants;
-  assign x_o       = x_q.quants;
-  assign w_sides_o = w_q.sides;
-  assign x_sides_o = x_q.sides;
 endmodule

@@ -14,16 +14,19 @@ module q8mm_plus
     output logic              valid_o,
     output word_t [Lanes-1:0] sum_o
 );
-  word_t a[Lanes], b[Lanes], sum[Lanes];
+  typedef struct {word_t of[1][Lanes];} lanes_t;
+
+  lanes_t a, b, sum;
   logic unused_soon;
 
-  always_comb for (int unsigned i = 0; i < Lanes; i++) {a[i], b[i]} = {a_i[i], b_i[i]};
-  always_comb for (int unsigned i = 0; i < Lanes; i++) sum_o[i] = sum[i];
+  always_comb for (int unsigned i = 0; i < Lanes; i++) {a.of[0][i], b.of[0][i]} = {a_i[i], b_i[i]};
+  always_comb for (int unsigned i = 0; i < Lanes; i++) sum_o[i] = sum.of[0][i];
 
   q8mm_add #(
       .Rows    (Lanes),
       .Cols    (1),
-      .AnyFloat(1'b1)
+      .AnyFloat(1'b1),
+      .lanes_t (lanes_t)
   ) u_add (
       .clk_i,
       .rst_ni,
