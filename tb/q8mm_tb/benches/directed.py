@@ -138,7 +138,8 @@ def partial_sums_in_several_tiles(bench: Bench) -> None:
     config = bench.config
     k = (config.chunk_blocks + 1) * LANE_VALUES
     for format in filter(bench.has.__contains__, _K_QUANTS):
-        bench.check(bench.job(1, config.tile_n + 1, k, format), w=Place(6), y=Place(8))
+        bench.check(bench.job(1, 33, k, format), w=Place(6), y=Place(8))
+        bench.check(bench.job(1, 4 * config.tile_n + 1, 1, format))
         bench.check(bench.job(config.tile_m // 2 + 1, 3, k, format), x=Place(6, 2))
         bench.check(bench.job(4 * config.cols + 1, 35, 1, format))
 

@@ -17,7 +17,8 @@ from q8mm_tb.env.bench import Bench, core_test
 from q8mm_tb.env.queued import Queued, check_queue
 from q8mm_tb.env.stimulus import QUICK, Traffic
 
-_GATED = {"fused": "relu", "sparse": "sparse"}  # Each clock, and a feature that needs it.
+# A feature or a format, and the gates that it opens for the whole job.
+_GATED = {"relu": ("fused",), "sparse": ("sparse",), "q4_K": ("supers", "side")}
 _OVERHEAD_CYCLES = 150  # Start-up and the last write-back, with a quick memory.
 
 
@@ -141,14 +142,13 @@ def idle_logic_sleeps(bench: Bench) -> None:
     for path in gates:
         port.spawn(count(path))
     bench.set_traffic(Traffic(read_latency=120, write_latency=2))
-    plain = bench.job(1, 1, 32)
-    jobs = {name: bench.featured(plain, [need]) for name, need in _GATED.items() if need in bench.has}
-    jobs |= {"supers": bench.job(1, 1, 256, "q4_K")} if "q4_K" in bench.has else {}
-    for name in (*jobs, "host"):
-        assert named(name)
-        assert named(name).isdisjoint(wires) == bool(bench.parameters["GateClocks"]), name
-    for name, job in jobs.items():
-        bench.check(job, partial(look, named(name)))
+    plain, config = bench.job(1, 1, 32), bench.config
+    for need, clocks in ((need, clocks) for need, clocks in _GATED.items() if need in bench.has):
+        job = bench.job(1, 1, 32, need) if need in config.formats else bench.featured(plain, [need])
+        for name in (*clocks, "host"):
+            assert named(name)
+            assert named(name).isdisjoint(wires) == bool(bench.parameters["GateClocks"]), name
+        bench.check(job, partial(look, set[str]().union(*map(named, clocks))))
     bench.check(plain, partial(look, set()))
     port.call(enable_test())
     bench.check(plain, partial(look, set(gates)))

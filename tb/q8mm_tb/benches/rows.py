@@ -57,6 +57,8 @@ def every_kind_of_operand(bench: Bench, stage: str) -> None:
             operand: dict[str, Any] = {stage: make_operand(bench.rng, source.shape[:2], kind)}
             job = replace(source, **operand)
             _check(bench, job, **random_places(bench.rng, job))
+            if kind == "matrix":  # Also aligned and dense.
+                _check(bench, job)
 
 
 @core_test(needs=["mul", "rows"])
@@ -132,6 +134,25 @@ def random_stages_in_any_traffic(bench: Bench, case: int) -> None:
         bench.check(item.job, None, **item.places)
     if "queue" in bench.has:
         check_queue(bench, items)
+
+
+@core_test(needs=["queue"])
+def stages_come_and_go(bench: Bench) -> None:
+    """Each twice in a row, with other operands, between plain matmuls."""
+    bench.needs(*_ANY)
+    bench.set_traffic(QUICK)
+
+    def each_kind() -> list[Job]:
+        operand, matmul = make_floats(bench.rng, (2, 32), "ordinary"), bench.job(2, 32, 32)
+        return [
+            *(replace(matmul, factor=operand), replace(matmul, scale=operand), replace(matmul, exp=True)),
+            *(_stream(bench, 2, 32, reduce=how, epsilon=bench.rng.random()) for how in REDUCTIONS),
+        ]
+
+    jobs = [
+        job for twins in zip(each_kind(), each_kind(), strict=True) for job in (*twins, bench.job(1, 3, 32))
+    ]
+    check_queue(bench, [Queued(job) for job in jobs if bench.can_run(job)])
 
 
 @core_test(needs=["floats"])
