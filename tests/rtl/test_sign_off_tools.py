@@ -54,13 +54,15 @@ def test_the_sample_reaches_every_module():
     modules = {
         file for file in sources.files if re.search(rb"^module ", sources.contents[file], re.MULTILINE)
     }
-    assert modules - {"fused/q8mm_plus.sv"} <= {mutant.file for mutant in drawn}  # That one is only wires.
+    only_wires = {"fused/q8mm_plus.sv", "fused/q8mm_times.sv"}
+    assert modules - only_wires <= {mutant.file for mutant in drawn}
 
 
 def test_no_mutant_is_made_that_could_change_nothing():
     inert = """`include "none.svh"
 module m (input logic clk, input logic [3:0] a, b, output logic [3:0] q, r);
   assign unused_bits = a & b;
+  assign s = g_stage[Stages-1].s;
   if (1) begin : g_no_feature
     assign r = '0;
   end

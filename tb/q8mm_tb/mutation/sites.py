@@ -101,7 +101,7 @@ def _walk(node: Any, runs: bool, function: str | None) -> Iterator[Step]:
         return
     if _LOGIC.fullmatch(kind):
         runs = True
-    elif _FIXED.fullmatch(kind) or _is_system_call(node) or _is_check(node):
+    elif _FIXED.fullmatch(kind) or _is_system_call(node) or _is_check(node) or _picks_a_scope(node):
         runs = False
     yield node, runs, function
     only = getattr(node, _CHILD_THAT_RUNS[kind]) if kind in _CHILD_THAT_RUNS else None
@@ -116,6 +116,11 @@ def _is_system_call(node: Any) -> bool:
 
 def _is_check(node: Any) -> bool:
     return node.kind.name == "ConditionalStatement" and str(node.statement).lstrip().startswith("$error")
+
+
+def _picks_a_scope(node: Any) -> bool:
+    """The index in `g_lane[i].x` is fixed at elaboration."""
+    return bool(node.kind.name == "IdentifierSelectName" and node.identifier.valueText.startswith("g_"))
 
 
 def _is_inert(node: Any) -> bool:
