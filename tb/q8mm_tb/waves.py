@@ -16,7 +16,7 @@ from q8mm.simulator.top import CORE_TOP, UNIT_TOP
 
 _BUILD = Path("build")
 
-# The top's ports, and then the outputs of each instance in it, in the order in which a job meets them.
+# The top's ports, and then the outputs of each stage, in the order in which a job meets them.
 _CHANNELS = {
     "clock": r"clk_i|rst_ni|irq_o",
     "register_port": r"s_axil_(?!a[rw]prot).*",
@@ -25,7 +25,7 @@ _CHANNELS = {
     "blocks": r"in_.*",
     "results": r"out_.*",
 }
-_STAGES = ("host", "scheduler", "reader", "load", "compute", "store")
+_STAGES = ("host", "queue", "planner", "reader", "load", "superblocks", "sparse", "compute", "fused", "store")
 _UNFOLDED = ("clock", "memory_read", "compute", "blocks", "results")
 _MOST_LANES = 8
 
@@ -93,15 +93,23 @@ def read_groups(path: Path) -> dict[str, list[Signal]]:
     groups = {
         name: [s for s in ports if re.fullmatch(pattern, s.label)] for name, pattern in _CHANNELS.items()
     }
-    instances = {
-        scope.name.removeprefix("u_"): scope for scope in top.scopes() if scope.scope_type == "module"
-    }
+    instances: dict[str, Any] = {}
+    for name, scope in _stages(top, inside=False):
+        instances.setdefault(name, scope)  # Of many lanes, the first.
     for name in sorted(instances, key=lambda name: (*_STAGES, name).index(name)):
-        if name != "regs":  # Its ports are the register port and the host's.
-            signals = _ports(instances[name], instances[name])
-            outputs = (s for s in signals if s.is_output and not s.label.startswith("regs_"))
-            groups[name] = sorted(outputs, key=lambda s: s.label.startswith("pass_o."))  # A long struct.
+        signals = _ports(instances[name], instances[name])
+        outputs = (s for s in signals if s.is_output and not s.label.startswith("regs_"))
+        groups[name] = sorted(outputs, key=lambda s: s.label.startswith("pass_o."))  # A long struct.
     return {name: signals for name, signals in groups.items() if signals}
+
+
+def _stages(scope: Any, *, inside: bool) -> Iterator[tuple[str, Any]]:
+    """The top's instances, in generate blocks too, and those of `_STAGES` that lie inside them."""
+    for inner in scope.scopes():
+        name, is_instance = inner.name.removeprefix("u_"), inner.scope_type == "module"
+        if is_instance and (name in _STAGES if inside else not name.endswith("gate")):
+            yield name, inner
+        yield from _stages(inner, inside=inside or is_instance)
 
 
 def _ports(scope: Any, module: Any) -> Iterator[Signal]:

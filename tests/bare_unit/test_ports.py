@@ -20,16 +20,16 @@ def unit_of(folder, ports, body=""):
 def test_the_widths_give_the_shape_and_the_name_gives_it_back(tmp_path):
     unit = unit_of(tmp_path, PORTS)
     assert (unit.rows, unit.cols, unit.format.name, unit.turns) == (2, 3, "q8_0", 1)
-    assert (unit.config.name, unit.config.macs_per_cycle) == ("unit,rows=2,cols=3", 192)
-    assert get_config(unit.config.name) == unit.config
+    assert (unit.config().name, unit.config().macs_per_cycle) == ("unit,rows=2,cols=3", 192)
+    assert get_config(unit.config().name) == unit.config()
 
 
 @pytest.mark.parametrize("kind", ["parameter", "localparam string", "parameter logic [63:0]"])
 def test_parameters_name_the_format_and_the_turns(tmp_path, kind):
     ports = PORTS.replace("543", "2*144*8-1").replace("271", "292*8-1")
     unit = unit_of(tmp_path, ports, f'{kind} WeightFormat = "Q4_K"; localparam Turns = 2 + 3;')
-    assert (unit.config.name, unit.turns) == ("unit,rows=2,cols=3,formats=q4_K", 5)
-    assert unit.config.macs_per_cycle == 6 * 256
+    assert (unit.config().name, unit.turns) == ("unit,rows=2,cols=3,formats=q4_K", 5)
+    assert unit.config().macs_per_cycle == 6 * 256
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,12 @@ def test_views_uploads_many_jobs_and_stages_on_the_host(unit):
     assert result.jobs == 3
 
 
+def test_only_the_clock_of_a_configuration_applies():
+    with q8mm.Device("large,clock_mhz=500,cores=2,memory=hbm2", rtl=PIPELINED) as device:
+        result = device.run(*operands(np.random.default_rng(4), COLS, ROWS * TURNS, 32))
+    assert result.projected_seconds() == (TURNS + LATENCY) / 500e6
+
+
 def test_what_the_unit_lacks_is_refused_or_stays_on_the_cpu(unit):
     w, x = q8mm.quantize(np.ones((4, 32)), "q8_0"), np.ones((2, 32))
     with pytest.raises(ValueError, match="lacks q8_0: it has q4_0"):

@@ -122,8 +122,8 @@ def test_a_replayed_hang_leaves_waves_in_groups(sim, monkeypatch):
     assert changes(waves.latest(), "irq_o")[-1] == 0
 
     groups = waves.read_groups(waves.latest())
-    stages = ["host", "scheduler", "load", "compute", "store"]
-    assert list(groups)[:9] == ["clock", "register_port", "memory_read", "memory_write", *stages]
+    stages = ["host", "planner", "reader", "load", "compute", "store"]
+    assert list(groups) == ["clock", "register_port", "memory_read", "memory_write", *stages]
     monkeypatch.setattr("shutil.which", lambda name: None)
     status, text = sim("--view")
     assert status == 1

@@ -88,6 +88,22 @@ def test_paths_from_the_working_folder(tmp_path, monkeypatch, listing):
     assert set(sources.contents) == {"src/top.sv", "inc/body.svh", "lib/leaf.v"}
 
 
+@pytest.mark.parametrize("include", ["src/body.svh", "project/src/body.svh"])
+def test_includes_from_the_lists_folder_or_the_working_folder(tmp_path, monkeypatch, include):
+    monkeypatch.chdir(tmp_path)
+    files = {"project/a.f": "src/top.sv", "project/src/top.sv": top(f'`include "{include}"')}
+    assert include in read(tmp_path, files | {"project/src/body.svh": ""}).contents
+
+
+def test_any_letters_in_names_and_strings_and_any_depth_of_logic(tmp_path):
+    chain = "".join(f"if (n == {number}) n <= {number + 1}; else " for number in range(700))
+    body = f'int n; always @(posedge clk_i) {chain} $display("µs \\"\\\\ \\001 %0d%%", n);\n`include "ü.svh"'
+    files = {"größe 100%/a.f": "-y . ./é.sv", "größe 100%/é.sv": top(body)}
+    files["größe 100%/ü.svh"] = 'logic [7:0] m[1]; initial $readmemh("ß", m);'
+    sources = read(tmp_path, files | {"größe 100%/ß": "00"})
+    assert (set(sources.contents), sources.memory_files) == ({"é.sv", "ü.svh"}, {"ß": b"00"})
+
+
 def test_sized_numbers_in_defines_swallow_nothing(tmp_path):
     files = {"a.f": "+define+BASE=8'h10\nb.sv\n+define+TOP=8'h20+ALL='1\ntop.sv", "b.sv": module("b")}
     sources = read(tmp_path, files | {"top.sv": top("b u(); localparam Sum = `BASE + `TOP;")})

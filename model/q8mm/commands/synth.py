@@ -44,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     sources = read_sources(args.rtl)
-    config = sources.config(get_config(args.config or os.environ.get("Q8MM_CONFIG") or "tiny"))
+    named = args.config or os.environ.get("Q8MM_CONFIG")
+    config = sources.config(get_config(named or ("unit" if sources.unit else "tiny")))
     _refuse_early(args, config, sources)
     with progress(f"synthesising {config.name}", None):
         synthesis = synthesize(config, sources, TARGETS[args.target], quick=args.quick)

@@ -44,7 +44,7 @@ class WatchedSimulator(Simulator):
         self._waiting = False
         self._end = 0
         super().__init__(library, config)
-        self._config = self.unit.config if self.unit else config
+        self._config = self.unit.config(config) if self.unit else config
 
     @property
     def elapsed(self) -> int:

@@ -11,7 +11,6 @@ from q8mm.device.job import Job, Output, refusal
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
 from q8mm.simulator.simulator import Simulator
-from q8mm.simulator.unit import Unit
 
 # The wait comes up for air this often, in steps of one lane: some tens of milliseconds of simulation.
 _LANE_STEPS_PER_WAIT = 1 << 17
@@ -41,8 +40,8 @@ class _HostMemory:
 
 
 class UnitDriver:
-    def __init__(self, feeder: Feeder, unit: Unit) -> None:
-        self.feeder, self.config, self.memory = feeder, unit.config, _HostMemory()
+    def __init__(self, feeder: Feeder, config: Config) -> None:
+        self.feeder, self.config, self.memory = feeder, config, _HostMemory()
         self._fed: tuple[NDArray[Any], ...] = ()
 
     def execute(self, job: Job, on_progress: OnProgress | None = None) -> tuple[Output, Counters]:
@@ -87,4 +86,5 @@ Core = Driver | UnitDriver
 
 def drive(simulator: Simulator, config: Config) -> Core:
     """The driver for what the simulator holds."""
-    return UnitDriver(simulator, simulator.unit) if simulator.unit else Driver(simulator, config)
+    unit = simulator.unit
+    return UnitDriver(simulator, unit.config(config)) if unit else Driver(simulator, config)

@@ -194,7 +194,7 @@ CONFIGS: Mapping[str, Config] = MappingProxyType(
         "large": Config(rows=16, cols=16, bus_bytes=128, tile_m=256, tile_n=256),
     }
 )
-UNIT = replace(CONFIGS["tiny"], rows=1, bus_bytes=0)
+UNIT = replace(CONFIGS["tiny"], rows=1, bus_bytes=0, clock_mhz=Config.clock_mhz)
 """A bare unit's own ports give it its rows, cols and format."""
 _BASES = {**CONFIGS, "unit": UNIT}
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from q8mm.errors import BuildError
-from q8mm.simulator.top import CORE_TOP, UNIT_TOP, Top, as_text, constants, nodes, read_top
+from q8mm.simulator.top import CORE_TOP, UNIT_TOP, Top, as_text, constants, nodes, read_top, unescaped
 from q8mm.tools.cache import cached, digest
 from q8mm.tools.paths import build_folder
 from q8mm.tools.process import run
@@ -30,6 +30,7 @@ _MODES = ("--binary", "--build", "--lint-only", "-E")  # Verilator takes none of
 # Options that change what the RTL means. The others say how to build it, which is for us to choose.
 _MEANING = re.compile(r"-U|-Wno-|--?bbox-|\+[\w-]+ext\+")
 _MEANING_WITH_VALUE = re.compile(r"--?((default-)?language|max-num-width)$")
+_ECHO_OPTIONS = ("--debugi-V3Options", "9")
 _NOT_RTL = (".c", ".cc", ".cpp", ".cxx", ".a", ".o", ".so")
 
 
@@ -54,9 +55,22 @@ class Reading:
 
 def read_list(path: Path) -> tuple[Reading, dict[str, bytes]]:
     """The reading, and the contents of the files that it holds for."""
-    words, verilator = list(_anchored(path.resolve(), ())), find_verilator()
+    words = list(_anchored(path.resolve(), ()))
     if not words:
         raise BuildError(f"{path} lists no RTL file")
+    # An include may be written from either folder too, but neither is part of the RTL unless it must be.
+    for folder in (path.resolve().parent, Path.cwd()):
+        try:
+            return _read_words(words, path)
+        except BuildError as error:
+            if "Cannot find include file" not in str(error):
+                raise
+        words.append(_quoted(f"-I{folder}"))
+    return _read_words(words, path)
+
+
+def _read_words(words: list[str], path: Path) -> tuple[Reading, dict[str, bytes]]:
+    verilator = find_verilator()
     ours = (Path(__file__).with_name(name).read_bytes() for name in ("file_list.py", "top.py"))
     asked = digest(verilator.identity, *ours, *words, *map(_expanded, words))
     # The first answer, however old, says which files to watch. It is then asked again under their contents.
@@ -136,14 +150,7 @@ def _unquoted(word: str) -> str:
 def _ask(verilator: Verilator, words: list[str], path: Path) -> Reading:
     with build_folder() as folder:
         (folder / "list.f").write_bytes(os.fsencode("\n".join(words)))
-        command = [
-            str(verilator.executable),
-            "--debugi-V3Options",
-            "9",
-            "-f",
-            "list.f",
-            "--relative-includes",
-        ]
+        command = [str(verilator.executable), *_ECHO_OPTIONS, "-f", "list.f", "--relative-includes"]
         step = partial(run, cwd=folder, env=verilator.env, what=f"reading {path}")
         elaborate = [*command, "--json-only", "--no-timing", "--Mdir", ".", "--prefix", "V", *QUIET_FLAGS]
         # A core may be built round a unit, so it comes first, unless the list names the unit as its top.
@@ -160,7 +167,7 @@ def _ask(verilator: Verilator, words: list[str], path: Path) -> Reading:
         opened = [file["filename"] for file in _json(folder / "V.tree.meta.json")["files"].values()]
         with suppress(BuildError):  # What only synthesis includes is part of the RTL too.
             text = step([*command, "-E", "-UVERILATOR", "-DSYNTHESIS", *QUIET_FLAGS])
-            opened += re.findall(r'^`line \d+ "(.*)" 1$', text, re.MULTILINE)
+            opened += re.findall(r'^`line \d+ "(.*)" 1$', unescaped(text), re.MULTILINE)
 
     used = sorted(
         {os.path.normpath(name) for name in opened if Path(name).is_absolute() and Path(name).is_file()}
@@ -174,7 +181,8 @@ def _ask(verilator: Verilator, words: list[str], path: Path) -> Reading:
 
     def listed(word: str) -> str:
         """Verilator also looks for a listed name along its search path, and with its endings."""
-        return next(name for name in (word, *used) if name in used and f"/{word.lstrip('/')}" in name)
+        tail = f"/{os.path.normpath(word).lstrip('./')}"
+        return word if word in used else min((name for name in used if tail in name), key=len, default=word)
 
     library_dirs = [name for option, name in pairs if option == "-y" and Path(name).is_absolute()]
     return Reading(
@@ -205,5 +213,7 @@ def _ask(verilator: Verilator, words: list[str], path: Path) -> Reading:
 
 
 def _json(path: Path) -> Mapping[str, Any]:
-    found: Mapping[str, Any] = json.loads(os.fsdecode(path.read_bytes()), strict=False)
+    """Without the depths of long chains of logic, which would overflow the parser's stack."""
+    text = re.sub(r"\n {200}.*", "", os.fsdecode(path.read_bytes()))
+    found: Mapping[str, Any] = json.loads(unescaped(text), strict=False)
     return found

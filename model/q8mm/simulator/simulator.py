@@ -80,7 +80,7 @@ class Simulator:
         if not 0 <= stall <= 1:
             raise ValueError(f"stall is a probability, not {stall}")
         self._library, self.unit = _load(library)
-        self._patience = longest_silence(self.unit.config if self.unit else config)
+        self._patience = longest_silence(self.unit.config() if self.unit else config)
         self._attached: dict[int, NDArray[np.uint8]] = {}
         self._last_write = 0
         self._handle = c_void_p()

@@ -80,8 +80,8 @@ class Sources:
         return {name: value for name, value in wanted.items() if name in free}
 
     def config(self, wanted: Config) -> Config:
-        """The configuration to build and to report. A unit has its own, whatever is wanted."""
-        return self.unit.config if self.unit else wanted
+        """The configuration to build and to report. A unit has its own."""
+        return self.unit.config(wanted) if self.unit else wanted
 
 
 def shipped_rtl() -> Path:

@@ -1,5 +1,6 @@
 """A top module's parameters and ports, from the tree that Verilator makes of it."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -72,8 +73,17 @@ def constants(expressions: list[Node]) -> Iterator[int]:
         elif number := re.fullmatch(r"\d+'s?h([0-9a-f]+)", node["name"]):
             yield int(number[1], 16)
         elif string := re.fullmatch(r'\\"(.*)\\"', node["name"]):
-            yield int.from_bytes(string[1].encode())
+            yield int.from_bytes(os.fsencode(unescaped(string[1])))
 
 
 def as_text(constant: int) -> str:
-    return constant.to_bytes(-(-constant.bit_length() // 8)).decode(errors="replace")
+    return os.fsdecode(constant.to_bytes(-(-constant.bit_length() // 8)))
+
+
+def unescaped(text: str) -> str:
+    """Verilator writes the bytes of other letters than ASCII in octal, even in JSON."""
+
+    def byte(escape: re.Match[bytes]) -> bytes:
+        return bytes([int(escape[1], 8)]) if escape[1] else escape[0]
+
+    return os.fsdecode(re.sub(rb"\\(?:\\|([23][0-7]{2}))", byte, os.fsencode(text)))

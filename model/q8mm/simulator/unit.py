@@ -24,9 +24,10 @@ class Unit:
     def of(cls, config: Config, turns: int) -> "Unit":
         return cls(config.rows, config.cols, get_format(config.formats[0]), turns)
 
-    @property
-    def config(self) -> Config:
-        return replace(UNIT, rows=self.rows, cols=self.cols, formats=(self.format.name,))
+    def config(self, wanted: Config = UNIT) -> Config:
+        """Of what is wanted, only the clock for projections applies to a unit."""
+        formats = (self.format.name,)
+        return replace(UNIT, rows=self.rows, cols=self.cols, formats=formats, clock_mhz=wanted.clock_mhz)
 
     @property
     def ports(self) -> dict[str, tuple[str, int]]:

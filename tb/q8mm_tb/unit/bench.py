@@ -28,7 +28,7 @@ class UnitBench:
 
     def __init__(self, port: StreamPort, rng: np.random.Generator) -> None:
         self.port, self.unit, self.rng = port, port.unit, rng
-        self.driver = UnitDriver(port, port.unit)
+        self.driver = UnitDriver(port, port.unit.config())
         self.config = self.driver.config
         self.stalls = Stalls()
         """For the jobs to come."""
