@@ -75,7 +75,7 @@ def test_a_netlist_replaces_no_file_of_the_user(tmp_path, capsys, name):
     "command",
     [
         "check m.gguf",
-        "profile m.gguf --prompt-tokens 2",
+        "profile llama.gguf --prompt-tokens 2",
         "soak --jobs 50",
         "timeline 8x8x256 -o t.png",
         "bench utilization queue fused --max-size 256",
@@ -83,7 +83,8 @@ def test_a_netlist_replaces_no_file_of_the_user(tmp_path, capsys, name):
 )
 def test_every_comparison_takes_a_reference_and_a_tolerance(tmp_path, monkeypatch, capsys, command):
     monkeypatch.chdir(tmp_path)
-    write_model(tmp_path / "m.gguf", **{"output.weight": ("q8_0", (64, 256))})
+    write_model(tmp_path / "m.gguf", w=("q8_0", (64, 256)))
+    write_llama(tmp_path / "llama.gguf")
     arguments = [*command.split(), "--config", "tiny", "--reference", "exact"]
     assert main(arguments) == 1
     text = "".join(capsys.readouterr())

@@ -97,7 +97,7 @@ def test_results_are_printed_though_their_file_cannot_be_written(tmp_path, capsy
     [
         (
             projection,
-            "_core",
+            "open_device",
             "profile m.gguf --prompt-tokens 2 --config tiny,read_latency=9",
             "read_latency=9",
         ),
