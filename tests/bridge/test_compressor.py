@@ -34,15 +34,13 @@ def test_weights_that_change_in_place_are_compressed_anew(ggml):
         Kind.COMPUTE,
         Op("MUL_MAT", "q8_0", "f32", (1, 1, 40, 256), x.shape, (1, 1, 2, 40), True),
         "w",
-        0,
-        0,
-        0,
+        *[0] * 4,
     )
     with q8mm.Device("default") as device:
         offloader = Offloader(device, Settings("rtl", reference=GGML, sparse=True))
         for w in (first, first, second, dense, first):
             shared.w[...] = w.data
-            assert offloader.compute(message, SimpleNamespace(operands=lambda _: shared))
+            assert offloader.compute([message], SimpleNamespace(operands=lambda _: shared))
             assert_same_bits(shared.y[0, 0], ggml.matmul(w, ggml.quantize(x[0, 0], "q8_0")))
     assert (offloader.tally.sparse_jobs, offloader.compressor.compressions) == (4, 2)
 
@@ -75,7 +73,7 @@ def test_a_core_without_the_feature_is_refused(capsys):
 
 def test_pruning_zeroes_the_least_and_exactly_its_share(monkeypatch):
     monkeypatch.syspath_prepend(SCRIPTS)
-    pruned = runpy.run_path(SCRIPTS / "convert_smollm2.py")["pruned"]
+    pruned = runpy.run_path(SCRIPTS / "gguf_converter.py")["pruned"]
     weight = np.float32([[-4, 2, -2], [1, 2, 3]])
     assert pruned(weight, 0.5).tolist() == [[-4, 0, 0], [0, 2, 3]]
     assert pruned(weight, 0).tolist() == weight.tolist()

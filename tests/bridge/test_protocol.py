@@ -20,7 +20,7 @@ from q8mm.reference import GGML
 MEMORY_BYTES = 1 << 13
 SIZES = (64, 3, 2, 1), (64, 2, 4, 1), (3, 2, 4, 1)
 X, Y, IDS = 1024, 4096, 6144
-GOOD = (Kind.COMPUTE, 1, b"MUL_MAT", b"q8_0", b"f32", *sum(SIZES, ()), X, Y, IDS, b"name")
+GOOD = (Kind.COMPUTE, 1, b"MUL_MAT", b"q8_0", b"f32", *sum(SIZES, ()), X, Y, IDS, 0, b"name")
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def damaged(rng):
             names = [b"", b"q8_0", b"q8_1", b"q4_1", b"f32", b"f16", b"MUL_MAT_ID", rng.randbytes(64)]
             fields[index] = rng.choice(names)
         elif index < 2:
-            fields[index] = rng.randrange(6)
+            fields[index] = rng.randrange(7)
         else:
             sizes = [0, 1, 2, 3, 6, 31, 32, 96, MEMORY_BYTES - 1, 1 << 20, 1 << 32, (1 << 63) - 1]
             fields[index] = rng.choice([*sizes, -1 if index < 17 else (1 << 64) - 1])

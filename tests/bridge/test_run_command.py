@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import q8mm
 from q8mm import Device
 from q8mm.bridge.headers import Ggml, find_headers
 from q8mm.bridge.launch import launch
@@ -69,6 +70,21 @@ def test_every_kind_of_operand_gives_ggmls_bits(environment, version):
     assert outcome.report["ggml_versions"] == [version]
     assert outcome.report["rtl_ops"] == RUNS * len(TAKEN)
     assert outcome.declined == dict.fromkeys(DECLINED.values(), RUNS)
+
+
+def test_neighbouring_matmuls_run_side_by_side_with_the_same_bits_and_cycles(graphs):
+    command, sizes = [str(graphs), "neighbours"], []
+
+    class Counting(Offloader):
+        def compute(self, messages, memory):
+            sizes.append(len(messages))
+            return super().compute(messages, memory)
+
+    with q8mm.Device("tiny") as device:
+        alone = launch(command, Counting(device, Settings("rtl")), output=subprocess.DEVNULL)
+    assert sizes == [4, 2, 1, 1] * RUNS
+    outcome = bridged(TINY, command)
+    assert (outcome.stdout, outcome.report["cycles"]) == (stock(command), alone.cycles)
 
 
 def test_the_report_and_the_captured_jobs_agree_with_the_device(graphs, tmp_path):

@@ -4,8 +4,8 @@ import functools
 import itertools
 import re
 import threading
-from collections.abc import Callable
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from q8mm.device import saved
 from q8mm.device.device import Device
 from q8mm.device.failures import keep
 from q8mm.device.job import Job, Output
+from q8mm.device.result import Result
 from q8mm.dispatch.policy import choose_policy
 from q8mm.errors import Error, RtlError
 from q8mm.reference import Arithmetic, Comparison, Reference
@@ -77,33 +78,43 @@ class Offloader:
             objection = None if obstacle else self._objection(op)
             self.tally.add_declined(op, obstacle or objection or "the program chose the CPU", bool(objection))
 
-    def compute(self, message: Message, memory: SharedMemory) -> bool:
-        """Write the op's result to `memory`. False is for a program that sends what was declined."""
-        op = message.op
-        if not self.takes(op):
+    def compute(self, messages: Sequence[Message], memory: SharedMemory) -> bool:
+        """Write the results of independent ops to `memory`. False if the program sent a declined one."""
+        if not all(self.takes(message.op) for message in messages):
             return False
-        operands = memory.operands(message)
-        parts = split(op, operands)
-        jobs = [self._prepared(part.job, message.name) for part in parts]
-        y = operands.y.reshape(-1, op.y_shape[-1])
-        if op.has_experts:
-            y.fill(0)
-        result = None
-        if isinstance(backend := self.settings.backend, Arithmetic):
-            outputs = [backend.output(job) for job in jobs]
-        else:
-            assert self.device is not None
-            result = self.device.run_many([(job.w, job.x) for job in jobs], advance=self._heed_cancel)
-            outputs = result.output
-        for part, job, output in zip(parts, jobs, outputs, strict=True):
-            self._examine(job, output, message.name)
-            y[part.rows] = output
-        self.tally.add_taken(op, jobs, result)
+        operands = [memory.operands(message) for message in messages]
+        parts = [
+            [replace(part, job=self._prepared(part.job, message.name)) for part in split(message.op, each)]
+            for message, each in zip(messages, operands, strict=True)
+        ]
+        jobs = [[part.job for part in own] for own in parts]
+        # Each op starts the core by itself, so its cycles are the same beside others as alone.
+        with ThreadPoolExecutor(thread_name_prefix="q8mm-op") as threads:
+            side_by_side = messages[1:] and self.device and self.device.workers > 1
+            others = threads.map(self._run, jobs[1:]) if side_by_side else map(self._run, jobs[1:])
+            results = [self._run(jobs[0]), *others]
+        for message, own_jobs, (outputs, result) in zip(messages, jobs, results, strict=True):
+            for job, output in zip(own_jobs, outputs, strict=True):
+                self._examine(job, output, message.name)
+            self.tally.add_taken(message.op, own_jobs, result)
+        for message, each, own, (outputs, _) in zip(messages, operands, parts, results, strict=True):
+            y = each.y.reshape(-1, message.op.y_shape[-1])
+            if message.op.has_experts:
+                y.fill(0)
+            for part, output in zip(own, outputs, strict=True):
+                y[part.rows] = output
         return True
 
     def cancel(self) -> None:
         """Give up the jobs that are running."""
         self._cancelled.set()
+
+    def _run(self, jobs: list[Job]) -> tuple[list[Output], Result | None]:
+        if isinstance(backend := self.settings.backend, Arithmetic):
+            return [backend.output(job) for job in jobs], None
+        assert self.device is not None
+        result = self.device.run_many([(job.w, job.x) for job in jobs], advance=self._heed_cancel)
+        return result.output, result
 
     def _prepared(self, job: Job, name: str) -> Job:
         if self.settings.sparse:

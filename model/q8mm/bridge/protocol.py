@@ -17,7 +17,7 @@ from q8mm.bridge.op import Op
 from q8mm.errors import Error
 from q8mm.formats import FORMATS
 
-LAYOUT = struct.Struct("=II16s16s16s4q4q4qQQQ64s")
+LAYOUT = struct.Struct("=II16s16s16s4q4q4qQQQQ64s")
 _REMEMBERED_PACKETS = 4096
 _PLAIN_TYPES: dict[str, DTypeLike] = {"f32": np.float32, "i32": np.int32}
 
@@ -34,6 +34,7 @@ class Kind(IntEnum):
     COMPUTE = 2
     RAN_ON_CPU = 3
     WRONG_ABI = 4
+    ALONG = 5
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Message:
     x_offset: int
     y_offset: int
     ids_offset: int
+    w_offset: int
 
 
 @functools.lru_cache(_REMEMBERED_PACKETS)  # Every token brings the same ones.
@@ -99,7 +101,7 @@ class SharedMemory:
         op = message.op
         k = op.w_shape[-1]
         return Operands(
-            self._rows(0, op.w_shape[:-1], op.w_type, k),
+            self._rows(message.w_offset, op.w_shape[:-1], op.w_type, k),
             self._rows(message.x_offset, op.x_shape[:-1], op.x_type, k),
             self._rows(message.y_offset, op.y_shape[:-1], "f32", op.y_shape[-1]),
             self._rows(message.ids_offset, op.y_shape[1:2], "i32", op.y_shape[2]) if op.has_experts else None,

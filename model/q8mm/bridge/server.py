@@ -14,7 +14,7 @@ from typing import Self
 
 from q8mm.bridge.headers import ADVICE, Ggml
 from q8mm.bridge.offload import Offloader
-from q8mm.bridge.protocol import LAYOUT, Kind, ProtocolError, SharedMemory, decode
+from q8mm.bridge.protocol import LAYOUT, Kind, Message, ProtocolError, SharedMemory, decode
 from q8mm.errors import ToolError
 
 _GREETING_BYTES = 1 << 13
@@ -91,13 +91,17 @@ class Server:
     def _converse(self, connection: socket.socket, ggml: Ggml, memory: SharedMemory) -> None:
         self.versions.add(ggml.version)
         connection.send(os.fsencode(self._backend_for(ggml)))
+        along: list[Message] = []
         while packet := connection.recv(LAYOUT.size + 1):
             message = decode(packet)
             match message.kind:
                 case Kind.ASK:
                     connection.send(bytes([self._offloader.takes(message.op)]))
+                case Kind.ALONG:
+                    along.append(message)
                 case Kind.COMPUTE:
-                    connection.send(bytes([self._offloader.compute(message, memory)]))
+                    connection.send(bytes([self._offloader.compute([*along, message], memory)]))
+                    along.clear()
                 case Kind.RAN_ON_CPU:
                     self._offloader.count_on_cpu(message)
                 case Kind.WRONG_ABI:

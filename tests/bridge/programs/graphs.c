@@ -106,6 +106,13 @@ static void run(const char *name) {
     if (*name == 'm') mix(type, 2, 1, 3);
   }
   CASE("wide") multiply(leaf(q8, 256, 300, 1, 1), floats(256, 2, 1, 1));
+  CASE("neighbours") {  // Six matmuls in a row that are independent, and two that read the one before.
+    tensor x = floats(64, 3, 1, 1), y[6];
+    for (int i = 0; i < 6; i++) y[i] = ggml_mul_mat(context, leaf(q8, 64, 64, 1, 1), x);
+    for (int i = 0; i < 2; i++) y[5] = ggml_mul_mat(context, leaf(q8, 64, 64, 1, 1), ggml_reshape_2d(context, y[5], 64, 3));
+    for (int i = 4; i >= 0; i--) y[i] = ggml_sub(context, y[i], y[i + 1]);
+    evaluate(y[0]);
+  }
   CASE("endless") {
     say_ready();
     multiply(leaf(q8, 1024, 4096, 1, 1), floats(1024, 4096, 1, 1));

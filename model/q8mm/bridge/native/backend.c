@@ -10,6 +10,7 @@
 
 #define NAME "Q8MM"
 #define ALIGNMENT 64
+#define MOST_AT_ONCE 4
 #define COPY_TEXT(field, text) snprintf(field, sizeof(field), "%s", text)
 
 static bool is_op(const struct ggml_tensor *node, const char *name) {
@@ -93,26 +94,64 @@ static void pack_experts(const struct ggml_tensor *w, const int32_t *ids, int64_
   }
 }
 
-// The weights are copied every time: a cache of keys or values changes under the same pointer.
-static bool multiply(struct ggml_tensor *y) {
-  struct q8mm_message message = describe(Q8MM_COMPUTE, y);
-  if (!message.whole_rows) return false;
-  const struct ggml_tensor *w = y->src[0], *x = y->src[1], *ids = ids_of(y);
-  message.x_offset = packed_bytes(w);
-  message.y_offset = message.x_offset + packed_bytes(x);
-  message.ids_offset = message.y_offset + packed_bytes(y);
-  char *shared = q8mm_acquire(message.ids_offset + (ids ? packed_bytes(ids) : 0));
-  if (ids) {
-    copy_rows(PACK, ids, shared + message.ids_offset);
-    pack_experts(w, (const int32_t *)(shared + message.ids_offset), ggml_nelements(ids), shared);
-  } else {
-    copy_rows(PACK, w, shared);
+// Matmuls of which none reads another's result, so that the server can run them side by side.
+struct batch {
+  int count;
+  size_t bytes;
+  struct ggml_tensor *nodes[MOST_AT_ONCE];
+  struct q8mm_message messages[MOST_AT_ONCE];
+};
+
+static bool overlap(const struct ggml_tensor *a, const struct ggml_tensor *b) {
+  return b && (char *)a->data < (char *)b->data + ggml_nbytes(b) && (char *)b->data < (char *)a->data + ggml_nbytes(a);
+}
+
+static bool may_join(const struct batch *batch, const struct ggml_tensor *y) {
+  for (int i = 0; i < batch->count; i++) {
+    const struct ggml_tensor *before = batch->nodes[i];
+    if (overlap(before, y->src[0]) || overlap(before, y->src[1]) || overlap(before, ids_of(y))) return false;
   }
-  copy_rows(PACK, x, shared + message.x_offset);
-  q8mm_send(&message);
+  return batch->count < MOST_AT_ONCE;
+}
+
+static void join(struct batch *batch, struct ggml_tensor *y) {
+  struct q8mm_message message = describe(Q8MM_ALONG, y);
+  message.w_offset = batch->bytes;
+  message.x_offset = message.w_offset + packed_bytes(y->src[0]);
+  message.y_offset = message.x_offset + packed_bytes(y->src[1]);
+  message.ids_offset = message.y_offset + packed_bytes(y);
+  batch->bytes = message.ids_offset + (ids_of(y) ? packed_bytes(ids_of(y)) : 0);
+  batch->nodes[batch->count] = y;
+  batch->messages[batch->count++] = message;
+}
+
+// The weights are copied every time: a cache of keys or values changes under the same pointer.
+static void pack(const struct ggml_tensor *y, const struct q8mm_message *message, char *shared) {
+  const struct ggml_tensor *w = y->src[0], *x = y->src[1], *ids = ids_of(y);
+  if (ids) {
+    copy_rows(PACK, ids, shared + message->ids_offset);
+    pack_experts(w, (const int32_t *)(shared + message->ids_offset), ggml_nelements(ids), shared + message->w_offset);
+  } else {
+    copy_rows(PACK, w, shared + message->w_offset);
+  }
+  copy_rows(PACK, x, shared + message->x_offset);
+}
+
+// Leaves the batch empty.
+static bool multiply(struct batch *batch) {
+  if (!batch->count) return true;
+  for (int i = 0; i < batch->count; i++)
+    if (!batch->messages[i].whole_rows) return false;
+  batch->messages[batch->count - 1].kind = Q8MM_COMPUTE;
+  char *shared = q8mm_acquire(batch->bytes);
+  for (int i = 0; i < batch->count; i++) {
+    pack(batch->nodes[i], &batch->messages[i], shared);
+    q8mm_send(&batch->messages[i]);
+  }
   bool done = q8mm_answer();
-  if (done) copy_rows(UNPACK, y, shared + message.y_offset);
+  for (int i = 0; done && i < batch->count; i++) copy_rows(UNPACK, batch->nodes[i], shared + batch->messages[i].y_offset);
   q8mm_release();
+  batch->count = batch->bytes = 0;
   return done;
 }
 
@@ -123,12 +162,14 @@ static const char *backend_name(ggml_backend_t backend) { return NAME; }
 static void backend_free(ggml_backend_t backend) { free(backend); }
 
 static enum ggml_status backend_compute(ggml_backend_t backend, struct ggml_cgraph *graph) {
+  struct batch batch = {0};
   for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
     struct ggml_tensor *node = ggml_graph_node(graph, i);
     if (is_view(node) || ggml_is_empty(node) || !is_wanted(node)) continue;
-    if (!is_matmul(node) || !multiply(node)) return GGML_STATUS_FAILED;
+    if (!is_matmul(node) || (!may_join(&batch, node) && !multiply(&batch))) return GGML_STATUS_FAILED;
+    join(&batch, node);
   }
-  return GGML_STATUS_SUCCESS;
+  return multiply(&batch) ? GGML_STATUS_SUCCESS : GGML_STATUS_FAILED;
 }
 
 // Its device, which works in the CPU's buffers
