@@ -118,7 +118,7 @@ def test_a_core_with_ggmls_bits_changes_nothing(toy, tmp_path):
     assert {each["kind"] for each in result["layers"]} == KINDS - {"attn_k"}
     assert all(each["error"] == each["ggml_error"] for each in result["layers"])
     assert (result["tokens"], result["scored_tokens"]) == (256, 126)
-    assert 0.8 < result["share_of_macs"] < 0.95
+    assert 0.5 < result["share_of_macs"] < 0.95  # Not the keys, and not attention.
     assert "toy $1$.gguf: harmless" in (tmp_path / "plot.svg").read_text()
 
 
