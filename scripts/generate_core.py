@@ -7,7 +7,8 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from q8mm.simulator.sources import TOP, Sources, read_sources
+from q8mm.simulator.sources import Sources, read_sources
+from q8mm.simulator.top import CORE_TOP
 
 ROOT = Path(__file__).resolve().parents[1]
 CORE = ROOT / "rtl/q8mm.core"
@@ -15,7 +16,7 @@ CORE = ROOT / "rtl/q8mm.core"
 
 def core_lines(sources: Sources) -> Iterator[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    top = sources.contents[f"{TOP}.sv"].decode()
+    top = sources.contents[f"{CORE_TOP}.sv"].decode()
     parameters = re.findall(r"^ *parameter\b[^=]*?(\w+) *=", top, re.MULTILINE)
     yield "CAPI=2:\n# Generated from q8mm.f by `make core`. Do not edit."
     yield f"name: ::q8mm:{project['version']}\ndescription: {project['description']}"
@@ -34,10 +35,10 @@ targets:
   default:
     # The flow API sets no flag for its tool, and other tools pass over the waivers.
     filesets: [waivers, rtl]
-    toplevel: {TOP}
+    toplevel: {CORE_TOP}
   lint:
     filesets: [waivers, rtl]
-    toplevel: {TOP}
+    toplevel: {CORE_TOP}
     parameters: [{", ".join(parameters)}]
     flow: lint
     flow_options: {{tool: verilator, verilator_options: [-Wall]}}

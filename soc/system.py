@@ -13,7 +13,8 @@ from litex_boards.targets.radiona_ulx3s import BaseSoC
 from migen import ClockSignal, Instance, ResetSignal, Signal
 
 from q8mm.simulator.config import get_config
-from q8mm.simulator.sources import TOP, read_sources
+from q8mm.simulator.sources import read_sources
+from q8mm.simulator.top import CORE_TOP
 from q8mm.synth.export import plain_verilog
 from q8mm.tools.paths import build_folder
 
@@ -57,7 +58,7 @@ def make_system() -> Any:
     soc.irq.add("q8mm")
     soc.comb += soc.cpu.interrupt[soc.irq.locs["q8mm"]].eq(interrupt)
     soc.specials += Instance(
-        TOP,
+        CORE_TOP,
         i_clk_i=ClockSignal(),
         i_rst_ni=~ResetSignal(),
         i_test_en_i=0,
@@ -107,4 +108,4 @@ def gateware(soc: Any, rom: list[int]) -> dict[str, bytes]:
     top = re.sub(rb"(?m)^//.*\n", b"", files[f"{NAME}.v"])
     # LiteX declares the data pins as inputs and leaves their direction to the I/O cells. Verilator would not.
     top = re.sub(rb"input(?= +wire +\S+ sdram_dq,)", b"inout", top)
-    return files | {f"{NAME}.v": top, f"{TOP}.v": plain_verilog(CORE, read_sources()).encode()}
+    return files | {f"{NAME}.v": top, f"{CORE_TOP}.v": plain_verilog(CORE, read_sources()).encode()}

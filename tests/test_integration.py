@@ -17,7 +17,8 @@ from q8mm.dispatch.shim import dispatch
 from q8mm.errors import BuildError
 from q8mm.formats import FORMATS
 from q8mm.simulator.config import CONFIGS, FEATURES
-from q8mm.simulator.sources import TOP, read_sources, shipped_rtl
+from q8mm.simulator.sources import read_sources, shipped_rtl
+from q8mm.simulator.top import CORE_TOP
 from q8mm.tools.process import run
 from q8mm.tools.verilator import build_folder, find_verilator
 from support.operands import assert_same_bits, random_operands
@@ -54,7 +55,7 @@ def legal_values(field):
 def elaborate(parameters):
     verilator, sources = find_verilator(), read_sources()
     options = [f"-G{name}={value}" for name, value in (TINY.parameters | parameters).items()]
-    command = [verilator.executable, "--lint-only", "-Wno-lint", "-Wno-MULTIDRIVEN", "--top-module", TOP]
+    command = [verilator.executable, "--lint-only", "-Wno-lint", "-Wno-MULTIDRIVEN", "--top-module", CORE_TOP]
     command += ["--unroll-count", "2", *options, *sources.arguments()]
     done = subprocess.run(command, cwd=sources.root, env=verilator.env, capture_output=True, text=True)
     return done.returncode, done.stderr

@@ -52,7 +52,8 @@ def run_shapes(config: Config, rtl: RtlPath, seed: int, reference: Reference) ->
                 )
                 if result:
                     break
-        title = f"\nThe dispatch shim on {device.config.name}, RTL {device.rtl_hash}"
+        title = f"The dispatch shim on {device.config.name}, RTL {device.rtl_hash}"
+    print()
     print_table(_COLUMNS, rows, title=title, right=_COLUMNS[3:6])
     if differences:
         raise RtlError("\n".join(differences))

@@ -15,7 +15,8 @@ from litedram.phy.model import get_sdram_phy_settings
 from migen import Module
 from migen.fhdl.verilog import convert
 
-from q8mm.simulator.sources import TOP, shipped_rtl
+from q8mm.simulator.sources import shipped_rtl
+from q8mm.simulator.top import CORE_TOP
 
 CLOCK_MHZ = 300  # A quarter of DDR4-2400's clock, so that a beat of 64 bytes is one access.
 
@@ -30,9 +31,9 @@ _ANSWERS = ("r", "b")
 def write_core_behind_litedram(folder):
     """Returns the file list."""
     rtl = shutil.copytree(shipped_rtl(), folder / "rtl")
-    top = rtl / f"{TOP}.sv"
+    top = rtl / f"{CORE_TOP}.sv"
     text = top.read_text()
-    top.write_text(text.replace(f"module {TOP}", "module inner_core") + _wrapper(text))
+    top.write_text(text.replace(f"module {CORE_TOP}", "module inner_core") + _wrapper(text))
     (rtl / "litedram.v").write_text(_controller())
     with (rtl / "q8mm.f").open("a") as files:
         files.write("litedram.v\n")
@@ -56,7 +57,7 @@ def _controller():
 
 
 def _wrapper(core):
-    header = re.search(rf"^module {TOP}.*?^\);", core, re.DOTALL | re.MULTILINE)[0]
+    header = re.search(rf"^module {CORE_TOP}.*?^\);", core, re.DOTALL | re.MULTILINE)[0]
     parameters = ", ".join(f".{name}({name})" for name in re.findall(r"parameter [\w ]+ (\w+) =", header))
     lines, inner, controller = [], [], []
     for c, fields in _REQUESTS.items():

@@ -14,8 +14,6 @@ from q8mm.simulator.top import CORE_TOP, UNIT_TOP, Top
 from q8mm.simulator.unit import Unit, read_unit
 from q8mm.tools.cache import digest
 
-TOP = CORE_TOP
-
 RtlPath = str | os.PathLike[str] | None
 
 # Verilator reports the memory files of the top's default parameters. Other values may choose any of these.
