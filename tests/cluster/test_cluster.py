@@ -21,7 +21,7 @@ from q8mm.cluster import open_device
 from q8mm.commands.main import main
 from q8mm.device import cut
 from q8mm.simulator.sources import shipped_rtl
-from support.gguf_files import write_model
+from support.llama_shapes import write_llama
 from support.operands import assert_same_bits, random_operands
 from support.planted import plant
 
@@ -184,8 +184,7 @@ def test_a_cancelled_matmul_leaves_no_task(client, cluster, monkeypatch):
 
 @pytest.mark.parametrize("command", [["check"], ["profile", "--prompt-tokens=4"]], ids=lambda words: words[0])
 def test_commands_report_the_same_as_here(client, cluster, tmp_path, capsys, command):
-    tensors = {"token_embd.weight": ("q8_0", (40, 64)), "blk.0.ffn_up.weight": ("q4_0", (96, 64))}
-    model = write_model(tmp_path / "m.gguf", **tensors)
+    model = write_llama(tmp_path / "m.gguf")
 
     def report(*options):
         assert main([*command, str(model), "--config=default", "--json", *options]) == 0
