@@ -21,6 +21,7 @@ module q8_0_matmul
     parameter int unsigned ChunkBlocks = 32,
     parameter longint unsigned Formats = AllFormats,  // bit t: weights of ggml type t
     parameter int unsigned Features = AllFeatures,  // as the capability register reports them
+    parameter int unsigned PackProducts = 0,  // 1 where a multiplier takes 27 x 18 bits
     parameter int unsigned GateClocks = 0  // 1 for an ASIC or a simulator
 ) (
     // Vivado finds the AXI interfaces by the names of their ports, and these three by attributes.
@@ -345,6 +346,7 @@ module q8_0_matmul
       .ChunkBlocks(ChunkBlocks),
       .Deep       (MostDepth != 0),
       .Formats    (Formats),
+      .PackProducts(PackProducts != 0),
       .GateClocks (Gate)
   ) u_compute (
       .clk_i,

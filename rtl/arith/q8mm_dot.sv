@@ -6,11 +6,17 @@
 //   total     Their sum
 //
 // A new input every cycle, no backpressure. Only the first cols_i columns run.
-// The operands are sign-extended, and synthesis keeps only the bits that differ.
+// The operands are sign-extended int8. With Wide, w has up to 15 bits and x up to 9, as long as a
+// sum of four products fits 24.
 package q8mm_dot_pkg;
   localparam int unsigned DotLatency = 3;
 
   typedef logic signed [31:0] integer_t;
+
+  // The low `bits` of a word, in two's complement.
+  function automatic integer_t signed_bits(logic [31:0] word, int unsigned bits);
+    return signed'(word << 32 - bits) >>> 32 - bits;
+  endfunction
 endpackage
 
 module q8mm_dot
@@ -19,6 +25,8 @@ module q8mm_dot
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
+    parameter bit Wide = 1'b0,
+    parameter bit PackProducts = 1'b0,  // two rows share each 27 x 18 multiplier, unless Wide
     parameter type lanes_t = logic,  // a struct of `word_t of[Cols][Rows]`
     parameter type operands_t = logic,  // a struct of `integer_t w[BlockValues][Rows], x[Cols][BlockValues]`
     localparam type cols_t = logic [$clog2(Cols+1)-1:0]
@@ -28,13 +36,15 @@ module q8mm_dot
     input  cols_t     cols_i,
     input  operands_t operands_i,
     output cols_t     cols_o,
-    output lanes_t    dot_o
+    output lanes_t    dot_o        // two's complement
 );
   typedef enum {
     Fours = 1,
     Total
   } stage_e;
 
+  localparam int unsigned WeightBits = Wide ? 15 : 8;
+  localparam int unsigned PartBits = Wide ? 24 : 18;
   localparam int unsigned Parts = BlockValues / 4;
 
   // The columns at the input of each stage after the first, and at the output.
@@ -46,25 +56,60 @@ module q8mm_dot
     return (a + b) + (c + d);
   endfunction
 
-  struct {integer_t value[Cols][BlockValues][Rows];} product_q;
+  struct {integer_t of[Cols][Parts][Rows];} parts_q;
 
-  always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && c < cols_i; c++)
-      for (int unsigned k = 0; k < BlockValues; k++)
-        for (int unsigned r = 0; r < Rows; r++) product_q.value[c][k][r] <= operands_i.w[k][r] * operands_i.x[c][k];
+  if (PackProducts && !Wide && Rows > 1) begin : g_packed
+    // The odd row's weight lies PartBits above the even row's, and so do its products and their sum.
+    typedef logic signed [2*PartBits-1:0] pair_t;
 
-  struct {integer_t value[Parts][Cols][Rows];} part_q;
+    struct {pair_t of[Cols][BlockValues][Rows/2];} products_q;
 
-  always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && c < cols_q[Fours]; c++)
-      for (int unsigned k = 0; k < Parts; k++)
-        for (int unsigned r = 0; r < Rows; r++)
-          part_q.value[k][c][r] <= four(product_q.value[c][k][r], product_q.value[c][k+Parts][r],
-                                            product_q.value[c][k+2*Parts][r], product_q.value[c][k+3*Parts][r]);
+    always_ff @(posedge clk_i)
+      for (int unsigned c = 0; c < Cols && c < cols_i; c++)
+        for (int unsigned k = 0; k < BlockValues; k++)
+          for (int unsigned r = 0; r < Rows / 2; r++) begin : multiply
+            automatic logic signed [7:0] even = 8'(operands_i.w[k][2*r]), odd = 8'(operands_i.w[k][2*r+1]);
+            automatic logic signed [26:0] w = (27'(odd) <<< PartBits) + 27'(even);
+            products_q.of[c][k][r] <= pair_t'(w) * pair_t'(signed'(8'(operands_i.x[c][k])));
+          end
+
+    // A negative sum of the even row has borrowed one from the odd row's.
+    always_ff @(posedge clk_i)
+      for (int unsigned c = 0; c < Cols && c < cols_q[Fours]; c++)
+        for (int unsigned p = 0; p < Parts; p++)
+          for (int unsigned r = 0; r < Rows / 2; r++) begin : fours
+            automatic pair_t both = (products_q.of[c][4*p][r] + products_q.of[c][4*p+1][r])
+                + (products_q.of[c][4*p+2][r] + products_q.of[c][4*p+3][r]);
+            parts_q.of[c][p][2*r]   <= signed_bits(32'(both), PartBits);
+            parts_q.of[c][p][2*r+1] <= signed_bits(32'(both[PartBits+:PartBits]) + 32'(both[PartBits-1]), PartBits);
+          end
+  end else begin : g_single
+    struct {integer_t of[Cols][BlockValues][Rows];} products_q;
+
+    always_ff @(posedge clk_i)
+      if (cols_i != 0)
+        for (int unsigned k = 0; k < BlockValues; k++) begin : multiply
+          automatic integer_t w[Rows];
+          for (int unsigned r = 0; r < Rows; r++) w[r] = signed_bits(operands_i.w[k][r], WeightBits);
+          for (int unsigned c = 0; c < Cols && c < cols_i; c++) begin
+            automatic integer_t x = operands_i.x[c][k];
+            for (int unsigned r = 0; r < Rows; r++) products_q.of[c][k][r] <= w[r] * x;
+          end
+        end
+
+    always_ff @(posedge clk_i)
+      for (int unsigned c = 0; c < Cols && c < cols_q[Fours]; c++)
+        for (int unsigned p = 0; p < Parts; p++)
+          for (int unsigned r = 0; r < Rows; r++) begin : fours
+            automatic integer_t sum = four(products_q.of[c][4*p][r], products_q.of[c][4*p+1][r],
+                                           products_q.of[c][4*p+2][r], products_q.of[c][4*p+3][r]);
+            parts_q.of[c][p][r] <= signed_bits(sum, PartBits);
+          end
+  end
 
   always_ff @(posedge clk_i)
     for (int unsigned c = 0; c < Cols && c < cols_q[Total]; c++)
       for (int unsigned r = 0; r < Rows; r++)
-        dot_o.of[c][r] <= four(part_q.value[0][c][r], part_q.value[1][c][r], part_q.value[2][c][r], part_q.value[3][c][r])
-            + four(part_q.value[4][c][r], part_q.value[5][c][r], part_q.value[6][c][r], part_q.value[7][c][r]);
+        dot_o.of[c][r] <= four(parts_q.of[c][0][r], parts_q.of[c][1][r], parts_q.of[c][2][r], parts_q.of[c][3][r])
+            + four(parts_q.of[c][4][r], parts_q.of[c][5][r], parts_q.of[c][6][r], parts_q.of[c][7][r]);
 endmodule

@@ -82,14 +82,15 @@ module q8mm_accumulate
       .sum_o
   );
 
+  // If this took step_q, synthesis could move that register out of the RAM and into the caller's queue.
   q8mm_delay #(
       .data_t(step_t),
-      .Depth (2 ** $clog2(SumLatency + 1))
+      .Depth (2 ** $clog2(SumLatency + 2))
   ) u_steps (
       .clk_i,
       .rst_ni,
-      .push_i(fetching_q != 0),
-      .data_i(step_q),
+      .push_i(cols_i != 0),
+      .data_i(step_i),
       .pop_i (cols_o != 0),
       .data_o(step_o)
   );

@@ -16,6 +16,7 @@ module q8mm_array
     parameter int unsigned Subtiles = 256,
     parameter int unsigned ReadLatency = 2,
     parameter formats_t Formats = AllFormats,
+    parameter bit PackProducts = 1'b0,
     parameter bit GateClocks = 1'b0
 ) (
     input  logic      clk_i,
@@ -25,8 +26,8 @@ module q8mm_array
     output logic      empty_o,  // every step up to the last cycle's has left
     input  logic      valid_i,
     input  step_t     step_i,
-    input  block_t    w_i       [Rows],
-    input  block_t    x_i       [Cols],
+    input  batch_t    w_i,
+    input  batch_t    x_i,
     input  w_header_t w_header_i[Rows],
     input  x_header_t x_header_i[Cols],
     input  segment_t  seeds_i   [Cols],
@@ -88,10 +89,11 @@ module q8mm_array
   step_t entering, summed, totalled;
 
   q8mm_terms #(
-      .Rows   (Rows),
-      .Cols   (Cols),
-      .Formats(Formats),
-      .lanes_t(lanes_t)
+      .Rows        (Rows),
+      .Cols        (Cols),
+      .Formats     (Formats),
+      .PackProducts(PackProducts),
+      .lanes_t     (lanes_t)
   ) u_terms (
       .clk_i,
       .offsets_clk_i(side_clk),

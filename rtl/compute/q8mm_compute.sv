@@ -12,6 +12,7 @@ module q8mm_compute
     parameter int unsigned ChunkBlocks = 32,
     parameter bit Deep = 1'b1,
     parameter formats_t Formats = AllFormats,
+    parameter bit PackProducts = 1'b0,
     parameter bit GateClocks = 1'b0,
     localparam int unsigned Supers = per_beat(supers(Formats), BusBytes)
 ) (
@@ -165,15 +166,12 @@ module q8mm_compute
       .header_o    (x_headers)
   );
 
-  block_t w_lanes[Rows], x_lanes[Cols];
-  always_comb for (int unsigned i = 0; i < Rows; i++) w_lanes[i] = w_blocks.of[i];
-  always_comb for (int unsigned i = 0; i < Cols; i++) x_lanes[i] = x_blocks.of[i];
-
   q8mm_array #(
       .Rows    (Rows),
       .Cols    (Cols),
       .Subtiles(Subtiles),
       .Formats (Formats),
+      .PackProducts(PackProducts),
       .GateClocks(GateClocks)
   ) u_array (
       .clk_i,
@@ -183,8 +181,8 @@ module q8mm_compute
       .empty_o   (empty),
       .valid_i   (step_valid),
       .step_i    (step),
-      .w_i       (w_lanes),
-      .x_i       (x_lanes),
+      .w_i       (w_blocks),
+      .x_i       (x_blocks),
       .w_header_i(w_headers),
       .x_header_i(x_headers),
       .seeds_i,

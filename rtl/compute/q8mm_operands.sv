@@ -10,7 +10,7 @@ endpackage
 module q8mm_operands
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
-  import q8mm_dot_pkg::integer_t;
+  import q8mm_dot_pkg::signed_bits;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
@@ -24,66 +24,71 @@ module q8mm_operands
     input  term_e     term_i,
     input  cols_t     cols_i,
     input  logic      minimums_i,
-    input  block_t    w_i       [Rows],
-    input  block_t    x_i       [Cols],
+    input  batch_t    w_i,
+    input  batch_t    x_i,
     input  w_header_t w_header_i[Rows],
     input  x_header_t x_header_i[Cols],
     output cols_t     cols_o,
     output operands_t operands_o,
-    output sides_t    sides_o  // the offsets, above the scales
+    output sides_t    sides_o            // the offsets, above the scales
 );
   localparam bit HasSupers = has_supers(Formats);
   localparam bit HasMinimums = has_term(Formats, WithMinimums);
   localparam int unsigned Words = BlockValues / 4;
   localparam int unsigned SuperQuantBits = 6;
 
-  // The low `bits` of a word, in two's complement.
-  function automatic integer_t signed_bits(word_t word, int unsigned bits);
-    return signed'(word << 32 - bits) >>> 32 - bits;
-  endfunction
-
   always_ff @(posedge clk_i) cols_o <= rst_ni ? cols_i : '0;
 
-  always_ff @(posedge clk_i)
-    if (cols_i != 0) begin : widen
-      automatic word_t words[Words][Rows];
-      for (int unsigned r = 0; r < Rows; r++) begin
-        for (int unsigned i = 0; i < Words; i++) words[i][r] = w_i[r].quants[i];
-        sides_o.w[r] <= {w_i[r].offset, w_i[r].scale};
-      end
-      if (HasMinimums && minimums_i)
-        for (int unsigned r = 0; r < Rows; r++) begin
-          sides_o.w[r] <= 32'(w_i[r].offset) ^ q8mm_float_pkg::HalfSignBit;
-          for (int unsigned i = 0; i < Words; i++)
-            for (int unsigned b = 0; b < 4; b++)
-              operands_o.w[b*Words+i][r] <= 32'(w_header_i[r].minimums[i]) << b % 2 * 8;
-        end
-      else if (HasSupers && is_partial(term_i)) begin : fold
-        automatic word_t scales[Words/2][Rows];
-        for (int unsigned r = 0; r < Rows; r++)
-          for (int unsigned i = 0; i < Words / 2; i++) scales[i][r] = w_header_i[r].scales[4*i+:4];
+  // Byte b of word i becomes operand b * Words + i.
+  task automatic take_weights();
+    word_t rows[Rows][Words], words[Words][Rows];
+    for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words; i++) rows[r][i] = w_i.of[r].quants[i];
+    for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words; i++) words[i][r] = rows[r][i];
+    if (HasSupers && is_partial(term_i)) begin
+      word_t headers[Rows][Words/2], scales[Words/2][Rows];
+      for (int unsigned r = 0; r < Rows; r++)
+        for (int unsigned i = 0; i < Words / 2; i++) headers[r][i] = w_header_i[r].scales[4*i+:4];
+      for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words / 2; i++) scales[i][r] = headers[r][i];
+      for (int unsigned i = 0; i < Words; i++)
         for (int unsigned b = 0; b < 4; b++)
-          for (int unsigned i = 0; i < Words; i++)
-            for (int unsigned r = 0; r < Rows; r++)
-              operands_o.w[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, SuperQuantBits)
-                  * signed_bits(scales[i/2][r] >> 8 * (i % 2 * 2 + b / 2), 8);
-      end else
+          for (int unsigned r = 0; r < Rows; r++)
+            operands_o.w[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, SuperQuantBits)
+                * signed_bits(scales[i/2][r] >> 8 * (i % 2 * 2 + b / 2), 8);
+    end else
+      for (int unsigned i = 0; i < Words; i++)
         for (int unsigned b = 0; b < 4; b++)
-          for (int unsigned i = 0; i < Words; i++)
-            for (int unsigned r = 0; r < Rows; r++) operands_o.w[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, 8);
+          for (int unsigned r = 0; r < Rows; r++) operands_o.w[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, 8);
+    for (int unsigned r = 0; r < Rows; r++) sides_o.w[r] <= {w_i.of[r].offset, w_i.of[r].scale};
+  endtask
 
-      for (int unsigned c = 0; c < Cols && c < cols_i; c++) begin : activations
-        sides_o.x[c] <= {x_i[c].offset, x_i[c].scale};
-        if (HasMinimums && minimums_i)
-          for (int unsigned half = 0; half < 2; half++)
-            for (int unsigned i = 0; i < Words; i++) begin
-              automatic word_t sums = x_header_i[c].sums[2*i+:2];
-              operands_o.x[c][2*half*Words+i]     <= sums >> 16 * half & 32'hff;
-              operands_o.x[c][(2*half+1)*Words+i] <= signed_bits(sums >> 16 * half + 8, 8);
-            end
-        else
-          for (int unsigned b = 0; b < 4; b++)
-            for (int unsigned i = 0; i < Words; i++) operands_o.x[c][b*Words+i] <= signed_bits(x_i[c].quants[i] >> 8 * b, 8);
+  // Their term is subtracted, so their scale is -dmin.
+  task automatic take_minimums();
+    for (int unsigned r = 0; r < Rows; r++) begin
+      sides_o.w[r] <= {w_i.of[r].offset, w_i.of[r].offset ^ 16'(q8mm_float_pkg::HalfSignBit)};
+      for (int unsigned i = 0; i < Words; i++)
+        for (int unsigned b = 0; b < 4; b++) operands_o.w[b*Words+i][r] <= 32'(w_header_i[r].minimums[i]) << b % 2 * 8;
+    end
+  endtask
+
+  // The low byte of a sum has no sign.
+  task automatic take_activations(logic are_sums);
+    for (int unsigned c = 0; c < Cols && c < cols_i; c++) begin
+      word_t words[Words];
+      if (are_sums) for (int unsigned i = 0; i < Words; i++) words[i] = x_header_i[c].sums[2*i+:2];
+      else for (int unsigned i = 0; i < Words; i++) words[i] = x_i.of[c].quants[i];
+      for (int unsigned b = 0; b < 4; b++) begin
+        word_t ninth = are_sums && b % 2 == 0 ? 0 : 32'h100;
+        for (int unsigned i = 0; i < Words; i++)
+          operands_o.x[c][b*Words+i] <= signed_bits(words[i] >> 8 * b & 32'hff | words[i] >> 8 * b << 1 & ninth, 9);
       end
+      sides_o.x[c] <= {x_i.of[c].offset, x_i.of[c].scale};
+    end
+  endtask
+
+  always_ff @(posedge clk_i)
+    if (cols_i != 0) begin
+      if (HasMinimums && minimums_i) take_minimums();
+      else take_weights();
+      take_activations(HasMinimums && minimums_i);
     end
 endmodule

@@ -15,6 +15,7 @@ module q8mm_terms
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
     parameter formats_t Formats = AllFormats,
+    parameter bit PackProducts = 1'b0,
     parameter type lanes_t = logic,  // a struct of `word_t of[Cols][Rows]`
     localparam type cols_t = logic [$clog2(Cols+1)-1:0]
 ) (
@@ -24,8 +25,8 @@ module q8mm_terms
     input  term_e     term_i,
     input  cols_t     cols_i,
     input  logic      minimums_i,
-    input  block_t    w_i       [Rows],
-    input  block_t    x_i       [Cols],
+    input  batch_t    w_i,
+    input  batch_t    x_i,
     input  w_header_t w_header_i[Rows],
     input  x_header_t x_header_i[Cols],
     output cols_t     soon_o,         // the next cycle's cols_o
@@ -63,10 +64,12 @@ module q8mm_terms
   );
 
   q8mm_dot #(
-      .Rows      (Rows),
-      .Cols      (Cols),
-      .lanes_t   (lanes_t),
-      .operands_t(operands_t)
+      .Rows        (Rows),
+      .Cols        (Cols),
+      .Wide        (has_supers(Formats)),
+      .PackProducts(PackProducts),
+      .lanes_t     (lanes_t),
+      .operands_t  (operands_t)
   ) u_dot (
       .clk_i,
       .rst_ni,
