@@ -1,6 +1,7 @@
 """What users have of the release before the queue: its C example, and copies of its RTL."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -65,8 +66,9 @@ def test_a_copy_of_the_released_rtl_runs_and_passes_the_benches(tmp_path):
     archive = subprocess.run(["git", "archive", RELEASE, "rtl"], cwd=ROOT, capture_output=True)
     assert archive.returncode == 0, f"this test needs the commit {RELEASE}: run `git fetch --unshallow`"
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=tmp_path, check=True)
+    shutil.copy(ROOT / "rtl/fused/q8mm_relu.sv", tmp_path / "rtl/fused")  # The changelog's one upgrade step.
     rtl = tmp_path / "rtl/q8mm.f"
     with q8mm.Device("small", rtl=rtl) as device:
         check(device)
     run_example(ROOT / "examples", Q8MM_CONFIG="small", Q8MM_RTL=str(rtl))
-    simulate(Run("smoke,registers,faults.bad_formats,queue", "small", rtl, folder=tmp_path / "sim")).check()
+    simulate(Run(config="small", rtl=rtl, folder=tmp_path / "sim")).check()

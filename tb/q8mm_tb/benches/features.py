@@ -91,12 +91,15 @@ def every_line_of_the_table(bench: Bench) -> None:
 
 @core_test(needs=["add"])
 def every_pair_of_corner_floats(bench: Bench) -> None:
-    """As sum and addend: among them overflow, Inf - Inf, and zeros of both signs."""
+    """As sum and addend: among them overflow, Inf - Inf, and zeros of both signs. Then through ReLU."""
     bench.set_traffic(QUICK)
     corners = np.concatenate([CORNERS, CORNERS | 0x8000_0000]).view(np.float32)
     job = bench.featured(bench.job(len(corners), len(corners), 0), ["sums", "add"])
     sums, addend = np.meshgrid(corners, corners)
-    bench.check(replace(job, sums=None if job.sums is None else sums, addend=addend))
+    job = replace(job, sums=None if job.sums is None else sums, addend=addend)
+    bench.check(job)
+    if "relu" in bench.has:
+        bench.check(replace(job, relu=True))
 
 
 @core_test(needs=["quantize"])
