@@ -25,7 +25,8 @@ def sim(tmp_path, monkeypatch, capsys):
     rtl = plant(tmp_path)
 
     def run(*arguments):
-        status = main([*map(str, arguments), "--rtl", str(rtl), "--waves"])
+        core = [] if "--view" in arguments else ["--rtl", str(rtl), "--waves"]
+        status = main([*map(str, arguments), *core])
         return status, "".join(capsys.readouterr())
 
     return run
@@ -103,7 +104,7 @@ def test_a_right_job_passes_at_its_saved_addresses(sim):
     )
     status, text = sim("--replay", path, "--shrink")
     assert status == 0
-    assert all(words in text for words in ("other RTL", "Not shrunk", "Passed: every bit of 2×3×64"))
+    assert all(words in text for words in ("other RTL", "Not shrunk", "Passed: no bit differs in 2×3×64"))
     assert 0x7_0000_0FF0 in changes(waves.latest(), "m_axi_araddr")
     assert not Path("failures").exists()
 
