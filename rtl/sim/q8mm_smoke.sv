@@ -10,6 +10,7 @@ module q8mm_smoke #(
     parameter int unsigned ChunkBlocks = 8,
     parameter longint unsigned Formats = 1 << q8mm_format_pkg::Q8_0,
     parameter int unsigned Features = 0,
+    parameter int unsigned PackProducts = 0,
     parameter int unsigned GateClocks = 0
 );
   localparam int M = 5, N = 37, Blocks = 11, BlockBytes = 34, RowBytes = Blocks * BlockBytes;
@@ -33,7 +34,7 @@ module q8mm_smoke #(
   logic [8*BusBytes-1:0] m_axi_wdata, m_axi_rdata;
   logic [BusBytes-1:0] m_axi_wstrb;
 
-  q8_0_matmul #(Rows, Cols, BusBytes, TileM, TileN, ChunkBlocks, Formats, Features, GateClocks) u_core (.*);
+  q8_0_matmul #(Rows, Cols, BusBytes, TileM, TileN, ChunkBlocks, Formats, Features, PackProducts, GateClocks) u_core (.*);
 
   always #5 clk_i = !clk_i;
 

@@ -28,12 +28,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MHZ",
         help="for the timing constraint (default: the configuration's)",
     )
+    add("--pack-products", action="store_true", help="two int8 products in each 27 x 18 multiplier")
 
 
 def run(args: argparse.Namespace) -> int:
     sources = read_sources(args.rtl)
     config = sources.config(get_config(args.config))
     with progress(f"exporting {config.name}", None):
-        paths = export(config, sources, args.output, args.clock_mhz or config.clock_mhz)
+        paths = export(
+            config, sources, args.output, args.clock_mhz or config.clock_mhz, pack_products=args.pack_products
+        )
     print(*(printable(str(path)) for path in paths), sep="\n")
     return 0

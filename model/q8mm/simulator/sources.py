@@ -65,7 +65,9 @@ class Sources:
             *self.files,
         ]
 
-    def parameters(self, config: Config, *, gate_clocks: bool = False) -> dict[str, int | str]:
+    def parameters(
+        self, config: Config, *, gate_clocks: bool = False, pack_products: bool = False
+    ) -> dict[str, int | str]:
         """Those of the configuration's parameters that the top has, and that its list does not set.
 
         A user's core may have none, and a unit takes none. Gated clocks make a simulation faster, but an
@@ -74,6 +76,7 @@ class Sources:
         if config.is_unit and not self.unit:
             raise ValueError(f"{config.name} is a bare unit: name its file list, or another configuration")
         wanted = ({} if self.unit else config.parameters) | {"GateClocks": int(gate_clocks)}
+        wanted |= {"PackProducts": 1} if pack_products else {}
         free = set(self.top.parameters) - {override.partition("=")[0] for override in self.overrides}
         return {name: value for name, value in wanted.items() if name in free}
 

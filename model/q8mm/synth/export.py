@@ -30,12 +30,12 @@ _STEPS = (
 _AXI_PORT = re.compile(r"^  (?:in|out)put (?:\[\d+:0\] )?(s_axil|m_axi)_(\w+);$", re.MULTILINE)
 
 
-def plain_verilog(config: Config, sources: Sources) -> str:
+def plain_verilog(config: Config, sources: Sources, *, pack_products: bool = False) -> str:
     """One module, with the ports of the top and no parameters. What is exported already stays as it is."""
     first, _, rest = sources.contents[sources.files[0]].decode(errors="replace").partition("\n")
     if len(sources.contents) == 1 and _MARK in first:
         return rest
-    command, inputs = reading(config, sources)
+    command, inputs = reading(config, sources, pack_products=pack_products)
     folder = run_yosys([command, *_STEPS], inputs, what=f"writing {config.name} as plain Verilog")
     _, _, module = (folder / "core.v").read_text(errors="replace").partition("\n")  # After Yosys's banner.
     return _AXI_PORT.sub(_in_interface, module)
@@ -48,7 +48,9 @@ def _in_interface(port: re.Match[str]) -> str:
     )
 
 
-def export(config: Config, sources: Sources, folder: Path, clock_mhz: float) -> list[Path]:
+def export(
+    config: Config, sources: Sources, folder: Path, clock_mhz: float, *, pack_products: bool = False
+) -> list[Path]:
     """Write the Verilog, a file list that names it, a timing constraint and, for a core, the C header."""
     top = sources.top.name
     title = f"{_MARK}: {config.name}, RTL {sources.hash}\n"
@@ -60,7 +62,7 @@ def export(config: Config, sources: Sources, folder: Path, clock_mhz: float) -> 
     if not sources.unit:
         files[_HEADER] = f"// {title}{(shipped_rtl() / 'regs' / _HEADER).read_text()}"
     paths = [_EXPORTED.check(folder / name) for name in files]
-    files[f"{top}.v"] = f"// {title}{plain_verilog(config, sources)}"
+    files[f"{top}.v"] = f"// {title}{plain_verilog(config, sources, pack_products=pack_products)}"
     for path in paths:
         _EXPORTED.write(path, files[path.name])
     return paths

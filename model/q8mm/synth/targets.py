@@ -16,6 +16,7 @@ class Target:
     dsps: Mapping[str, int]
     block_rams: Mapping[str, int]  # Of 18 Kibit.
     coarse: tuple[str, ...] = ()  # If given, these stand for the step of that name in `command`.
+    packs_products: bool = False  # Its multipliers are wide enough for two int8 products.
 
 
 ECP5 = Target(
@@ -52,6 +53,7 @@ XCUP = replace(
     command=XILINX.command.replace("xc7", "xcup"),
     dsps={"DSP48E2": 1},
     block_rams={"RAMB18E2": 1, "RAMB36E2": 2},
+    packs_products=True,
 )
 
 TARGETS: Mapping[str, Target] = MappingProxyType({target.name: target for target in (ECP5, XILINX, XCUP)})

@@ -42,9 +42,10 @@ def run_yosys(script: Sequence[str], inputs: Mapping[str, bytes], *, what: str) 
     return cached("yosys", digest(conda.read_lock("yosys").identity, *script, *contents), fill)
 
 
-def reading(config: Config, sources: Sources) -> tuple[str, dict[str, bytes]]:
+def reading(config: Config, sources: Sources, *, pack_products: bool = False) -> tuple[str, dict[str, bytes]]:
     """The command that reads this configuration, and the inputs that it needs."""
-    options = " ".join(f"-G {name}={value}" for name, value in sources.parameters(config).items())
+    parameters = sources.parameters(config, pack_products=pack_products)
+    options = " ".join(f"-G {name}={value}" for name, value in parameters.items())
     return f"read_slang {_SLANG_FLAGS} --top {sources.top.name} {options} -F rtl/{sources.hash}.f", _inputs(
         sources
     )
