@@ -1,6 +1,6 @@
 // An IEEE 754 float32 divider, ties to even: long division, two bits a stage.
 //
-// Latency 18, a new input every cycle, no backpressure.
+// Latency 19, a new input every cycle, no backpressure.
 module q8mm_divide
   import q8mm_pkg::*;
   import q8mm_ieee_pkg::*;
@@ -31,28 +31,29 @@ module q8mm_divide
     next_bit.quotient = {work.quotient[QuotientBits-2:0], fits};
   endfunction
 
+  logic decoded_q;
   logic [Stages+1:0] valid_q;
+  operand_t a_q, b_q;
   struct {work_t at[Stages+1];} work_q;
   exact_t exact_q;
 
   always_ff @(posedge clk_i) begin
-    valid_q <= rst_ni ? {valid_q[Stages:0], valid_i} : '0;
-    if (valid_i) begin
-      automatic operand_t a = decode(a_i), b = decode(b_i);
+    {valid_q, decoded_q} <= rst_ni ? {valid_q[Stages:0], decoded_q, valid_i} : '0;
+    if (valid_i) {a_q, b_q} <= {decode(a_i), decode(b_i)};
+    if (decoded_q)
       work_q.at[0] <= '{
           kind: '{
-              sign: a.kind.sign ^ b.kind.sign,
-              nan: a.kind.nan || b.kind.nan || a.kind.zero && b.kind.zero
-                  || a.kind.infinite && b.kind.infinite,
-              infinite: a.kind.infinite || b.kind.zero,
-              zero: a.kind.zero || b.kind.infinite,
-              power: a.kind.power - b.kind.power
+              sign: a_q.kind.sign ^ b_q.kind.sign,
+              nan: a_q.kind.nan || b_q.kind.nan || a_q.kind.zero && b_q.kind.zero
+                  || a_q.kind.infinite && b_q.kind.infinite,
+              infinite: a_q.kind.infinite || b_q.kind.zero,
+              zero: a_q.kind.zero || b_q.kind.infinite,
+              power: a_q.kind.power - b_q.kind.power
           },
-          divisor: b.significand,
-          rest: {1'b0, a.significand},
+          divisor: b_q.significand,
+          rest: {1'b0, a_q.significand},
           quotient: '0
       };
-    end
     for (int unsigned s = 0; s < Stages; s++)
       if (valid_q[s]) work_q.at[s+1] <= next_bit(next_bit(work_q.at[s]));
     if (valid_q[Stages]) begin

@@ -33,15 +33,17 @@ package q8mm_ieee_pkg;
     logic subnormal = exponent(float) == 0;
     significand_t significand = {!subnormal, float[FractionBits-1:0]};
     logic [4:0] zeros = 0;
+    power_t power = power_t'(exponent(float) - FloatBias);
     if (subnormal)
-      for (int unsigned b = 0; b < FractionBits; b++) if (significand[b]) zeros = 5'(FractionBits - b);
+      for (int unsigned b = 0; b < FractionBits; b++)
+        if (significand[b]) {zeros, power} = {5'(FractionBits - b), power_t'(1 - FloatBias - (FractionBits - b))};
     return '{
         kind: '{
             sign: float[31],
             nan: magnitude(float) > Infinity,
             infinite: magnitude(float) == Infinity,
             zero: magnitude(float) == 0,
-            power: power_t'((subnormal ? 1 - 32'(zeros) : exponent(float)) - FloatBias)
+            power: power
         },
         significand: significand << zeros
     };
@@ -50,22 +52,26 @@ package q8mm_ieee_pkg;
   // Moves the significand to its place in a format, and turns the power into that format's
   // exponent field, less the one that a hidden bit adds.
   function automatic exact_t fit(exact_t exact, int unsigned fraction_bits, int unsigned bias);
-    power_t field = exact.kind.power + power_t'(bias - 1);
-    word_t below = field < 0 ? -32'(field) : 0;
-    word_t shift = (below > SignificandBits + ExtraBits ? SignificandBits + ExtraBits : below)
-        + (FractionBits - fraction_bits);
+    // Each of these follows from the power in one step.
+    power_t least = power_t'(1 - bias);
+    logic subnormal = exact.kind.power < least;
+    logic vanishes = exact.kind.power < least - power_t'(fraction_bits + ExtraBits);
+    logic [4:0] spare = 5'(FractionBits - fraction_bits);
+    logic [4:0] shift = vanishes ? '1 : subnormal ? 5'(least) + spare - 5'(exact.kind.power) : spare;
     logic sticky = (exact.significand & ~('1 << shift)) != 0;
     fit = exact;
-    fit.kind.power = field < 0 ? 0 : field;
+    fit.kind.power = subnormal ? 0 : exact.kind.power - least;
     fit.significand = exact.significand >> shift | $bits(exact.significand)'(sticky);
   endfunction
 
   // Rounds what `fit` gave, ties to even. The sign is left out.
   function automatic word_t encode(exact_t fitted, int unsigned fraction_bits, word_t infinity);
-    word_t size = (word_t'(fitted.kind.power) << fraction_bits)
-        + round_off(32'(fitted.significand), ExtraBits);
+    word_t exponent_field = word_t'(fitted.kind.power), kept = 32'(fitted.significand) >> ExtraBits;
+    logic rounds_up = fitted.significand[ExtraBits-1] && (fitted.significand[ExtraBits-2:0] != 0 || kept[0]);
+    // A carry out of the largest finite number makes infinity by itself.
+    logic overflows = exponent_field >= (infinity >> fraction_bits) - 1;
     if (fitted.kind.nan) return infinity | 1 << (fraction_bits - 1);
     if (fitted.kind.zero) return 0;
-    return fitted.kind.infinite || size > infinity ? infinity : size;
+    return fitted.kind.infinite || overflows ? infinity : (exponent_field << fraction_bits) + kept + 32'(rounds_up);
   endfunction
 endpackage

@@ -2,10 +2,10 @@
 //
 // | Stage | Does                                                                  |
 // | 1     | Takes |x| to fixed point                                              |
-// | 2     | Multiplies by log2(e), which gives whole halvings and a fraction      |
-// | 3     | Looks up the fraction's 64th of an octave                             |
-// | 4     | Interpolates                                                          |
-// | 5     | Makes the float                                                       |
+// | 2, 3  | Multiplies by log2(e), which gives whole halvings and a fraction      |
+// | 4     | Looks up the fraction's 64th of an octave                             |
+// | 5     | Interpolates                                                          |
+// | 6     | Makes the float                                                       |
 //
 // A new input every cycle, no backpressure.
 module q8mm_exp
@@ -22,6 +22,7 @@ module q8mm_exp
     output word_t [Lanes-1:0] y_o
 );
   localparam int unsigned PointBits = 20, WholeBits = 7, StepBits = 6, WithinBits = PointBits - StepBits;
+  localparam int unsigned LowBits = 14;  // of |x|, in the first of two products
   localparam int unsigned Bias = 127, Fraction = SignificandBits - 1;
   localparam logic [23:0] Log2E = 12102203;  // times 2^23
   localparam word_t Nan = 32'h7fc0_0000, Infinite = 32'h7f80_0000;
@@ -49,9 +50,10 @@ module q8mm_exp
     logic [7:0] halvings;
   } head_t;
 
-  logic [3:0] valid_q;
-  logic [Lanes-1:0][1:0] nan_q, large_q;
+  logic [4:0] valid_q;
+  logic [Lanes-1:0][2:0] nan_q, large_q;
   logic [Lanes-1:0][WholeBits+PointBits-1:0] fixed_q;
+  logic [Lanes-1:0][41:0] high_q, low_q;
   octaves_t [Lanes-1:0] octaves_q;
   head_t [Lanes-1:0][1:0] head_q;
   logic [Lanes-1:0][1:0][24:0] base_q;
@@ -71,25 +73,30 @@ module q8mm_exp
       end
       if (valid_q[0]) begin
         {nan_q[i][1], large_q[i][1]} <= {nan_q[i][0], large_q[i][0]};
-        octaves_q[i] <= octaves_t'(51'(fixed_q[i]) * 51'(Log2E) >> 23);
+        high_q[i] <= 42'(fixed_q[i][WholeBits+PointBits-1:LowBits]) * 42'(Log2E);
+        low_q[i]  <= 42'(fixed_q[i][LowBits-1:0]) * 42'(Log2E);
       end
       if (valid_q[1]) begin
+        {nan_q[i][2], large_q[i][2]} <= {nan_q[i][1], large_q[i][1]};
+        octaves_q[i] <= octaves_t'((51'(high_q[i]) << LowBits) + 51'(low_q[i]) >> 23);
+      end
+      if (valid_q[2]) begin
         automatic logic [StepBits:0] step = {1'b0, octaves_q[i].step};
         head_q[i][0] <= '{
-            nan: nan_q[i][1],
-            zero: large_q[i][1] || 32'(octaves_q[i].halvings) > Bias - 2,
+            nan: nan_q[i][2],
+            zero: large_q[i][2] || 32'(octaves_q[i].halvings) > Bias - 2,
             halvings: octaves_q[i].halvings
         };
         base_q[i][0] <= Powers[step];
         fall_q[i]    <= 18'(Powers[step] - Powers[step+1]);
         part_q[i]    <= octaves_q[i].part;
       end
-      if (valid_q[2]) begin
+      if (valid_q[3]) begin
         {head_q[i][1], base_q[i][1]} <= {head_q[i][0], base_q[i][0]};
         drop_q[i] <= 18'(32'(fall_q[i]) * 32'(part_q[i]) >> WithinBits);
       end
       // The significand's top bit adds into the exponent.
-      if (valid_q[3])
+      if (valid_q[4])
         y_o[i] <= head_q[i][1].nan ? Nan : head_q[i][1].zero ? 0
             : (Bias - 2 - 32'(head_q[i][1].halvings) << Fraction) + 32'(base_q[i][1]) - 32'(drop_q[i]);
     end

@@ -25,18 +25,20 @@ module q8mm_records
     output tag_t                         tag_o,
     output fault_t                       fault_o
 );
-  localparam int unsigned WindowBeats = (RecordBytes + BusBytes - 3) / BusBytes + 1;
-  localparam int unsigned RingBeats = 2 ** $clog2(4 * WindowBeats);
+  // The ring is read in wide lines, since each line of a record takes a read port.
+  localparam int unsigned LineBytes = max(BusBytes, 64), LineBeats = LineBytes / BusBytes;
+  localparam int unsigned WindowLines = (RecordBytes + LineBytes - 3) / LineBytes + 1;
+  localparam int unsigned RingLines = 2 ** $clog2(4 * WindowLines), RingBeats = RingLines * LineBeats;
   localparam int unsigned LateBeats = 3;
 
   // Counts bytes, far enough to tell ahead from behind.
-  typedef logic signed [$clog2(RingBeats*BusBytes)+1:0] position_t;
+  typedef logic signed [$clog2(RingLines*LineBytes)+1:0] position_t;
 
-  function automatic logic [$clog2(RingBeats)-1:0] beat_of(position_t position, int unsigned later);
-    return $clog2(RingBeats)'(32'($unsigned(position)) / BusBytes + later);
+  function automatic logic [$clog2(RingLines)-1:0] line_of(position_t position, int unsigned later);
+    return $clog2(RingLines)'(32'($unsigned(position)) / LineBytes + later);
   endfunction
 
-  logic [8*BusBytes-1:0] ring[RingBeats];
+  logic [8*LineBytes-1:0] ring[RingLines];
   position_t written_q, at_q, held;
   logic busy_q, failed_q;
   stretch_t stretch_q;  // its bytes count down
@@ -45,11 +47,17 @@ module q8mm_records
   assign held = written_q - at_q;
   assign stretch_ready_o = !busy_q;
 
-  always_ff @(posedge clk_i) if (beat_valid_i) ring[beat_of(written_q, 0)] <= beat_i;
+  always_ff @(posedge clk_i)
+    if (beat_valid_i)
+      for (int unsigned i = 0; i < LineBeats; i++) begin
+        /*verilator unroll_full*/
+        if (32'($unsigned(written_q)) / BusBytes % LineBeats == i)
+          ring[line_of(written_q, 0)][8*BusBytes*i+:8*BusBytes] <= beat_i;
+      end
 
   always_ff @(posedge clk_i) begin
-    automatic int unsigned lane = 32'($unsigned(at_q)) % BusBytes / 2;
-    automatic logic [15:0] bytes = ring[beat_of(at_q, 0)][16*lane+:16];
+    automatic int unsigned lane = 32'($unsigned(at_q)) % LineBytes / 2;
+    automatic logic [15:0] bytes = ring[line_of(at_q, 0)][16*lane+:16];
     automatic logic last_row = place_q.row == stretch_q.rows - 1'b1;
     automatic blocks_t blocks_left = stretch_q.blocks - place_q.block;
     automatic logic last = last_row && 32'(blocks_left) <= RecordBlocks;
@@ -59,16 +67,16 @@ module q8mm_records
     if (beat_valid_i) written_q <= written_q + position_t'(BusBytes);
 
     if (busy_q && !failed_q && held > 0) begin
-      if (32'(bytes) < HeaderBytes || 32'(bytes) > RecordBytes || bytes[0]
-          || (last ? run_bytes_t'(bytes) != stretch_q.bytes : run_bytes_t'(bytes) >= stretch_q.bytes))
-        {failed_q, fault_o} <= {1'b1, fault_t'{valid: 1'b1, tag: stretch_q.tag}};
-      else if (held >= position_t'(bytes)) begin
-        automatic logic [8*BusBytes*WindowBeats-1:0] window;
-        automatic position_t after = at_q + position_t'(bytes);
-        for (int unsigned i = 0; i < WindowBeats; i++)
-          window[8*BusBytes*i+:8*BusBytes] = ring[beat_of(at_q, i)];
-        record_o  <= window[16*lane+:$bits(record_t)];
-        valid_o   <= 32'(blocks_left) >= RecordBlocks ? '1 : ~('1 << blocks_left);
+      automatic logic [8*LineBytes*WindowLines-1:0] window;
+      automatic logic bad = 32'(bytes) < HeaderBytes || 32'(bytes) > RecordBytes || bytes[0]
+          || (last ? run_bytes_t'(bytes[7:0]) != stretch_q.bytes : run_bytes_t'(bytes[7:0]) >= stretch_q.bytes);
+      // The length comes late in the cycle, so as little as possible waits for it or for its check.
+      for (int unsigned i = 0; i < WindowLines; i++) window[8*LineBytes*i+:8*LineBytes] = ring[line_of(at_q, i)];
+      record_o <= window[16*lane+:$bits(record_t)];
+      {failed_q, fault_o} <= {bad, fault_t'{valid: bad, tag: stretch_q.tag}};
+      if (held >= position_t'(bytes[7:0])) begin
+        automatic position_t after = at_q + position_t'(bytes[7:0]);
+        valid_o   <= bad ? '0 : 32'(blocks_left) >= RecordBlocks ? '1 : ~('1 << blocks_left);
         place_o   <= place_q;
         tag_o     <= stretch_q.tag;
         arrival_o <= '{whole_rows: '0, blocks: stretch_q.blocks, depth: '0, format: Q8_0, is_super: 1'b0, is_x: 1'b0, last: last};
@@ -76,7 +84,7 @@ module q8mm_records
             row: last_row ? '0 : place_q.row + 1'b1,
             block: last_row ? place_q.block + blocks_t'(RecordBlocks) : place_q.block
         };
-        stretch_q.bytes <= stretch_q.bytes - run_bytes_t'(bytes);
+        stretch_q.bytes <= stretch_q.bytes - run_bytes_t'(bytes[7:0]);
         // The next stretch begins in a beat of its own.
         at_q   <= last ? (after + position_t'(BusBytes - 1)) & ~position_t'(BusBytes - 1) : after;
         busy_q <= !last;
