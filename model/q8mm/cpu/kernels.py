@@ -29,6 +29,8 @@ _STEP_BYTES = PAIRS * _WORD
 def multiply(w: QTensor, x: QTensor, sums: Floats | None) -> Floats:
     """`sums + x @ w.T` for matrices that fit each other and are not empty."""
     m, (n, k) = len(x), w.shape
+    if n <= _FEW_ROWS < m and w.spec is x.spec:  # Q8_0's term is symmetric, and this way panels are full.
+        return np.ascontiguousarray(multiply(x, w, None if sums is None else sums.T).T)
     kernel = get_kernel(w.spec, m > _FEW_ROWS)
     y = np.zeros((m, n + -n % kernel.panel), np.float32)
     if sums is not None:

@@ -37,18 +37,23 @@ class Plane:
         return (1 << self.width) - 1
 
     def read(self, raw: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        # NumPy moves one item at a time, however large. So each run of bytes is taken as one.
-        first, run = self.byte[0], self._run
-        runs = raw[..., first : self.byte.max() + 1].view(f"V{run}")
-        bits: NDArray[np.uint8] = runs.take((self.byte[::run] - first) // run, axis=-1).view(np.uint8)
-        bits >>= self.shift
-        bits &= self.mask
-        return bits
+        # NumPy is slow over short rows. So each step runs over the whole array, or moves a run as one item.
+        first, end, run = int(self.byte[0]), int(self.byte.max()) + 1, self._run
+        packed = raw[..., first:end].view(f"V{end - first}").copy().view(np.uint8)
+        if run == self.width == 1:
+            return np.unpackbits(packed, bitorder="little").reshape(*raw.shape[:-1], len(self.byte))
+        runs = np.empty((*raw.shape[:-1], len(self.byte) // run), f"V{run}")
+        shifts = self.shift[::run].tolist()
+        shifted = {shift: (packed >> shift & self.mask).view(runs.dtype) for shift in set(shifts)}
+        for index, byte in enumerate(self.byte[::run].tolist()):
+            runs[..., index] = shifted[shifts[index]][..., (byte - first) // run]
+        return runs.view(np.uint8)
 
     @cached_property
     def _run(self) -> int:
-        """The integers come in runs of this many, which lie in consecutive bytes."""
-        return int(np.gcd.reduce([len(self.byte), *np.flatnonzero(np.diff(self.byte) != 1) + 1]))
+        """The integers come in runs of this many, which lie at one place of consecutive bytes."""
+        breaks = (np.diff(self.byte) != 1) | (np.diff(self.shift) != 0)
+        return int(np.gcd.reduce([len(self.byte), *np.flatnonzero(breaks) + 1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +78,11 @@ class Packed:
         if self.bits == 8:
             first = self.planes[0].byte[0]
             return raw[..., first : first + len(self)].view(np.int8)
-        codes, place = np.zeros((*raw.shape[:-1], len(self)), np.uint8), 0
-        for plane in self.planes:
+        codes, place = self.planes[0].read(raw), self.planes[0].width
+        for plane in self.planes[1:]:
             codes |= plane.read(raw) * np.uint8(1 << place)
             place += plane.width
         if self.table:
             return np.array(self.table, np.int8).take(codes)
-        return codes.view(np.int8) - np.int8(self.zero_point)
+        codes -= self.zero_point
+        return codes.view(np.int8)

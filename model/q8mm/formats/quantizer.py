@@ -49,7 +49,8 @@ def _evenly(spec: Format, x: Floats, blocks: Blocks) -> None:
     elif "m" in spec.fields:
         low, high = _ends(x, block)
         blocks["m"], d = low, (high - low) / top_code
-        x = x - low.repeat(block)
+        lows = low.repeat(block)
+        x = np.subtract(x, lows, out=lows)
     else:
         d = (_peak(x, block) + 0) / -zero_point  # adding 0 turns -0 into the +0 that ggml starts from
     blocks["d"] = d
@@ -67,7 +68,8 @@ def _evenly(spec: Format, x: Floats, blocks: Blocks) -> None:
     else:
         scaled += zero_point + 0.5
         codes = scaled.astype(np.uint8)
-        codes -= (codes > top_code).view(np.uint8)  # only the negated peak gets there, and only by one
+        if zero_point:  # Only the negated peak gets beyond the top, and only by one.
+            codes -= (codes > top_code).view(np.uint8)
     codes = codes.reshape(-1, block)
     # Where d or 1/d is not finite, C leaves the cast undefined. Take what x86 gives.
     usable = np.isfinite(d * inverse)
