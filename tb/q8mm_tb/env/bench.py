@@ -1,6 +1,7 @@
 """`Bench`, which a test of the whole core is given, and `core_test`, which makes one."""
 
 import functools
+import gc
 import json
 import logging
 import os
@@ -188,6 +189,7 @@ def core_test(
             # cocotbext-axi logs each transfer, and calls what cocotb 2 deprecates.
             logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
             warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
+            gc.freeze()  # Or collections would go through all that has been imported.
             rng = seeded_generator(f"{body.__name__}{values}")
             port = BusPort(dut, get_config(), int(rng.integers(1 << 32)))
 

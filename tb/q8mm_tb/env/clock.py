@@ -9,7 +9,7 @@ from cocotb.clock import Clock
 from cocotb.handle import Immediate
 from cocotb.simtime import get_sim_time
 from cocotb.task import resume
-from cocotb.triggers import Timer
+from cocotb.triggers import RisingEdge, Timer
 
 T = TypeVar("T")
 
@@ -50,6 +50,13 @@ def start_in_reset(dut: Any) -> None:
 
 def now() -> int:
     return int(get_sim_time("step")) // _PERIOD
+
+
+async def edges(clock: Any, count: int) -> None:
+    """From one rising edge to a later one, with two wake-ups at most."""
+    if count > 1:
+        await Timer(count * _PERIOD - _PERIOD // 2, "step")
+    await RisingEdge(clock)
 
 
 def cycles(count: int) -> Timer:

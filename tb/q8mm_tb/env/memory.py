@@ -1,24 +1,23 @@
-"""The AXI4 slave: a `Store` behind cocotbext-axi's channels, with latency, errors and awkward orders.
+"""The AXI4 slave: a `Store` behind five channels, with latency, errors and awkward orders.
 
 A write takes effect only with its response, so an early interrupt finds the output unfinished.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Literal
 
 import cocotb
-from cocotb.queue import Queue
 from cocotb.task import Task
 from cocotb.triggers import Event, First
 from cocotbext.axi import AxiBus, AxiResp
-from cocotbext.axi import axi_channels as axi
 
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
-from q8mm_tb.env.clock import cycles, now
+from q8mm_tb.env.channels import Channel, Sink, Source
+from q8mm_tb.env.clock import cycles, edges, now
 from q8mm_tb.env.store import Store
 
 WriteOrder = Literal["any", "data_first", "address_first"]
@@ -26,7 +25,6 @@ WriteOrder = Literal["any", "data_first", "address_first"]
 
 
 READ_IDS = 4
-_LEAD = 2  # A source drives at the next edge, and the core samples at the one after.
 
 
 @dataclass(eq=False)
@@ -37,20 +35,34 @@ class _Read:
     """The addresses of those still to send."""
 
 
+@dataclass
+class _Writes:
+    """Bursts on their way. Either half may come first."""
+
+    addresses: deque[list[int]] = field(default_factory=deque)
+    data: deque[list[list[int]]] = field(default_factory=deque)
+    whole: deque[tuple[int, int, int, list[list[int]]]] = field(default_factory=deque)
+    """When the response is due, the ID, the address and the beats."""
+    lead: int = 0
+    """How many more bursts have given their address than have begun their data."""
+
+
 class Memory:
     def __init__(self, dut: Any, timing: Config, random: Random) -> None:
-        self._random = random
+        self._random, self._clock = random, dut.clk_i
         bus = AxiBus.from_prefix(dut, "m_axi")
-        wiring = dut.clk_i, dut.rst_ni, False
-        self.channels = {
-            "ar": axi.AxiARSink(bus.read.ar, *wiring),
-            "r": axi.AxiRSource(bus.read.r, *wiring),
-            "aw": axi.AxiAWSink(bus.write.aw, *wiring),
-            "w": axi.AxiWSink(bus.write.w, *wiring),
-            "b": axi.AxiBSource(bus.write.b, *wiring),
+        self._ar = Sink(dut.clk_i, bus.read.ar, "ar", "id addr len", random)
+        self._r = Source(dut.clk_i, bus.read.r, "r", "id data resp last", random)
+        self._aw = Sink(dut.clk_i, bus.write.aw, "aw", "id addr len", random)
+        self._w = Sink(dut.clk_i, bus.write.w, "w", "data strb last", random)
+        self._b = Source(dut.clk_i, bus.write.b, "b", "id resp", random)
+        self.channels: dict[str, Channel] = {
+            "ar": self._ar,
+            "r": self._r,
+            "aw": self._aw,
+            "w": self._w,
+            "b": self._b,
         }
-        for name in ("ar", "r", "aw", "b"):
-            self.channels[name].queue_occupancy_limit = 2
         self.bus_bytes = len(dut.m_axi_wstrb)
         self.store = Store(self.bus_bytes)
         self.timing = timing
@@ -71,46 +83,44 @@ class Memory:
         self.faulted = Event()
         self.on_burst: Callable[[str, int, int], object] = lambda channel, address, beats: None
         self._tasks: list[Task[None]] = []
+        self._in_flight: Counter[str] = Counter()
+        self._asked = Event()
+        self.babble()
 
-    def restart(self) -> None:
-        """Drop all that is in flight."""
+    def stop(self) -> None:
+        """Drop all that is in flight, and take nothing until `restart`."""
         for task in self._tasks:
             task.cancel()
         for channel in self.channels.values():
-            channel.clear()
-            channel.pause = False
+            channel.rest()
+        self._in_flight.clear()
         self.fault = None
         self.faulted.clear()
-        self._in_flight: Counter[str] = Counter()
-        self._retired = {"r": Event(), "b": Event()}
-        reads: list[_Read] = []
-        self._asked = Event()
-        writes: Queue[tuple[int, Any, list[Any]]] = Queue()
+
+    def restart(self) -> None:
+        self.stop()
+        reads, writes = list[_Read](), _Writes()
         work = (
             self._take_reads(reads),
             self._answer_reads(reads),
-            self._take_writes(writes),
+            self._take_addresses(writes),
+            self._take_data(writes),
             self._answer_writes(writes),
         )
         self._tasks = [cocotb.start_soon(coroutine) for coroutine in work]
+
+    def babble(self) -> None:
+        self._r.babble()
+        self._b.babble()
 
     def stuck_channel(self) -> str | None:
         """What the core is waiting for, if it is waiting for this memory."""
         for name, channel in self.channels.items():
             if channel.valid.value and not channel.ready.value:
                 return f"{name.upper()}VALID is high and {name.upper()}READY stays low"
-            if name in self._retired and (self._in_flight[name] or not channel.empty()):
+            if self._in_flight[name]:
                 return f"the {name.upper()} channel owes a response"
         return None
-
-    async def _admit(self, answering: str) -> None:
-        while self._in_flight[answering] >= self.timing.outstanding:
-            self._retired[answering].clear()
-            await self._retired[answering].wait()
-
-    def _retire(self, answering: str) -> None:
-        self._in_flight[answering] -= 1
-        self._retired[answering].set()
 
     def _count(self, channel: str, address: int | None = None) -> AxiResp:
         self.transfers[channel] += 1
@@ -124,29 +134,33 @@ class Memory:
 
     async def _take_reads(self, reads: list[_Read]) -> None:
         while True:
-            await self._admit("r")
-            request = await self.channels["ar"].recv()
+            await self._ar.rest_until(lambda: self._in_flight["r"] < self.timing.outstanding)
+            id, address, length = await self._ar.receive()
             self._count("ar")
             self._in_flight["r"] += 1
-            address, beats, id = int(request.araddr), int(request.arlen) + 1, int(request.arid)
-            self.on_burst("ar", address, beats)
+            self.on_burst("ar", address, length + 1)
             due = now() + self.timing.read_latency + (self.id_delays[id] if self.id_delays else 0)
             first = address - address % self.bus_bytes
-            reads.append(_Read(due, id, range(first, first + beats * self.bus_bytes, self.bus_bytes)))
+            reads.append(_Read(due, id, range(first, first + (length + 1) * self.bus_bytes, self.bus_bytes)))
             self._asked.set()
 
     async def _next_read(self, reads: list[_Read]) -> _Read:
-        """Those of one ID stay in order."""
+        """One whose beat may be taken at the next edge. Those of one ID stay in order."""
         while True:
-            free = self.interleave or self.id_delays
-            heads = list({read.id: read for read in reversed(reads if free else reads[:1])}.values())
-            if due := [read for read in heads if read.due <= now() + _LEAD]:
+            free, next_edge = self.interleave or self.id_delays, now() + 1
+            heads = {read.id: read for read in reversed(reads if free else reads[:1])}.values()
+            if due := [read for read in heads if read.due <= next_edge]:
                 return self._random.choice(due)
+            self._r.rest()
             self._asked.clear()
-            if heads:
-                await First(self._asked.wait(), cycles(min(read.due for read in heads) - now() - _LEAD))
-            else:
+            if not heads:
                 await self._asked.wait()
+                continue
+            left = min(read.due for read in heads) - next_edge
+            if self.id_delays and left > 1:  # A later one may be due sooner.
+                await First(self._asked.wait(), cycles(left - 1))
+                left = 1
+            await edges(self._clock, left)
 
     async def _answer_reads(self, reads: list[_Read]) -> None:
         read = None
@@ -163,48 +177,62 @@ class Memory:
             except RtlError as fault:
                 response = self._report(fault)
             read.beats = read.beats[1:]
-            beat = axi.AxiRTransaction(rid=read.id, rdata=data, rresp=response, rlast=not read.beats)
-            await self.channels["r"].send(beat)
+            await self._r.send(read.id, data, response, not read.beats)
             if not read.beats:
                 reads.remove(read)
-                self._retire("r")
+                self._in_flight["r"] -= 1
+                self._ar.wake()
 
-    async def _take_writes(self, writes: Queue[tuple[int, Any, list[Any]]]) -> None:
-        addresses, data = self.channels["aw"], self.channels["w"]
+    async def _take_addresses(self, writes: _Writes) -> None:
+        def may() -> bool:
+            room = self._in_flight["b"] + len(writes.addresses) < self.timing.outstanding
+            return room and (self.order != "data_first" or writes.lead < 0)
+
         while True:
-            await self._admit("b")
-            if self.order == "data_first":
-                addresses.pause = True
-                await data.wait()
-                addresses.pause = False
-            elif self.order == "address_first":
-                data.pause = True
-                await addresses.wait()
-                data.pause = False
-            request = await addresses.recv()
+            await self._aw.rest_until(may)
+            _, address, length = request = await self._aw.receive()
             self._count("aw")
-            self.on_burst("aw", int(request.awaddr), int(request.awlen) + 1)
-            beats = []
-            for _ in range(int(request.awlen) + 1):
-                beats.append(await data.recv())
-                self._count("w")
-            self._in_flight["b"] += 1
-            writes.put_nowait((now() + self.timing.write_latency, request, beats))
+            self.on_burst("aw", address, length + 1)
+            writes.lead += 1
+            self._w.wake()
+            writes.addresses.append(request)
+            self._pair(writes)
 
-    async def _answer_writes(self, writes: Queue[tuple[int, Any, list[Any]]]) -> None:
+    async def _take_data(self, writes: _Writes) -> None:
         while True:
-            due, request, beats = await writes.get()
-            await _until(due)
-            response = self._count("b", int(request.awaddr))
+            await self._w.rest_until(lambda: self.order != "address_first" or writes.lead > 0)
+            beats: list[list[int]] = []
+            while not (beats and beats[-1][-1]):
+                beats.append(await self._w.receive())
+                self._count("w")
+                if len(beats) == 1:
+                    writes.lead -= 1
+                    self._aw.wake()
+            writes.data.append(beats)
+            self._pair(writes)
+
+    def _pair(self, writes: _Writes) -> None:
+        if writes.addresses and writes.data:
+            (id, address, length), beats = writes.addresses.popleft(), writes.data.popleft()
+            if len(beats) != length + 1:
+                self._report(RtlError(f"AXI: WLAST came on beat {len(beats)} of {length + 1}"))
+            self._in_flight["b"] += 1
+            writes.whole.append((now() + self.timing.write_latency, id, address, beats))
+            self._b.wake()
+
+    async def _answer_writes(self, writes: _Writes) -> None:
+        while True:
+            await self._b.rest_until(lambda: writes.whole)
+            due, id, address, beats = writes.whole.popleft()
+            if (left := due - now() - 1) > 0:
+                self._b.rest()
+                await edges(self._clock, left)
+            response = self._count("b", address)
             try:
-                for index, beat in enumerate(beats, int(request.awaddr) // self.bus_bytes):
-                    self.store.write(index * self.bus_bytes, int(beat.wdata), int(beat.wstrb))
+                for index, (data, strobe, _) in enumerate(beats, address // self.bus_bytes):
+                    self.store.write(index * self.bus_bytes, data, strobe)
             except RtlError as fault:
                 response = self._report(fault)
-            await self.channels["b"].send(axi.AxiBTransaction(bid=request.awid, bresp=response))
-            self._retire("b")
-
-
-async def _until(due: int) -> None:
-    if (left := due - now() - _LEAD) > 0:
-        await cycles(left)
+            await self._b.send(id, response)
+            self._in_flight["b"] -= 1
+            self._aw.wake()

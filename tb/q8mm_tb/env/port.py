@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import cocotb
 import numpy as np
 from cocotb.task import Task
-from cocotb.triggers import FallingEdge, First, RisingEdge, SimTimeoutError, with_timeout
+from cocotb.triggers import FallingEdge, First, RisingEdge
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
 from cocotbext.axi.axil_channels import AxiLiteAWTransaction, AxiLiteWTransaction
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from q8mm.device.driver import Matrix
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
 from q8mm.simulator.simulator import longest_silence
+from q8mm_tb.env.channels import SPELLS
 from q8mm_tb.env.clock import Caller, cycles, now, start_in_reset
 from q8mm_tb.env.memory import Memory, WriteOrder
 from q8mm_tb.env.noise import noise
@@ -30,13 +31,11 @@ MEMORY_CHANNELS = ("ar", "r", "aw", "w", "b")
 CHANNELS = (*MEMORY_CHANNELS, *(f"lite_{name}" for name in MEMORY_CHANNELS))
 
 _DRIVEN = {
-    "r": "rid rdata rresp rlast",
-    "b": "bid bresp",
     "lite_ar": "araddr arprot",
     "lite_aw": "awaddr awprot",
     "lite_w": "wdata wstrb",
 }
-_REGISTER_PATIENCE_NS = 100_000
+_REGISTER_PATIENCE = 10_000
 _WATCH_CYCLES = 1000
 
 
@@ -50,16 +49,18 @@ class BusPort(Caller):
             dut.test_en_i.value = 0
         self.memory = Memory(dut, config, self._random)
         self.host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk_i, dut.rst_ni, False)
-        self.channels = dict(self.memory.channels)
+        self.channels: dict[str, Any] = {}
+        """Those of `host`."""
         for name in MEMORY_CHANNELS:
             side = self.host.read_if if "r" in name else self.host.write_if
             self.channels[f"lite_{name}"] = getattr(side, f"{name}_channel")
-        self.stalls: dict[str, float] = {}
-        self._staller: Task[None] | None = None
+        self._stalls: dict[str, float] = {}
+        self._accessing: Task[Any] | None = None
         self._regions: dict[int, Region] = {}
         self._next_address = 1 << 20
         for name in _DRIVEN:
             cocotb.start_soon(self._babble(FallingEdge(self.channels[name].valid), [name]))
+        cocotb.start_soon(self._watch_accesses())
 
     def read_register(self, offset: int) -> int:
         answer = self.access(self.host.read(offset, 4))
@@ -84,10 +85,7 @@ class BusPort(Caller):
 
     def access(self, transfer: Coroutine[Any, Any, T]) -> T:
         """Carry out a transfer of `host`."""
-        try:
-            return self.call(with_timeout(transfer, _REGISTER_PATIENCE_NS, "ns"))
-        except SimTimeoutError:
-            raise RtlError("hang: the register port does not answer") from None
+        return self.call(self._access(transfer))
 
     def attach(self, data: NDArray[np.uint8], *, writable: bool, scratch: bool = False) -> int:
         address = self._next_address
@@ -119,7 +117,7 @@ class BusPort(Caller):
 
     def babble_in_every_cycle(self) -> None:
         """Idle payloads otherwise change only as their VALID falls, which is far quicker to simulate."""
-        self.spawn(self._babble(FallingEdge(self.dut.clk_i), list(_DRIVEN)))
+        self.spawn(self._babble(FallingEdge(self.dut.clk_i), list(_DRIVEN), memory=True))
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> Task[T]:
         """It runs whenever the simulation does, until the test ends."""
@@ -136,9 +134,10 @@ class BusPort(Caller):
         """As short as a synchronous reset can be: one rising edge."""
         await FallingEdge(self.dut.clk_i)
         self.dut.rst_ni.value = 0
-        self.memory.restart()
+        self.memory.stop()
         await FallingEdge(self.dut.clk_i)
         self.dut.rst_ni.value = 1
+        self.memory.restart()
         await FallingEdge(self.dut.clk_i)
 
     async def _wait(self, limit: int) -> bool:
@@ -159,19 +158,37 @@ class BusPort(Caller):
 
     async def _shape_traffic(self, order: WriteOrder, shares: Mapping[str, float]) -> None:
         self.memory.order = order
+        for name, channel in self.memory.channels.items():
+            channel.stall = shares.get(name, 0)
         self.memory.restart()
-        if self._staller:
-            self._staller.cancel()
-        for name in self.stalls:
+        for name in self._stalls:
             self.channels[name].pause = False
-        ordered = {"data_first": "aw", "address_first": "w"}.get(self.memory.order)
-        self.stalls = {name: share for name, share in shares.items() if share and name != ordered}
-        self._staller = cocotb.start_soon(self._stall()) if self.stalls else None
+        self._stalls = {name: share for name, share in shares.items() if share and name in self.channels}
 
-    async def _babble(self, moment: FallingEdge, names: list[str]) -> None:
+    async def _access(self, transfer: Coroutine[Any, Any, T]) -> T:
+        staller = cocotb.start_soon(self._stall()) if self._stalls else None
+        self._accessing = task = cocotb.start_soon(transfer)
+        await task.complete
+        if staller:
+            staller.cancel()
+        if task.cancelled():
+            raise RtlError("hang: the register port does not answer")
+        return task.result()
+
+    async def _watch_accesses(self) -> None:
+        """A timer for each access would take as long as the access."""
+        while True:
+            access = self._accessing
+            await cycles(_REGISTER_PATIENCE)
+            if access:
+                access.cancel()
+
+    async def _babble(self, moment: FallingEdge, names: list[str], *, memory: bool = False) -> None:
         """A payload means nothing while VALID is low, so it is then noise."""
         while True:
             await moment
+            if memory:
+                self.memory.babble()
             for name in names:
                 channel = self.channels[name]
                 if not channel.valid.value:
@@ -179,14 +196,8 @@ class BusPort(Caller):
                         signal.value = noise(signal, self._random)
 
     async def _stall(self) -> None:
-        """One task for all channels, which sleeps between changes: Python's time goes by the wake-up."""
-        chance = self._random.random
-        for name, share in self.stalls.items():
-            self.channels[name].pause = chance() < share
+        """One task for all of the host's channels, which sleeps between changes."""
         while True:
-            for name, share in self.stalls.items():
-                channel = self.channels[name]
-                # An idle channel changes seldom, since nothing shows until it has an offer.
-                if channel.valid.value or not channel.empty() or chance() < 0.05:
-                    channel.pause = chance() < share
-            await cycles(self._random.choice((1, 1, 1, 2, 3, 5, 12)))
+            for name, share in self._stalls.items():
+                self.channels[name].pause = self._random.random() < share
+            await cycles(self._random.choice(SPELLS))

@@ -83,7 +83,11 @@ class Store:
     def write(self, address: int, beat: int, strobe: int) -> None:
         page, start = divmod(address, PAGE)
         data, roles = self._pages.get(page) or (bytearray(PAGE), bytearray(PAGE))
-        for lane, value in enumerate(beat.to_bytes(self._bus_bytes, "little")):
+        values, whole = beat.to_bytes(self._bus_bytes, "little"), slice(start, start + self._bus_bytes)
+        if strobe.bit_count() == self._bus_bytes and min(roles[whole]) >= _UNWRITTEN:
+            data[whole], roles[whole] = values, bytes([_WRITTEN]) * self._bus_bytes
+            return
+        for lane, value in enumerate(values):
             if strobe >> lane & 1:
                 if roles[start + lane] < _UNWRITTEN:
                     victim = "an input" if roles[start + lane] == _INPUT else "a guard byte"
