@@ -45,6 +45,14 @@ def _failures_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _plain_builds():
+    """No test simulates for long enough to repay a guided build."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("Q8MM_BUILD", "plain")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _usual_python():
     """Containers often turn off buffering, which hides the order that a user's log has, and bytecode."""
     with pytest.MonkeyPatch.context() as patch:

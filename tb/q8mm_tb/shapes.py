@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from q8mm import cpu
 from q8mm.commands.output import print_table
 from q8mm.debug.mismatch import explain
 from q8mm.device.device import Device
@@ -27,6 +28,7 @@ def run_shapes(config: Config, rtl: RtlPath, seed: int, reference: Reference) ->
     rng = np.random.default_rng(seed)
     spec = get_format(config.formats[0] if config.is_unit else "q8_0")
     rows, differences = [], []
+    cpu.compile_loops(spec)  # Off the clock, like the simulator's build.
     with Device(config, usable_cores(), rtl=rtl) as device:
         for m, n, k in SHAPES:
             k += -k % spec.block
@@ -52,7 +54,7 @@ def run_shapes(config: Config, rtl: RtlPath, seed: int, reference: Reference) ->
                 )
                 if result:
                     break
-        title = f"The dispatch shim on {device.config.name}, RTL {device.rtl_hash}"
+        title = f"The dispatch shim on {device.config.name}, RTL {device.rtl_hash}, {device.build} build"
     print()
     print_table(_COLUMNS, rows, title=title, right=_COLUMNS[3:6])
     if differences:

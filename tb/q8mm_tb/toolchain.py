@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,11 @@ from unittest.mock import patch
 from q8mm.errors import ToolError
 from q8mm.simulator.build import LOOP_FLAGS, QUIET_FLAGS, rtl_arguments
 from q8mm.simulator.config import Config
+from q8mm.simulator.parts import join_parts
 from q8mm.simulator.sources import Sources
 from q8mm.simulator.top import CORE_TOP, UNIT_TOP
 from q8mm.tools.cache import cached, digest
-from q8mm.tools.process import run, usable_cores
+from q8mm.tools.process import run
 from q8mm.tools.verilator import build_folder, find_verilator, plain_path
 
 logger = logging.getLogger(__name__)
@@ -90,7 +92,7 @@ def build(
                     module="",
                     sim_build=folder / "obj",
                     compile_args=arguments,
-                    make_args=[f"-j{usable_cores()}", *make_args],
+                    make_args=make_args,
                     waves=waves,
                     timescale="1ns/1ns",
                     compile_only=True,
@@ -99,8 +101,9 @@ def build(
                 verilate, make = simulator.build_command()
             # Make cannot take the path of cocotb's main program if it has a space.
             shutil.copy(verilate[-1], folder / "hdl" / "main.cpp")
-            for command in ([verilator.executable, *verilate[2:-1], "../hdl/main.cpp"], make):
-                run(command, cwd=folder / "rtl", env=verilator.env, what="building the bench")
+            step = partial(run, cwd=folder / "rtl", env=verilator.env, what="building the bench")
+            step([verilator.executable, *verilate[2:-1], "../hdl/main.cpp"])
+            step([*make, *join_parts(folder / "obj")])
             shutil.copy(folder / "obj" / design.top, entry)
 
     tools = verilator.identity, version("cocotb"), str(libraries)

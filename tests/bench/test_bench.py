@@ -53,7 +53,7 @@ def test_the_default_suites_with_their_plot(tmp_path, capsys):
         result.utilization,
     )
     assert cube["bus_share"] == 64 * 2 * 34 / (result.cycles * 8)
-    assert [row["cycles"] for row in rows["workers"]] == [result.cycles] * 2
+    assert [row["cycles"] for row in rows["workers"][:2]] == [result.cycles] * 2
     first, last = rows["speed"][0], rows["crossover"][-1]
     assert first["simulated_to_ggml"] == first["simulated_gmacs"] / first["ggml_gmacs"]
     assert last["projected_us"] > result.projected_seconds(0.01) * 1e6

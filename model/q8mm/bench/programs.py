@@ -4,7 +4,7 @@ import importlib.util
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -20,18 +20,27 @@ CYCLE_NS = 10
 """The period of the benches' clock. cocotb reports simulated time, not cycles."""
 
 _PROMPT_TOKENS, _GENERATED_TOKENS = 128, 16
+_SIM = Path(sysconfig.get_path("scripts"), "q8mm-sim")
 
 
 def cocotb(bench: Benchmark) -> Iterator[Table]:
     """cycles a second in the cocotb benches, if the tb extra is installed"""
-    program = Path(sysconfig.get_path("scripts"), "q8mm-sim")
-    if not (program.exists() and importlib.util.find_spec("cocotb_test")):
+    if not has_cocotb():
         yield Table("cocotb", [], "Not measured: it needs q8mm[tb], which `q8mm doctor` helps to install.")
         return
-    command = [str(program), "--config", bench.device.config.name, "--test", "smoke,random"]
-    command += *rtl_option(bench.rtl), *bench.reference.options
+    rows = cocotb_rows(bench.device.config.name, [*rtl_option(bench.rtl), *bench.reference.options])
+    yield Table("cocotb", rows, "Wall time within the tests, as cocotb tells it, without build and start.")
+
+
+def has_cocotb() -> bool:
+    return _SIM.exists() and importlib.util.find_spec("cocotb_test") is not None
+
+
+def cocotb_rows(config: str, options: Sequence[str] = (), env: Mapping[str, str] | None = None) -> list[Row]:
+    """For the benches `smoke` and `random`."""
+    command = [str(_SIM), "--config", config, "--test", "smoke,random", *options]
     with tempfile.TemporaryDirectory(prefix="q8mm-") as folder:
-        run(command, cwd=Path(folder), what="running q8mm-sim")
+        run(command, cwd=Path(folder), env=env, what="running q8mm-sim")
         results = ElementTree.parse(Path(folder, "build/sim/last/results.xml"))
     rows: list[Row] = []
     for tests in results.iter("testsuite"):
@@ -42,7 +51,13 @@ def cocotb(bench: Benchmark) -> Iterator[Table]:
         rows.append(
             {"what": name, "cycles": cycles, "wall_seconds": seconds, "cycles_per_second": cycles / seconds}
         )
-    yield Table("cocotb", rows, "Wall time within the tests, as cocotb tells it, without build and start.")
+    return rows
+
+
+def tokens(bench: Benchmark) -> tuple[int, int]:
+    """Of the prompt, and generated. With --max-size they keep their proportion."""
+    prompt = min(_PROMPT_TOKENS, bench.max_size or _PROMPT_TOKENS)
+    return prompt, _GENERATED_TOKENS * prompt // _PROMPT_TOKENS
 
 
 def llama(bench: Benchmark) -> Iterator[Table]:
@@ -50,9 +65,7 @@ def llama(bench: Benchmark) -> Iterator[Table]:
     if bench.model is None:
         yield Table("llama.cpp", [], "Not measured: it needs --model MODEL.gguf.")
         return
-    # With --max-size, keep the proportion of prompt to generation.
-    prompt = min(_PROMPT_TOKENS, bench.max_size or _PROMPT_TOKENS)
-    generated = _GENERATED_TOKENS * prompt // _PROMPT_TOKENS
+    prompt, generated = tokens(bench)
     timing = time_llama(bench.model, prompt, generated, config=bench.device.config, rtl=bench.rtl)
     # Comparing would count as the bridge's overhead, so it has a run of its own.
     verifier = Offloader(bench.device, Settings("rtl", reference=bench.reference, rtl=bench.rtl))

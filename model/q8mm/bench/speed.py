@@ -92,21 +92,24 @@ def _cpu_speeds(job: Job, ggml: Ggml | None) -> tuple[float, float | None]:
 
 def workers(bench: Benchmark) -> Iterator[Table]:
     """two workers against one, in wall time"""
-    shape = bench.fit((2048, 2048, 2048))
-    one = bench.run(shape)
+    rows: list[Row] = []
     with Device(bench.device.config, 2, rtl=bench.rtl) as device:
-        two = bench.simulate(shape, device=device)
-    rows: list[Row] = [
-        {
-            "shape": spell(shape),
-            "workers": count,
-            "cycles": run.cycles,
-            "cpu_seconds": run.cpu_seconds,
-            "wall_seconds": run.wall_seconds,
-            "speedup": one.wall_seconds / run.wall_seconds,
-        }
-        for count, run in enumerate((one, two), 1)
-    ]
+        for shape in bench.shapes([CUBE, (1, 14336, 4096)]):
+            rounds = [
+                [bench.simulate(shape, device=it) for it in (bench.device, device)] for _ in range(_ROUNDS)
+            ]
+            best = [min(runs, key=lambda run: run.wall_seconds) for runs in zip(*rounds, strict=True)]
+            rows += [
+                {
+                    "shape": spell(shape),
+                    "workers": count,
+                    "cycles": run.cycles,
+                    "cpu_seconds": run.cpu_seconds,
+                    "wall_seconds": run.wall_seconds,
+                    "speedup": best[0].wall_seconds / run.wall_seconds,
+                }
+                for count, run in enumerate(best, 1)
+            ]
     yield Table("Workers", rows, f"This process may use {usable_cores()} CPU cores.")
 
 

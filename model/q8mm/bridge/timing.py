@@ -46,6 +46,13 @@ class _MeteredDevice(Device):
         return result
 
 
+def llama_bench(model: Path, prompt_tokens: int, generated_tokens: int) -> list[str]:
+    """The command for the pinned one, once and on one thread."""
+    program = str(conda.environment("llama") / "bin" / "llama-bench")
+    tokens = "-p", str(prompt_tokens), "-n", str(generated_tokens)
+    return [program, "-m", str(model), *tokens, "-t", "1", "-r", "1", "--no-warmup"]
+
+
 def time_llama(
     model: Path,
     prompt_tokens: int = 128,
@@ -55,16 +62,14 @@ def time_llama(
     rtl: RtlPath = None,
 ) -> Timing:
     """Time the pinned llama.cpp on one thread, then with all that the core can take on the RTL."""
-    program = str(conda.environment("llama") / "bin" / "llama-bench")
-    tokens = "-p", str(prompt_tokens), "-n", str(generated_tokens)
-    command = [program, "-m", str(model), *tokens, "-t", "1", "-r", "1", "--no-warmup"]
+    command = llama_bench(model, prompt_tokens, generated_tokens)
 
     started = _cpu_seconds()
     run(command, what="running llama-bench", env={**QUIET_THREADS, **os.environ})
     stock = _cpu_seconds() - started
 
     with _MeteredDevice(config, rtl=rtl) as device:
-        _bridged([program, "--list-devices"], device)  # Builds the plug-in, off the clock.
+        _bridged([command[0], "--list-devices"], device)  # Builds the plug-in, off the clock.
         started = _cpu_seconds()
         report = _bridged(command, device)
         bridged = _cpu_seconds() - started

@@ -9,15 +9,13 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from q8mm.device.builds import Builds
 from q8mm.device.driver import Counters, Entry
 from q8mm.device.job import Job, Output
 from q8mm.device.pool import CorePool
-from q8mm.device.unit import drive
 from q8mm.errors import Error
 from q8mm.formats.operands import Weights
-from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config
-from q8mm.simulator.simulator import Simulator
 from q8mm.simulator.sources import Sources, read_sources
 
 _MOST_THREADS = 4096  # Dask decides how many run at once.
@@ -31,15 +29,13 @@ class Core:
     rtl: str | None
     identity: str
 
-    def sources(self) -> Sources:
-        """This machine's RTL, if it is the client's."""
-        sources = read_sources(self.rtl)
+    def admit(self, sources: Sources) -> None:
+        """Raise unless this machine's RTL is the client's."""
         if (found := identity(sources.hash)) != self.identity:
             raise Error(
                 f"a worker on {socket.gethostname()} is refused: it has {found} (from {sources.root}), "
                 f"and the client has {self.identity}"
             )
-        return sources
 
 
 def identity(rtl_hash: str) -> str:
@@ -48,7 +44,7 @@ def identity(rtl_hash: str) -> str:
 
 
 def admit(core: Core) -> None:
-    core.sources()
+    core.admit(read_sources(core.rtl))
 
 
 def assemble(*pieces: bytes) -> Any:
@@ -72,5 +68,6 @@ def run_parts(
 
 @functools.lru_cache(maxsize=8)
 def _pool(core: Core) -> CorePool:
-    library = build_library(core.config, core.sources())
-    return CorePool(lambda: drive(Simulator(library, core.config), core.config), _MOST_THREADS, {})
+    builds = Builds(core.config, core.rtl)
+    core.admit(builds.sources)
+    return CorePool(builds, _MOST_THREADS, {})

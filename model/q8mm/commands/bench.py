@@ -1,9 +1,13 @@
 """`q8mm bench`: cycles, utilisation and simulation speed, in suites."""
 
 import argparse
+import os
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from q8mm.bench.calibrate import calibrate
 from q8mm.bench.columns import COLUMNS
@@ -12,6 +16,7 @@ from q8mm.bench.suite import Benchmark, Table
 from q8mm.bench.suites import DEFAULT, SUITES, run_suites
 from q8mm.commands import options
 from q8mm.commands.output import print_json, print_table
+from q8mm.device.builds import build_choice
 from q8mm.device.device import Device
 from q8mm.dispatch.adaptive import CALIBRATION, Hardware
 from q8mm.formats import load_gguf
@@ -56,9 +61,9 @@ def run(args: argparse.Namespace) -> int:
 
         PLOT.check(args.plot)
     suites: defaultdict[str, list[Table]] = defaultdict(list)
-    with Device(args.config, rtl=args.rtl) as device:
+    with _one_build(quick=args.max_size is not None), Device(args.config, rtl=args.rtl) as device:
         bench = Benchmark(device, hardware, args.rtl, args.max_size, args.model, args.against, reference)
-        title = f"q8mm bench on {device.config.name}, RTL {device.rtl_hash}"
+        title = f"q8mm bench on {device.config.name}, RTL {device.rtl_hash}, {device.build} build"
         if not args.json:
             print(f"{title}. Every result is compared with {reference.arithmetic.title}.")
         finished = False
@@ -78,6 +83,15 @@ def run(args: argparse.Namespace) -> int:
     if args.plot:
         draw([table for tables in suites.values() for table in tables], args.plot, title)
     return 0
+
+
+@contextmanager
+def _one_build(*, quick: bool) -> Iterator[None]:
+    """For this process and those that it starts, so that every suite times the build in the title."""
+    with patch.dict(os.environ):
+        if build_choice() == "auto":
+            os.environ["Q8MM_BUILD"] = "plain" if quick else "guided"
+        yield
 
 
 def _suite_names(args: argparse.Namespace) -> list[str]:
@@ -122,7 +136,12 @@ def _calibrate(args: argparse.Namespace, hardware: Hardware) -> int:
 
 
 def _subject(device: Device, hardware: Hardware) -> dict[str, object]:
-    return {"config": device.config.name, "rtl_hash": device.rtl_hash, "hardware": hardware}
+    return {
+        "config": device.config.name,
+        "rtl_hash": device.rtl_hash,
+        "build": device.build,
+        "hardware": hardware,
+    }
 
 
 def _print(table: Table) -> None:

@@ -7,12 +7,11 @@ from q8mm.commands import options
 from q8mm.commands.options import within
 from q8mm.commands.output import print_json, print_table
 from q8mm.debug.soak import MOST_GROWTH, Soak
+from q8mm.device.builds import Builds
 from q8mm.device.failures import keep
 from q8mm.device.job import Job
 from q8mm.device.saved import Details
-from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config, get_config
-from q8mm.simulator.sources import read_sources
 from q8mm.tools.process import usable_cores
 from q8mm.tools.progress import progress
 
@@ -31,9 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    sources, reference = read_sources(args.rtl), options.reference(args)
-    config = sources.config(get_config(args.config))
-    library = build_library(config, sources)
+    wanted, reference = get_config(args.config), options.reference(args)
+    builds = Builds(wanted, args.rtl)
+    sources, library, config = builds.sources, builds.library, builds.sources.config(wanted)
 
     def save(job: Job, core: Config, reason: str) -> str:
         details: Details = {"rtl_hash": sources.hash, "reason": reason}

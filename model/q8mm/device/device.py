@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar
 from numpy.typing import ArrayLike
 
 from q8mm.device import chain, saved
+from q8mm.device.builds import Builds
 from q8mm.device.driver import Driver
 from q8mm.device.execution import Advance, Execution
 from q8mm.device.expression import Expression
@@ -23,15 +24,12 @@ from q8mm.device.job import Job, refusal
 from q8mm.device.pool import CorePool, Uploads
 from q8mm.device.port import Port
 from q8mm.device.result import Result
-from q8mm.device.unit import drive
 from q8mm.errors import Error, RtlError
 from q8mm.formats import QTensor
 from q8mm.formats.operands import Weights
 from q8mm.formats.sparse import SparseTensor
-from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config, get_config, whole_number
-from q8mm.simulator.simulator import Simulator
-from q8mm.simulator.sources import RtlPath, read_sources
+from q8mm.simulator.sources import RtlPath
 from q8mm.tools.progress import progress
 
 __all__ = ["Advance", "Device"]
@@ -61,22 +59,21 @@ class Device:
         self.workers = whole_number("workers", workers)
         if self.workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
-        self.rtl_hash = "unknown"
         self._rtl = rtl
-        if open_port is None:
-            sources = read_sources(rtl)
-            library = build_library(wanted, sources)
-            self.rtl_hash = sources.hash
-            self._open_core = lambda: drive(Simulator(library, wanted), wanted)
-        else:
-            self._open_core = lambda: Driver(open_port(), wanted)
+        self._cores = Builds(wanted, rtl) if open_port is None else lambda: Driver(open_port(), wanted)
+        self.rtl_hash = self._cores.sources.hash if isinstance(self._cores, Builds) else "unknown"
         self._uploads: Uploads = {}
         self._upload_keys = itertools.count()
-        self._pool = CorePool(self._open_core, self.workers, self._uploads)
+        self._pool = CorePool(self._cores, self.workers, self._uploads)
         self._closed = False
         self._abandoned = threading.Event()
         with self._pool.borrow() as core:
             self.config = core.config
+
+    @property
+    def build(self) -> str:
+        """That of the simulator which runs the next job: `plain` or `guided`."""
+        return self._cores.kind if isinstance(self._cores, Builds) else "unknown"
 
     def run(
         self,
@@ -201,7 +198,7 @@ class Device:
 
     def _own_pool(self) -> CorePool:
         if self._pool.pid != os.getpid():
-            self._pool = CorePool(self._open_core, self.workers, self._uploads)
+            self._pool = CorePool(self._cores, self.workers, self._uploads)
         return self._pool
 
     def _advise(self, job: Job, error: RtlError) -> str:

@@ -4,12 +4,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from q8mm.device.builds import Builds
 from q8mm.device.unit import Core
 
 Uploads = dict[int, NDArray[np.uint8]]
@@ -18,6 +19,7 @@ Uploads = dict[int, NDArray[np.uint8]]
 @dataclass
 class _Held:
     driver: Core
+    build: str | None
     uploads: Uploads = field(default_factory=dict)
 
     def hold(self, uploads: Mapping[int, NDArray[np.uint8]]) -> None:
@@ -31,24 +33,27 @@ class _Held:
 class CorePool:
     """Opens cores as they are needed, up to `size`. It serves one process: a fork needs its own.
 
-    A core that is lent holds what `uploads` has at that moment.
+    A core that is lent holds what `uploads` has at that moment. If they come from `Builds`, the cores of
+    a plain build make way for those of the guided one.
     """
 
-    def __init__(self, open_core: Callable[[], Core], size: int, uploads: Uploads) -> None:
+    def __init__(self, source: Builds | Callable[[], Core], size: int, uploads: Uploads) -> None:
         self.pid = os.getpid()
         self.requests = ThreadPoolExecutor(size, thread_name_prefix="q8mm")
-        self._open_core = open_core
+        self._builds = source if isinstance(source, Builds) else None
+        self._open_core = source.open_core if isinstance(source, Builds) else source
         self._uploads = uploads
         self._places = threading.Semaphore(size)
         self._idle: list[_Held] = []
 
     @contextmanager
     def borrow(self) -> Iterator[Core]:
-        with self._places:
-            core = None
+        with self._places, self._builds.simulating() if self._builds else nullcontext():
+            core, build = None, self._builds.kind if self._builds else None
             with suppress(IndexError):
                 core = self._idle.pop()
-            core = core or _Held(self._open_core())
+            if not core or core.build != build:
+                core = _Held(self._open_core(), build)
             try:
                 core.hold(self._uploads.copy())
                 yield core.driver

@@ -21,7 +21,7 @@ from q8mm.tools.process import usable_cores
 logger = logging.getLogger("q8mm.dispatch")
 
 # These choose the shared device, so a change to any of them opens another.
-_DEVICE_VARIABLES = ("Q8MM_CONFIG", "Q8MM_RTL", "Q8MM_VERILATOR", "Q8MM_CACHE")
+_DEVICE_VARIABLES = ("Q8MM_CONFIG", "Q8MM_RTL", "Q8MM_VERILATOR", "Q8MM_BUILD", "Q8MM_CACHE")
 
 
 class Options(TypedDict, total=False):

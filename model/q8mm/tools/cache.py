@@ -95,6 +95,13 @@ def cached(kind: str, key: str, build: Builder, *, thorough: bool = False, limit
     return folder
 
 
+def find(kind: str, key: str) -> Path | None:
+    """The entry's folder, if it is finished. This neither builds nor waits."""
+    folder = entry_path(kind, key)
+    _hold(folder)
+    return folder if is_whole(folder) else None
+
+
 def is_whole(folder: Path, *, thorough: bool = False) -> bool:
     """Whether an entry is finished and its files still have their sizes."""
     return _checked_size(folder, thorough) is not None

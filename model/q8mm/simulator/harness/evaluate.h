@@ -4,6 +4,9 @@
 #include <stdexcept>
 
 #include "Vcore.h"
+#ifdef Q8MM_ONE_FILE
+#include "hot.h"  // The build writes it, to include the model's own code.
+#endif
 
 #if VERILATOR_VERSION_INTEGER == 5052000 && !VM_TRACE
 
