@@ -43,7 +43,8 @@ def word_lines(top: AddrmapNode) -> Iterator[str]:
         yield f"  localparam int unsigned {count} = {group.size // unit};"
         for member in group.children():
             assert isinstance(member, AddressableNode)
-            yield f"  localparam int unsigned {prefix}{title(member.inst_name)} = {member.address_offset // unit};"
+            index = member.address_offset // unit
+            yield f"  localparam int unsigned {prefix}{title(member.inst_name)} = {index};"
     yield f"  localparam int unsigned DescriptorBytes = {DESCRIPTOR_BYTES};"
     mode = dict(registers(top))["mode"].fields()
     yield f"  localparam int unsigned Modes = {mode[-1].msb + 1};"

@@ -1,9 +1,12 @@
 // A first-in first-out queue with valid/ready on both sides.
 //
 // Latency 1. ready_o and valid_o come from registers alone. Depth is a power of two, 2 or more.
+`include "q8mm_assert.svh"
+
 module q8mm_fifo #(
     parameter type data_t = logic,
-    parameter int unsigned Depth = 4
+    parameter int unsigned Depth = 4,
+    parameter bit Reserved = 1'b0  // the sender has reserved room, and does not wait for ready_o
 ) (
     input  logic  clk_i,
     input  logic  rst_ni,
@@ -36,6 +39,6 @@ module q8mm_fifo #(
       head_q  <= '0;
       tail_q  <= '0;
       count_q <= '0;
-    end
+    end else if (Reserved && valid_i) `Q8MM_ASSERT(ready_o, "a queue had no room for what it was promised")
   end
 endmodule

@@ -6,6 +6,8 @@
 // RAM with one write and one read port.
 // Entries come a cycle after their places. Reads have latency 2, and their result stays until the
 // next. There is no backpressure.
+`include "q8mm_assert.svh"
+
 module q8mm_banks
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -22,6 +24,7 @@ module q8mm_banks
     localparam type slot_t = logic [$clog2(Slots)-1:0]
 ) (
     input  logic                clk_i,
+    input  logic                rst_ni,
     input  logic    [Width-1:0] valid_i,           // a thermometer code
     input  slot_t               fill_slot_i,
     input  place_t              place_i[Width],
@@ -61,6 +64,7 @@ module q8mm_banks
     automatic logic [Banks-1:0] write = '0;
     for (int unsigned i = 0; i < Width && valid_i[i]; i++) begin
       automatic bank_t bank = bank_of(place_i[i], pitch_i);
+      if (rst_ni) `Q8MM_ASSERT(!write[bank], "two entries of one cycle met at a bank")
       write |= Banks'(1) << bank;
       route_q.index[bank]  <= index_of(fill_slot_i, place_i[i], depth_i);
       route_q.source[bank] <= index_width(Width)'(i);

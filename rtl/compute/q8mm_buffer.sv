@@ -104,6 +104,7 @@ module q8mm_buffer
       .Deep    (Deep)
   ) u_blocks (
       .clk_i,
+      .rst_ni,
       .valid_i,
       .fill_slot_i(fill_slot),
       .place_i,
@@ -147,6 +148,7 @@ module q8mm_buffer
         .Deep    (Deep)
     ) u_headers (
         .clk_i      (supers_clk_i),
+        .rst_ni,
         .valid_i    (valid),
         .fill_slot_i(fill_slot),
         .place_i    (place),

@@ -128,6 +128,7 @@ module q8mm_control
     if (retires || skips) jobs_done_o <= jobs_done_o + 1'b1;
     if (issues || skips) index_o <= index_o + 1'b1;
     if (issues != retires) under_way_q <= issues ? under_way_q + 1'b1 : under_way_q - 1'b1;
+    if (rst_ni && retires) `Q8MM_ASSERT(under_way_q != 0, "a job was written that was not under way")
     if (retires) needs_q[oldest] <= '0;
     if (issues) begin
       alone_o <= under_way_q == 0;

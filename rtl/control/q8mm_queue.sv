@@ -2,6 +2,8 @@
 //
 // fetch_i asks for the next descriptor, or with first_i for the one at addr_i. It comes no sooner
 // than the take_i of the one before.
+`include "q8mm_assert.svh"
+
 module q8mm_queue
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
@@ -47,6 +49,7 @@ module q8mm_queue
   always_ff @(posedge clk_i) begin
     if (range_ready_i) range_valid_o <= 1'b0;
     if (take_i) valid_o <= 1'b0;
+    if (rst_ni && beat_valid_i) `Q8MM_ASSERT(!valid_o, "a descriptor came before the last was taken")
     if (whole) valid_o <= 1'b1;
     if (beat_valid_i && beat_error_i) unread_o <= 1'b1;
     if (fetch_i) begin

@@ -3,7 +3,7 @@
 // DRAM is quick only over long runs of addresses. So a job with few activation rows takes deep chunks,
 // two or four times as long, in which a pass fills two slots of the weight buffer and the deepest
 // has half a panel. That leaves one pass to load while another is computed, so a format goes only as
-// deep as lets the array gain the latency of memory on the bus in each pass.
+// deep as lets the array gain Slack cycles on the bus in each pass.
 module q8mm_tiling
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -25,12 +25,12 @@ module q8mm_tiling
   // The array idles until its first operands are in, so a job with many activation rows opens
   // with a chunk this short. Each next one is twice as long, and loads while the last is computed.
   localparam int unsigned OpeningBlocks = 4;
-  localparam int unsigned MemoryLatency = 64;
+  localparam int unsigned Slack = 32;  // half the usual latency of memory
 
   // A pass of few subtiles takes SumLatency cycles for each block. Superblocks do not wait for their sums.
   function automatic logic keeps_up(format_e format, int unsigned depth);
     int unsigned blocks = ChunkBlocks << depth, rows = depth == 2 ? PanelRows / 2 : PanelRows;
-    int unsigned needed = ((SumLatency * blocks + MemoryLatency) * BusBytes - 1) / (blocks * rows) + 1;
+    int unsigned needed = ((SumLatency * blocks + Slack) * BusBytes - 1) / (blocks * rows) + 1;
     return describe(format).is_super || 32'(describe(format).bytes) >= needed;
   endfunction
 

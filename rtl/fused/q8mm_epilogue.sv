@@ -3,6 +3,8 @@
 // To the drain it looks like the results buffer, with one segment in each slot. A segment starts
 // only when there is room for it and its operands are here, so the stages never stall.
 // It serves the job that the drain is at, so the stages are empty whenever their mode changes.
+`include "q8mm_assert.svh"
+
 module q8mm_epilogue
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -82,6 +84,8 @@ module q8mm_epilogue
       addend_q <= read_addend_q;
       factor_q <= read_factor_q;
     end
+    if (rst_ni && floats_ready_o != 0)
+      `Q8MM_ASSERT((floats_ready_o & ~floats_valid_i) == 0, "a segment went by without its operand")
     if (read) begin
       word_q      <= word_q + 5'(Lanes);
       read_word_q <= 5'(32'(word_q) % BeatWords / Lanes * Lanes);
@@ -157,7 +161,8 @@ module q8mm_epilogue
 
   q8mm_fifo #(
       .data_t(logic [$bits(segment_t):0]),
-      .Depth (Segments)
+      .Depth (Segments),
+      .Reserved(1'b1)
   ) u_segments (
       .clk_i,
       .rst_ni,

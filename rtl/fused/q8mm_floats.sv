@@ -135,7 +135,8 @@ module q8mm_floats
 
       q8mm_fifo #(
           .data_t(logic [$bits(note_t)+$bits(segment_t)-1:0]),
-          .Depth (Depth)
+          .Depth (Depth),
+          .Reserved(1'b1)
       ) u_segments (
           .clk_i,
           .rst_ni,

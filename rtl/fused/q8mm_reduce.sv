@@ -72,7 +72,8 @@ module q8mm_reduce
 
   q8mm_fifo #(
       .data_t(total_t),
-      .Depth (Rows)
+      .Depth (Rows),
+      .Reserved(1'b1)
   ) u_totals (
       .clk_i,
       .rst_ni,

@@ -2,6 +2,8 @@
 //
 // It fills a segment a cycle. The sequencer claims it for the first steps of those columns,
 // and it is freed when the last of them has reached the adders.
+`include "q8mm_assert.svh"
+
 module q8mm_seeds
   import q8mm_pkg::*;
 #(
@@ -21,6 +23,8 @@ module q8mm_seeds
   logic [index_width(Cols)-1:0] col_q;
 
   always_ff @(posedge clk_i) begin
+    if (rst_ni && claim_i) `Q8MM_ASSERT(full_o, "seeds were claimed before they were whole")
+    if (rst_ni && free_i) `Q8MM_ASSERT(!ready_o && !full_o, "seeds were used that had not been claimed")
     if (claim_i) full_o <= 1'b0;
     if (free_i) ready_o <= 1'b1;
     if (valid_i && ready_o) begin

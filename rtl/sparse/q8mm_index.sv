@@ -122,7 +122,8 @@ module q8mm_index
 
   q8mm_fifo #(
       .data_t(logic [63:0]),
-      .Depth (Ahead)
+      .Depth (Ahead),
+      .Reserved(1'b1)
   ) u_bounds (
       .clk_i,
       .rst_ni,

@@ -46,7 +46,8 @@ module q8mm_sparse
 
   q8mm_fifo #(
       .data_t(stretch_t),
-      .Depth (WeightSlots)
+      .Depth (WeightSlots),
+      .Reserved(1'b1)
   ) u_stretches (
       .clk_i,
       .rst_ni,

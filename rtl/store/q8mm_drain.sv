@@ -3,6 +3,8 @@
 // A piece comes out a cycle after its read, beside its data.
 // A job's stages hold until its last piece has been taken, and are 0 for a cycle before the next job's.
 // While halt_i is high no further segment starts.
+`include "q8mm_assert.svh"
+
 module q8mm_drain
   import q8mm_pkg::*;
 #(
@@ -80,6 +82,7 @@ module q8mm_drain
       set_bytes_left(bytes);
       bytes_q     <= bytes;
       tail_bytes_q <= pass_i.tail_bytes;
+      if (rst_ni && stages_o.mode != 0) `Q8MM_ASSERT(pass_i.stages == stages_o, "the stages changed within a job")
       busy_q      <= 1'b1;
       y_q         <= pass_i.y;
       stages_o    <= pass_i.stages;

@@ -2,6 +2,8 @@
 //
 // A slot has Cols rows of y, each a panel wide. Reads have latency 1, and their result stays until
 // the next. Writes are never held back: a slot is reserved before its steps start.
+`include "q8mm_assert.svh"
+
 module q8mm_results
   import q8mm_pkg::*;
 #(
@@ -40,6 +42,9 @@ module q8mm_results
 
   assign filled = valid_i && step_i.finish && step_i.last_row;
   assign slot_o = holds[read_slot];
+
+  always_ff @(posedge clk_i)
+    if (rst_ni && read_i.read) `Q8MM_ASSERT(full_o, "results were read before they were whole")
 
   always_ff @(posedge clk_i)
     if (filled) holds[fill_slot] <= '{step_i.last_col, step_i.ends_pass, step_i.ends_job};

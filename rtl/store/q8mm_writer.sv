@@ -3,6 +3,8 @@
 // Each piece but a segment's last is a whole beat. A segment that spills over costs a beat more.
 // Bytes without a strobe are 0. Write data never waits for AWREADY, nor addresses for WREADY.
 // Latency 2; ready_o is from registers.
+`include "q8mm_assert.svh"
+
 module q8mm_writer
   import q8mm_pkg::*;
 #(
@@ -104,6 +106,8 @@ module q8mm_writer
     if (valid_i && ready_o) begin
       automatic logic [BeatShift-1:0] offset = piece_i.addr[BeatShift-1:0];
       automatic reach_t to = reach_t'(offset) + reach_t'(piece_i.bytes);
+      if (rst_ni) `Q8MM_ASSERT(piece_i.first == last_q, "a segment began inside another")
+      if (rst_ni) `Q8MM_ASSERT(piece_i.last || 32'(piece_i.bytes) == BusBytes, "a piece left a gap")
       valid_q  <= 1'b1;
       last_q   <= piece_i.last;
       data_q   <= data_i;
@@ -113,7 +117,7 @@ module q8mm_writer
       spills_q <= piece_i.last && to > reach_t'(BusBytes);
       if (piece_i.first) beat_q <= piece_i.addr[BeatShift+:SpanShift];
     end
-    if (!rst_ni) valid_q <= 1'b0;
+    if (!rst_ni) {valid_q, last_q} <= 2'b01;
   end
 
   beat_t beat;

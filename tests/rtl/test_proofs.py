@@ -16,6 +16,9 @@ nightly = pytest.mark.nightly
         ("q8mm_slots", "Slots", 4),
         ("q8mm_bursts", "BusBytes", 8),
         ("q8mm_bursts", "BusBytes", 64),
+        ("q8mm_writer", "BusBytes", 8),
+        pytest.param("q8mm_aligner", "BusBytes", 32, marks=nightly),
+        pytest.param("q8mm_control", "MostJobs", 3, marks=nightly),
         *(pytest.param("q8mm_fifo", "Depth", depth, marks=nightly) for depth in (2, 8)),
         pytest.param("q8mm_slots", "Slots", 2, marks=nightly),
         *(pytest.param("q8mm_bursts", "BusBytes", size, marks=nightly) for size in (4, 16, 32, 128)),
@@ -35,6 +38,13 @@ def test_proof(cell, parameter, value):
             "q8mm_slots", "cells/q8mm_slots.sv", "filled_q != freed_q", "reserved_q != freed_q", marks=nightly
         ),
         pytest.param("q8mm_bursts", "q8mm_pkg.sv", "$clog2(PageBytes / bus_bytes)", "7", marks=nightly),
+        pytest.param(
+            "q8mm_writer", "store/q8mm_writer.sv", "if (valid_q && room)", "if (valid_q)", marks=nightly
+        ),
+        pytest.param(
+            "q8mm_aligner", "load/q8mm_aligner.sv", ") < BusBytes)", ") <= BusBytes)", marks=nightly
+        ),
+        pytest.param("q8mm_control", "control/q8mm_control.sv", "&& is_earlier ?", "?", marks=nightly),
     ],
 )
 def test_a_broken_cell_is_not_proved(changed_core, cell, file, old, new):
