@@ -86,16 +86,18 @@ module q8mm_dot
   end else begin : g_single
     struct {integer_t of[Cols][BlockValues][Rows];} products_q;
 
-    always_ff @(posedge clk_i)
-      if (cols_i != 0)
-        for (int unsigned k = 0; k < BlockValues; k++) begin : multiply
-          automatic integer_t w[Rows];
-          for (int unsigned r = 0; r < Rows; r++) w[r] = signed_bits(operands_i.w[k][r], WeightBits);
-          for (int unsigned c = 0; c < Cols && c < cols_i; c++) begin
-            automatic integer_t x = operands_i.x[c][k];
-            for (int unsigned r = 0; r < Rows; r++) products_q.of[c][k][r] <= w[r] * x;
-          end
+    task automatic multiply();
+      integer_t w[BlockValues][Rows], x;
+      for (int unsigned k = 0; k < BlockValues; k++)
+        for (int unsigned r = 0; r < Rows; r++) w[k][r] = signed_bits(operands_i.w[k][r], WeightBits);
+      for (int unsigned c = 0; c < Cols && c < cols_i; c++)
+        for (int unsigned k = 0; k < BlockValues; k++) begin
+          x = operands_i.x[c][k];
+          for (int unsigned r = 0; r < Rows; r++) products_q.of[c][k][r] <= w[k][r] * x;
         end
+    endtask
+
+    always_ff @(posedge clk_i) if (cols_i != 0) multiply();
 
     always_ff @(posedge clk_i)
       for (int unsigned c = 0; c < Cols && c < cols_q[Fours]; c++)

@@ -28,15 +28,18 @@ Words = NDArray[np.uint32]
 _LANES = 16
 _HALVES = 1 << 16
 BATCH = _HALVES * _LANES
-"""Cases in a batch of a float unit. Each batch of scales has every fp16 as dw, and every one as dx."""
+"""Cases in a batch of a float unit. A batch of fp16 scales has every one as dw, and as dx."""
 KINDS = 4
 """Batches take turns among this many kinds of case."""
 
-_ADD, _SCALE, _DOT, _PLUS, _MULTIPLY, _DIVIDE, _QUANTIZE = range(7)
+# The units of q8mm_arithmetic.sv, and the values of the RTL's term_e.
+_ADD, _PLUS, _SCALE, _SCALE_HALVES, _SCALE_ANY, _DOT, _DOT_PACKED, _DOT_WIDE = range(8)
+_MULTIPLY, _DIVIDE, _QUANTIZE = range(8, 11)
+_SCALED, _IN_TURN, _POWER_OF_TWO, _WITH_MINIMUMS = 1, 2, 4, 6
 _QUANTIZER_LANES = 4
 _SIGN, _EXPONENT_SHIFT, _FRACTION = 1 << 31, 23, (1 << 23) - 1
 _LEAST_TERM, _MOST_TERM = 127 - 100, 127 + 99  # The exponents that the adder takes as b.
-_MOST_DOT = 1 << 19
+_MOST_DOT = {_SCALED: 1 << 19, _IN_TURN: 1 << 15, _POWER_OF_TWO: 1 << 19, _WITH_MINIMUMS: (1 << 25) - 2}
 _SPECIAL_TERMS = np.array([0, 0x7F80_0000, 0x7FC0_0000, 0x7F80_0001, 0x3F80_0000], np.uint32)
 _SPECIAL_SUMS = np.array([*_SPECIAL_TERMS, 1, _FRACTION, _FRACTION + 1, 0x7F7F_FFFF], np.uint32)
 
@@ -47,19 +50,13 @@ class Batch:
     operands: tuple[NDArray[Any], ...]
     """The first axis counts steps."""
     expected: NDArray[Any]
-    round_twice: bool = False
+    term: int = _SCALED
 
 
 def check_unit(name: str, batches: int, sources: Sources, *, seed: int = 1, plusarg: str = "") -> int:
     """Raise `RtlError` at the first case in which one of `UNITS` differs, or else count the cases."""
     stream = ctypes.CDLL(str(_build(sources))).q8mm_stream
-    stream.argtypes = [
-        ctypes.c_char_p,
-        ctypes.c_int,
-        ctypes.c_int,
-        *[ctypes.c_int64] * 4,
-        *[ctypes.c_void_p] * 4,
-    ]
+    stream.argtypes = [ctypes.c_char_p, *[ctypes.c_int64] * 6, *[ctypes.c_void_p] * 4]
     stream.restype = ctypes.c_int64
     rng, cases = np.random.default_rng(seed), 0
     for index in range(batches):
@@ -68,7 +65,7 @@ def check_unit(name: str, batches: int, sources: Sources, *, seed: int = 1, plus
         found, first = np.zeros_like(batch.expected), batch.operands[0]
         sizes = len(first), first[0].nbytes, len(found), found[0].nbytes
         pointers = [*(operand.ctypes.data for operand in batch.operands), None, None][:3]
-        given = stream(plusarg.encode(), batch.unit, batch.round_twice, *sizes, *pointers, found.ctypes.data)
+        given = stream(plusarg.encode(), batch.unit, batch.term, *sizes, *pointers, found.ctypes.data)
         if given < 0:
             raise RtlError(f"{name}: an assertion in the RTL failed")
         if given != len(found):
@@ -89,7 +86,7 @@ def _compare(name: str, batch: Batch, found: NDArray[Any]) -> None:
     wrong = (got != wanted) & ~(np.isnan(found) & np.isnan(batch.expected))
     if wrong.any():
         step, lane = np.argwhere(wrong)[0]
-        operands = [each[step, lane] if each.shape[1] == _LANES else each[step] for each in batch.operands]
+        operands = [each[step, ..., lane] if each.shape[-1] == _LANES else each[step] for each in batch.operands]
         shown = "; ".join(" ".join(f"{value:#x}" for value in np.ravel(each)) for each in operands)
         raise RtlError(f"{name} of {shown} gives {got[step, lane]:#010x}, not {wanted[step, lane]:#010x}")
 
@@ -117,39 +114,43 @@ def _sums(rng: Generator, kind: int) -> Batch:
     return Batch(_ADD, (a, b), a.view(np.float32) + b.view(np.float32))
 
 
-def _terms(rng: Generator, kind: int, *, round_twice: bool) -> Batch:
-    dice = _words(rng)
-    dot = dice.view(np.int32) >> 12
+def _terms(unit: int, term: int, rng: Generator, kind: int) -> Batch:
+    dice, most = _words(rng), _MOST_DOT[term]
+    bits = (most - 1).bit_length()
+    dot = dice.view(np.int32) >> 31 - bits
     if kind == 1:  # Of every length, 0 included.
         dot >>= (dice & 31).view(np.int32)
     elif kind == 2:  # With few significant bits, so that the product often ends on a tie.
-        dot = dot >> 13 >> (dice & 3).view(np.int32) << (dice >> 2 & 7).view(np.int32)
+        dot = dot >> bits - 6 >> (dice & 3).view(np.int32) << (dice >> 2 & 7).view(np.int32)
     elif kind == 3:
-        dot = np.array([0, 1, -1, 3, _MOST_DOT, -_MOST_DOT, _MOST_DOT - 1, 1 - _MOST_DOT], np.int32)[dice & 7]
+        dot = np.array([0, 1, -1, 3, most, -most, most - 1, 1 - most], np.int32)[dice & 7]
+    dot = dot.clip(-most, most)
     dx = np.arange(_HALVES, dtype=np.uint32)[:, None]
-    dw = rng.permutation(_HALVES).astype(np.uint32)[:, None] ^ rng.integers(
-        _HALVES, size=_LANES, dtype=np.uint32
-    )
+    dw = rng.permutation(dx) ^ rng.integers(_HALVES, size=_LANES, dtype=np.uint32)
+    w, x = (half.astype(np.uint16).view(np.float16).astype(np.float32) for half in (dw, dx))
+    if term == _POWER_OF_TWO:
+        w = np.ldexp(np.float32(1), (dw & 0xFF).view(np.int32) - 128)
+    elif term == _WITH_MINIMUMS:
+        dx = np.concatenate([_any_pairs(rng, each, _HALVES // KINDS)[0] for each in range(KINDS)])[:, None]
+        # Some first products lie within a rounding of overflow.
+        dx[::64, 0] = (2.0**128 / w[::64, 0].astype(np.float64)).astype(np.float32).view(np.uint32)
+        x = dx.view(np.float32)
     size = dot.astype(np.float32)
-    w, x = (bits.astype(np.uint16).view(np.float16).astype(np.float32) for bits in (dw, dx))
-    expected = size * w * x if round_twice else size * (w * x)
-    return Batch(_SCALE, (dot.view(np.uint32), dw, dx), expected, round_twice)
+    expected = size * w * x if term == _IN_TURN else size * (w * x)
+    return Batch(unit, (dot.view(np.uint32), dw, dx), expected, term)
 
 
-def _dots(rng: Generator, kind: int) -> Batch:
-    steps = 1024
-    w, x = (
-        rng.integers(-128, 128, shape, np.int16)
-        for shape in ((steps, _LANES, LANE_VALUES), (steps, LANE_VALUES))
-    )
-    if kind:  # The ends of the range: mixed, and in the last kind the same all through a block.
-        ends = np.array([-128, 127, -128, -1, 0, 1][: 2 * kind], np.int16)
-        w, x = (
-            ends[(each[..., [0] * LANE_VALUES] if kind == 3 else each) % len(ends)].copy("C")
-            for each in (w, x)
-        )
-    expected = np.einsum("slk,sk->sl", w, x, dtype=np.int32, order="C")
-    return Batch(_DOT, (w.view(np.uint16), x.view(np.uint16)), expected)
+def _dots(unit: int, w_ends: tuple[int, int], x_ends: tuple[int, int], rng: Generator, kind: int) -> Batch:
+    def quants(ends: tuple[int, int], *lanes: int) -> NDArray[np.int32]:
+        """Any; then the ends of the range, mixed; and in the last kind the same all through a block."""
+        values = rng.integers(*ends, (1024, LANE_VALUES, *lanes), np.int32, endpoint=True)
+        if kind == 0:
+            return values
+        chosen = values[:, [0] * LANE_VALUES] if kind == 3 else values
+        return np.array([*ends, ends[0], -1, 0, 1], np.int32)[chosen % (2 * kind)].copy("C")
+
+    w, x = quants(w_ends, _LANES), quants(x_ends)
+    return Batch(unit, (w.view(np.uint32), x.view(np.uint32)), np.einsum("skl,sk->sl", w, x, order="C"))
 
 
 def _any_pairs(rng: Generator, kind: int, cases: int) -> tuple[Words, Words]:
@@ -206,9 +207,15 @@ def _blocks(rng: Generator, kind: int) -> Batch:
 
 UNITS: Mapping[str, Callable[[Generator, int], Batch]] = {
     "add": _sums,
-    "scale": lambda rng, kind: _terms(rng, kind, round_twice=False),
-    "scale_in_turn": lambda rng, kind: _terms(rng, kind, round_twice=True),
-    "dot": _dots,
+    "scale": partial(_terms, _SCALE, _SCALED),
+    "scale_in_turn": partial(_terms, _SCALE_HALVES, _IN_TURN),
+    "scale_any": partial(_terms, _SCALE_ANY, _SCALED),
+    "scale_any_in_turn": partial(_terms, _SCALE_ANY, _IN_TURN),
+    "scale_power_of_two": partial(_terms, _SCALE_ANY, _POWER_OF_TWO),
+    "scale_float32": partial(_terms, _SCALE_ANY, _WITH_MINIMUMS),
+    "dot": partial(_dots, _DOT, (-128, 127), (-128, 127)),
+    "dot_packed": partial(_dots, _DOT_PACKED, (-128, 127), (-128, 127)),
+    "dot_wide": partial(_dots, _DOT_WIDE, (-4064, 63 << 8), (-128, 127)),
     "add_any": partial(_ieee, _PLUS, np.add, _LANES, BATCH),
     "multiply": partial(_ieee, _MULTIPLY, np.multiply, 1, BATCH // 8),
     "divide": partial(_ieee, _DIVIDE, np.divide, 1, BATCH // 8),

@@ -7,10 +7,12 @@ from q8mm import RtlError
 from q8mm.simulator.sources import read_sources
 from q8mm_tb import arithmetic
 
+SCALERS = [unit for unit in arithmetic.UNITS if unit.startswith("scale")]
 
-@pytest.mark.parametrize(("unit", "batches"), [("add", 96), ("scale", 48), ("scale_in_turn", 48)])
+
+@pytest.mark.parametrize(("unit", "batches"), [("add", 96), *((unit, 16) for unit in SCALERS)])
 def test_float_unit(unit, batches):
-    """10^8 cases for the adder, and as many for the scaler's two rounding orders together."""
+    """10^8 cases for the adder, and as many for the scaler's builds and terms together."""
     assert arithmetic.check_unit(unit, batches, read_sources()) == batches * arithmetic.BATCH
 
 
@@ -22,8 +24,9 @@ def test_unit_of_the_fused_stages(unit, batches, least):
     assert arithmetic.check_unit(unit, batches, read_sources()) >= least
 
 
-def test_dot_product():
-    assert arithmetic.check_unit("dot", 4 * arithmetic.KINDS, read_sources()) > 10**5
+@pytest.mark.parametrize("unit", ["dot", "dot_packed", "dot_wide"])
+def test_dot_product(unit):
+    assert arithmetic.check_unit(unit, 4 * arithmetic.KINDS, read_sources()) > 10**5
 
 
 def test_a_batch_has_every_fp16_scale():
@@ -34,7 +37,7 @@ def test_a_batch_has_every_fp16_scale():
 
 @pytest.mark.nightly
 def test_ties_that_round_up_are_caught(changed_core):
-    sources = read_sources(changed_core("arith/q8mm_float_pkg.sv", "(value >> bits & 1)", "1"))
-    for unit in ("add", "scale", "scale_in_turn", "add_any", "multiply", "divide", "quantize"):
+    sources = read_sources(changed_core("arith/q8mm_float_pkg.sv", "(value & unit) != 0 ? 1 : 0", "1"))
+    for unit in ("add", *SCALERS, "add_any", "multiply", "divide", "quantize"):
         with pytest.raises(RtlError, match=rf"{unit} of .* gives"):
             arithmetic.check_unit(unit, arithmetic.KINDS, sources)

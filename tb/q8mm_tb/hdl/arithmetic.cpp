@@ -6,7 +6,7 @@
 
 namespace {
 
-enum Unit { kAdd, kScale, kDot };
+constexpr int kFirstDot = 5, kLastDot = 7, kQuantize = 10;
 constexpr int64_t kBubblePeriod = 61;
 constexpr int64_t kMostLatency = 128;
 
@@ -27,7 +27,7 @@ void tick(Vunits& units, int unit) {
 // Returns how many results came out, or -1 if an assertion failed.
 // `out` has room for `results`, of `out_bytes` each.
 extern "C" __attribute__((visibility("default"))) int64_t q8mm_stream(
-    const char* plusarg, int unit, int round_twice, int64_t steps, int64_t in_bytes, int64_t results,
+    const char* plusarg, int64_t unit, int64_t term, int64_t steps, int64_t in_bytes, int64_t results,
     int64_t out_bytes, const char* a, const char* b, const char* shared, char* out) {
     VerilatedContext context;
     context.threads(1);
@@ -35,9 +35,9 @@ extern "C" __attribute__((visibility("default"))) int64_t q8mm_stream(
     const char* argv[] = {"", plusarg};
     context.commandArgs(2, argv);
     Vunits units{&context};
-    const void* outputs[] = {&units.sum_o,     &units.term_o,     &units.dot_o,  &units.any_sum_o,
-                             &units.product_o, &units.quotient_o, &units.block_o};
-    units.round_twice_i = round_twice;
+    const void* output = &units.lanes_o[unit % kQuantize];
+    if (unit == kQuantize) output = &units.block_o;
+    units.term_i = term;
     units.rst_ni = 0;
     tick(units, unit);
     units.rst_ni = 1;
@@ -46,20 +46,20 @@ extern "C" __attribute__((visibility("default"))) int64_t q8mm_stream(
     for (int64_t cycle = 0; cycle < steps + steps / (kBubblePeriod - 1) + kMostLatency; cycle++) {
         units.valid_i = (sent < steps && cycle % kBubblePeriod != 0) << unit;
         if (units.valid_i) {
-            if (unit == kDot) {
+            if (unit >= kFirstDot && unit <= kLastDot) {
                 drive(units.w_i, a, sent);
                 drive(units.x_i, b, sent);
             } else {
                 drive(units.a_i, a, sent, in_bytes);
                 if (b) drive(units.b_i, b, sent, in_bytes);
-                if (unit == kScale) drive(units.shared_i, shared, sent);
+                if (shared) drive(units.shared_i, shared, sent);
             }
             sent++;
         }
         tick(units, unit);
         if (context.gotError()) return -1;
         if (units.valid_o >> unit & 1) {
-            if (received < results) std::memcpy(out + received * out_bytes, outputs[unit], out_bytes);
+            if (received < results) std::memcpy(out + received * out_bytes, output, out_bytes);
             received++;
         }
     }
