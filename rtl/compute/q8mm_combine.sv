@@ -52,22 +52,25 @@ module q8mm_combine
   cols_t adding_q;
   lanes_t a_q, b_q;
 
+  logic entering, leaving;
+  assign entering = HasSupers && sum_cols_i != 0 && step_i.close;
+  assign leaving  = HasSupers && cols_o != 0 && is_partial(term_i);
+
   // A total opens at +0, which changes no sum but -0. The partial sum that follows is never -0, so
   // that gives the same result.
   always_ff @(posedge clk_i) begin : fetch
-    automatic cols_t offsets = HasOffsets && term_i == WithOffset ? term_cols_i : '0;
-    automatic cols_t closing = HasSupers && sum_cols_i != 0 && step_i.close ? sum_cols_i : '0;
-    adding_q <= rst_ni ? offsets | closing : '0;
-    for (int unsigned c = 0; c < Cols && c < offsets; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin
-        a_q.of[c][r] <= scaled_i.of[c][r];
-        b_q.of[c][r] <= offset_i.of[c][r];
-      end
-    for (int unsigned c = 0; c < Cols && c < closing; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin
-        a_q.of[c][r] <= totals[turn_t'(step_i.turn)][c][r] & {32{!step_i.open}};
-        b_q.of[c][r] <= sum_i.of[c][r];
-      end
+    adding_q <= '0;
+    if (HasOffsets && term_i == WithOffset && term_cols_i != 0) begin
+      adding_q <= term_cols_i;
+      a_q      <= scaled_i;
+      b_q      <= offset_i;
+    end else if (entering) begin
+      adding_q <= sum_cols_i;
+      a_q.of   <= totals[turn_t'(step_i.turn)];
+      b_q      <= sum_i;
+      if (step_i.open) a_q.of <= '{default: '0};
+    end
+    if (!rst_ni) adding_q <= '0;
   end
 
   q8mm_add #(
@@ -85,10 +88,6 @@ module q8mm_combine
       .cols_o,
       .sum_o (total_o)
   );
-
-  logic entering, leaving;
-  assign entering = HasSupers && sum_cols_i != 0 && step_i.close;
-  assign leaving  = HasSupers && cols_o != 0 && is_partial(term_i);
 
   q8mm_delay #(
       .data_t(step_t),

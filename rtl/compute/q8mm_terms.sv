@@ -110,9 +110,11 @@ module q8mm_terms
 
   if (has_term(Formats, WithOffset)) begin : g_offsets
     // With a dot of 1, synthesis leaves one multiplier of this unit.
-    localparam lanes_t Ones = '{of: '{default: 1}};
+    lanes_t ones;
     cols_t unused_soon, unused_cols;
     sides_t offsets_q;
+
+    always_comb for (int unsigned c = 0; c < Cols; c++) for (int unsigned r = 0; r < Rows; r++) ones.of[c][r] = 1;
 
     always_ff @(posedge offsets_clk_i) begin
       for (int unsigned r = 0; r < Rows; r++) offsets_q.w[r] <= g_wait[DotLatency-2].sides_q.w[r] >> 16;
@@ -130,7 +132,7 @@ module q8mm_terms
         .rst_ni,
         .term_i (WithOffset),
         .cols_i (term_i == WithOffset ? dot_cols : '0),
-        .dot_i  (Ones),
+        .dot_i  (ones),
         .sides_i(offsets_q),
         .soon_o (unused_soon),
         .cols_o (unused_cols),

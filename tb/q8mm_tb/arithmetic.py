@@ -86,7 +86,9 @@ def _compare(name: str, batch: Batch, found: NDArray[Any]) -> None:
     wrong = (got != wanted) & ~(np.isnan(found) & np.isnan(batch.expected))
     if wrong.any():
         step, lane = np.argwhere(wrong)[0]
-        operands = [each[step, ..., lane] if each.shape[-1] == _LANES else each[step] for each in batch.operands]
+        operands = [
+            each[step, ..., lane] if each.shape[-1] == _LANES else each[step] for each in batch.operands
+        ]
         shown = "; ".join(" ".join(f"{value:#x}" for value in np.ravel(each)) for each in operands)
         raise RtlError(f"{name} of {shown} gives {got[step, lane]:#010x}, not {wanted[step, lane]:#010x}")
 
