@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from q8mm.commands.main import main
+from q8mm.simulator.config import CONFIGS
 from q8mm.synth import place, yosys
 from q8mm.synth.synthesis import BUFFERS
+from q8mm.tools.paths import write_files
 from q8mm_tb.runner import Run, simulate
 
 DATA = Path(__file__).parents[1] / "data"
@@ -168,22 +170,35 @@ def test_a_missed_clock_fails_the_command(synth, stand_in):
     assert "below 900" in synth(*stand_in(), "--place", "--clock-mhz", 900)["failures"][0]
 
 
+def keep(name, report):
+    """The figures of a long run are worth reading, whether it passes or not."""
+    write_files(Path(__file__).parents[2] / "build/synthesis", {f"{name}.json": json.dumps(report).encode()})
+    return report
+
+
 @pytest.mark.nightly
 @pytest.mark.timeout(3600)
-def test_tiny_reaches_100_mhz_on_an_ecp5(synth):
-    report = synth("--config", "tiny", "--place")
+def test_tiny_reaches_its_clock_on_an_ecp5(synth):
+    report = keep("tiny", synth("--config", "tiny", "--place", "--clock-mhz", CONFIGS["tiny"].clock_mhz))
     assert_sound(report)
-    assert report["placement"]["timing"]["clock_mhz"] >= 100
     assert report["area"]["dsps"] >= 2 * 32
-    assert report["area"]["dsps_per_lane"] <= MOST_DSPS_A_LANE
 
 
 @pytest.mark.nightly
-@pytest.mark.timeout(3600)
-def test_default_maps_to_xilinx_with_no_latch_and_its_buffers_in_block_ram(synth):
-    report = synth("--config", "default", "--target", "xilinx")
+def test_a_lane_on_xcup_has_two_products_in_each_dsp(synth):
+    config = "tiny,rows=4,cols=2,formats=q8_0+q4_0+q4_1+q5_0+q5_1+iq4_nl+mxfp4"
+    report = keep("packed", synth("--config", config, "--target", "xcup", "--quick"))
+    assert 16 < report["area"]["dsps_per_lane"] <= 22
+
+
+@pytest.mark.nightly
+@pytest.mark.timeout(7200)
+def test_default_with_the_first_formats_and_features_is_small_enough_on_the_7_series(synth):
+    config = "default,formats=q8_0+q4_0+q4_1+q5_0+q5_1,features=sparse+sums+add+relu+lookup+quantize"
+    report = keep("default", synth("--config", config, "--target", "xilinx"))
     assert_sound(report)
     assert report["area"]["dsps"] >= 2048
+    assert report["area"]["luts"] <= 170_000
 
 
 @pytest.mark.nightly
