@@ -38,6 +38,10 @@ class Channel:
         if self._raised:
             self._ours.value = self._raised = False
 
+    def reset(self) -> None:
+        self.rest()
+        self._runs_until = 0
+
     async def rest_until(self, holds: Callable[[], object]) -> None:
         """It looks again after each `wake`."""
         while not holds():

@@ -92,7 +92,7 @@ class Memory:
         for task in self._tasks:
             task.cancel()
         for channel in self.channels.values():
-            channel.rest()
+            channel.reset()
         self._in_flight.clear()
         self.fault = None
         self.faulted.clear()
