@@ -166,7 +166,7 @@ module q8_0_matmul
   needs_t needs;
   activity_e activity;
   fault_t read_error, bad_stream;
-  logic job_valid, job_ready, alone, halt, flush, reads_quiet, writes_quiet, written, write_error;
+  logic job_valid, job_ready, alone, halt, flush, reads_quiet, writes_quiet, written, write_error, write_beat;
 
   q8mm_host #(
       .Rows       (Rows),
@@ -197,7 +197,7 @@ module q8_0_matmul
       .report_i     (report_t'{
           activity: activity,
           read_beat: beat_valid != 0,
-          write_beat: m_axi_wvalid && m_axi_wready,
+          write_beat: write_beat,
           quiet: reads_quiet && writes_quiet,
           written: written,
           write_error: write_error,
@@ -400,6 +400,7 @@ module q8_0_matmul
       .test_en_i,
       .rst_ni       (path_rst_n),
       .halt_i       (halt),
+      .beat_o       (write_beat),
       .written_o    (written),
       .quiet_o      (writes_quiet),
       .error_o      (write_error),

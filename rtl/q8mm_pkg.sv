@@ -46,6 +46,15 @@ package q8mm_pkg;
     return formats == 0 ? 1 : (bus_bytes + least_bytes(formats) - 1) / least_bytes(formats);
   endfunction
 
+  // And the most bytes that they, or those of their activations, make together.
+  function automatic int unsigned bytes_per_beat(formats_t formats, int unsigned bus_bytes);
+    formats_t both = formats | activations(formats);
+    bytes_per_beat = 0;
+    for (int unsigned f = 0; f < $bits(formats_t); f++)
+      if (both[f])
+        bytes_per_beat = max(bytes_per_beat, per_beat(1 << f, bus_bytes) * 32'(describe(format_e'(f)).bytes));
+  endfunction
+
   // How many blocks of superblocks must be unpacked in a cycle to keep up with the bus.
   function automatic int unsigned super_width(formats_t formats, int unsigned bus_bytes);
     int unsigned beats = least_bytes(supers(formats)) / bus_bytes;  // between two superblocks, at least

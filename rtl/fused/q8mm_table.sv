@@ -45,7 +45,6 @@ module q8mm_table
     always_ff @(posedge clk_i) begin
       if (write_i.valid)
         for (int unsigned b = 0; b < FloatBytes; b++) begin
-          /*verilator unroll_full*/
           if (write_i.strobe[b] && !write_i.word[0]) slopes[write_i.word[7:1]][8*b+:8] <= write_i.data[8*b+:8];
           if (write_i.strobe[b] && write_i.word[0]) intercepts[write_i.word[7:1]][8*b+:8] <= write_i.data[8*b+:8];
         end

@@ -22,6 +22,7 @@ module q8mm_aligner
     input  logic                 valid_i,
     output logic     [Width-1:0] ends_o,           // a thermometer code
     output lane_t                last_o [Width],
+    output stored_bytes_t        size_o,           // of the run's blocks
     output logic                 is_super_o,
     output logic     [Width-1:0] valid_o,
     output place_t               place_o[Width],
@@ -45,8 +46,8 @@ module q8mm_aligner
 
   always_comb begin
     {ends_o, run_ends, next_last, next_place} = {Width'(0), 1'b0, last_q, place_q};
+    /*verilator unroll_full*/
     for (int unsigned i = 0; i < Width; i++) begin
-      /*verilator unroll_full*/
       last_o[i] = lane_t'(next_last);
       place[i]  = next_place;
       if (valid_i && !run_ends && 32'(next_last) < BusBytes) begin
@@ -60,6 +61,7 @@ module q8mm_aligner
     end
   end
 
+  assign size_o = stored_bytes_t'(size_q);
   assign run_ready_o = !busy_q || run_ends;
 
   always_ff @(posedge clk_i) begin

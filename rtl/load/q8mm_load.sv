@@ -53,7 +53,8 @@ module q8mm_load
   localparam int unsigned RunsInFlight = 32;
   localparam formats_t Singles = Formats & ~supers(Formats);
   localparam int unsigned RawWidth = per_beat(Singles, BusBytes);
-  localparam int unsigned RawBytes = most_bytes(Singles);
+  localparam int unsigned RawBytes = bytes_per_beat(Singles, BusBytes);
+  localparam int unsigned XWidth = per_beat(activations(Singles), BusBytes);
   localparam int unsigned SuperWidth = super_width(Formats, BusBytes);
 
   logic range_valid, runs_ready;
@@ -100,12 +101,13 @@ module q8mm_load
       .data_o (run)
   );
 
-  logic is_super;
+  logic is_super, unused_ends;
   logic [RawWidth-1:0] ends, valid;
   lane_t last[RawWidth];
   place_t place[RawWidth];
   arrival_t arrival;
-  logic [8*RawBytes-1:0] raw[RawWidth];
+  stored_bytes_t size;
+  logic [8*RawBytes-1:0] raw;
 
   q8mm_aligner #(
       .BusBytes(BusBytes),
@@ -120,24 +122,32 @@ module q8mm_load
       .valid_i    (beat_valid_i),
       .ends_o     (ends),
       .last_o     (last),
+      .size_o     (size),
       .is_super_o (is_super),
       .valid_o    (valid),
       .place_o    (place),
       .arrival_o  (arrival)
   );
 
+  assign unused_ends = ^ends;
+
+  // A beat's blocks lie back to back, so one cut from the start of the first holds them all.
+  localparam int unsigned Kept = (most_bytes(Singles) + 2) / FloatBytes * FloatBytes;
+  localparam int unsigned Reach = Kept + BusBytes - least_bytes(Singles) + 1;
+
   q8mm_window #(
       .BusBytes(BusBytes),
-      .Bytes   (RawBytes),
+      .Kept    (Kept),
+      .Reach   (Reach),
       .Grain   (grain(Singles)),
-      .Width   (RawWidth)
+      .Bytes   (RawBytes)
   ) u_window (
       .clk_i,
       .valid_i(bus_valid_i),
       .beat_i (bus_i),
-      .cut_i  (is_super ? '0 : ends),
-      .last_i (last),
-      .block_o(raw)
+      .cut_i  (ends[0] && !is_super),
+      .from_i ($clog2(Reach)'(Kept + 32'(last[0]) % BusBytes + 1 - 32'(size))),
+      .bytes_o(raw)
   );
 
   logic [SuperWidth-1:0] super_valid;
@@ -147,26 +157,30 @@ module q8mm_load
 
   if (has_supers(Formats)) begin : g_supers
     localparam int unsigned Bytes = most_bytes(supers(Formats));
-    logic [8*Bytes-1:0] whole[Supers];
-    lane_t whole_last[Supers];
+    localparam int unsigned Grain = grain(supers(Formats));
+    logic [Supers-1:0][8*Bytes-1:0] whole;
+    logic [Supers-1:0][$clog2(BusBytes)-1:0] whole_last;
     place_t whole_place[Supers];
 
     for (genvar s = 0; s < Supers; s++) begin : g_super
-      assign {whole_last[s], whole_place[s]} = {last[s], place[s]};
+      assign {whole_last[s], whole_place[s]} = {$clog2(BusBytes)'(last[s]), place[s]};
     end
 
+    // A superblock is cut so that its last byte is at the top, which takes the fewest shifts.
     q8mm_window #(
         .BusBytes(BusBytes),
+        .Kept    (Bytes - Grain),
+        .Reach   (BusBytes),
+        .Grain   (Grain),
         .Bytes   (Bytes),
-        .Grain   (grain(supers(Formats))),
         .Width   (Supers)
     ) u_window (
         .clk_i  (supers_clk_i),
         .valid_i(bus_valid_i),
         .beat_i (bus_i),
         .cut_i  (is_super ? ends[Supers-1:0] : '0),
-        .last_i (whole_last),
-        .block_o(whole)
+        .from_i (whole_last),
+        .bytes_o(whole)
     );
 
     q8mm_superblocks #(
@@ -218,13 +232,14 @@ module q8mm_load
 
   q8mm_unpack #(
       .Width     (Width),
-      .RawWidth  (RawWidth),
+      .RawWidth  (XWidth),
+      .Places    (RawWidth),
       .RawBytes  (RawBytes),
       .SuperWidth(SuperWidth),
       .Formats   (activations(Formats))
   ) u_unpack_x (
       .clk_i,
-      .raw_valid_i    (arrival.is_x && !arrival.is_super ? valid : '0),
+      .raw_valid_i    (arrival.is_x && !arrival.is_super ? valid[XWidth-1:0] : '0),
       .raw_i          (raw),
       .raw_place_i    (place),
       .raw_arrival_i  (arrival),

@@ -48,8 +48,8 @@ module q8mm_reader
 
   always_comb begin
     range = range_i[Ports-1];
+    /*verilator unroll_full*/
     for (int unsigned p = Ports - 1; p > 0; p--) begin
-      /*verilator unroll_full*/
       if (valid_i[p-1]) range = range_i[p-1];
     end
   end

@@ -18,7 +18,7 @@ module q8mm_superblocks
     input  logic                    clk_i,
     input  logic                    rst_ni,
     input  logic      [ Supers-1:0] valid_i,
-    input  logic      [RawBits-1:0] raw_i     [Supers],  // with the last byte at the top
+    input  logic [Supers-1:0][RawBits-1:0] raw_i,  // with the last byte at the top
     input  place_t                  place_i   [Supers],  // counting superblocks
     input  arrival_t                arrival_i,
     output logic      [  Width-1:0] valid_o,
@@ -49,9 +49,9 @@ module q8mm_superblocks
   // Eight scales and eight minimums of six bits. The last four of each keep their top bits with the first four.
   function automatic w_header_t scales_and_minimums(logic [11:0][7:0] bytes);
     w_header_t header;
+    /*verilator unroll_full*/
     for (int unsigned g = 0; g < Groups; g++) begin
       logic [5:0] scale = g < 4 ? bytes[g][5:0] : {bytes[g%4][7:6], bytes[g+4][3:0]};
-      /*verilator unroll_full*/
       header.minimums[g] = g < 4 ? bytes[g+4][5:0] : {bytes[g][7:6], bytes[g+4][7:4]};
       header.scales[2*g+:2] = {2{8'(scale)}};
     end
@@ -69,6 +69,7 @@ module q8mm_superblocks
   // Each unpacker gives the blocks from `first` on, of superblock s.
   task automatic q3_k(q3_k_t raw, int unsigned s, index_t first);
     automatic word_t [3:0] scales;
+    /*verilator unroll_full*/
     for (int unsigned i = 0; i < Each; i++) begin
       automatic index_t l = first | index_t'(i);
       automatic word_t high = column(raw.hmask, l);
@@ -76,13 +77,12 @@ module q8mm_superblocks
       automatic quants_t quants;
       /*verilator unroll_full*/
       for (int unsigned g = 0; g < Groups; g++) begin
-        /*verilator unroll_full*/
         quants[g] = centred(field(low[g/4], g % 4 * 2, 2) | field(high, g, 1) << 2, 4);
       end
       block_o.of[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
     end
+    /*verilator unroll_full*/
     for (int unsigned j = 0; j < 4; j++) begin
-      /*verilator unroll_full*/
       scales[j] = centred(field(raw.scales[j%2*4+:4], j / 2 * 4, 4) | field(raw.scales[8+:4], 2 * j, 2) << 4, 32);
     end
     out_q.w_headers[s] <= '{minimums: '0, scales: scales};
@@ -90,13 +90,13 @@ module q8mm_superblocks
 
   // Q4_K is Q5_K with no fifth bits.
   task automatic q5_k(q5_k_t raw, int unsigned s, index_t first);
+    /*verilator unroll_full*/
     for (int unsigned i = 0; i < Each; i++) begin
       automatic index_t l = first | index_t'(i);
       automatic word_t high = column(raw.qh, l);
       automatic quants_t quants;
       /*verilator unroll_full*/
       for (int unsigned g = 0; g < Groups; g++) begin
-        /*verilator unroll_full*/
         quants[g] = field(column(raw.qs[g/2], l), g % 2 * 4, 4) | field(high, g, 1) << 4;
       end
       block_o.of[s*Each+i] <= '{quants: quants, offset: raw.dmin, scale: raw.d};
@@ -109,13 +109,13 @@ module q8mm_superblocks
   endfunction
 
   task automatic q6_k(q6_k_t raw, int unsigned s, index_t first);
+    /*verilator unroll_full*/
     for (int unsigned i = 0; i < Each; i++) begin
       automatic index_t l = first | index_t'(i);
       automatic quants_t quants;
       /*verilator unroll_full*/
       for (int unsigned g = 0; g < Groups; g++) begin
         automatic word_t low = column(raw.ql[g/4*2+g%2], l), high = column(raw.qh[g/4], l);
-        /*verilator unroll_full*/
         quants[g] = centred(field(low, g % 4 / 2 * 4, 4) | field(high, g % 4 * 2, 2) << 4, 32);
       end
       block_o.of[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
@@ -124,10 +124,11 @@ module q8mm_superblocks
   endtask
 
   task automatic q8_k(q8_k_t raw, int unsigned s, index_t first);
+    /*verilator unroll_full*/
     for (int unsigned i = 0; i < Each; i++) begin
       automatic quants_t quants;
+      /*verilator unroll_full*/
       for (int unsigned g = 0; g < Groups; g++) begin
-        /*verilator unroll_full*/
         quants[g] = column(raw.qs[g], first | index_t'(i));
       end
       block_o.of[s*Each+i] <= {quants, raw.d};
@@ -151,7 +152,8 @@ module q8mm_superblocks
     if (valid_i[0] || goes_on) begin
       automatic arrival_t arrival = goes_on ? arrival_q : arrival_i;
       `Q8MM_ASSERT(!(valid_i[0] && goes_on && rst_ni), "a superblock came before the last was unpacked")
-      for (int unsigned s = 0; s < Supers && (valid_i[s] || goes_on); s++) begin
+      /*verilator unroll_full*/
+      for (int unsigned s = 0; s < Supers; s++) begin
         automatic place_t place = goes_on ? place_q : place_i[s];
         if (arrival.is_x) q8_k(raw_i[s], s, first);
         else if (Formats[Q3_K] && arrival.format == Q3_K) q3_k(raw_i[s][RawBits-1-:$bits(q3_k_t)], s, first);
@@ -159,7 +161,7 @@ module q8mm_superblocks
         else if (Formats[Q4_K] || Formats[Q5_K])
           q5_k(Formats[Q5_K] && arrival.format == Q5_K
               ? raw_i[s][RawBits-1-:$bits(q5_k_t)] : as_q5_k(raw_i[s][RawBits-1-:$bits(q4_k_t)]), s, first);
-        valid_o[s*Each+:Each] <= '1;
+        valid_o[s*Each+:Each] <= {Each{valid_i[s] || goes_on}};
         for (int unsigned i = 0; i < Each; i++)
           out_q.places[s*Each+i] <= '{row: place.row, block: blocks_t'({place.block, first | index_t'(i)})};
         place_q <= place;

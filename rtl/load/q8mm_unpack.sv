@@ -11,15 +11,16 @@ module q8mm_unpack
 #(
     parameter int unsigned Width = 8,
     parameter int unsigned RawWidth = 4,
-    parameter int unsigned RawBytes = 36,
+    parameter int unsigned Places = RawWidth,
+    parameter int unsigned RawBytes = 80,
     parameter int unsigned SuperWidth = 8,
     parameter formats_t Formats = AllFormats,  // those that this buffer takes
     parameter bit Sparse = 1'b0
 ) (
     input  logic                       clk_i,
     input  logic      [  RawWidth-1:0] raw_valid_i,
-    input  logic      [8*RawBytes-1:0] raw_i        [  RawWidth],
-    input  place_t                     raw_place_i  [  RawWidth],
+    input  logic      [8*RawBytes-1:0] raw_i,  // blocks, back to back
+    input  place_t                     raw_place_i  [    Places],
     input  arrival_t                   raw_arrival_i,
     input  logic      [SuperWidth-1:0] super_valid_i,
     input  batch_t                     super_i,
@@ -31,36 +32,27 @@ module q8mm_unpack
     output place_t                     place_o      [     Width],
     output arrival_t                   arrival_o
 );
-  // A raw block has its last byte at the top.
-  function automatic block_t unpack(logic [8*RawBytes-1:0] raw, format_e format);
-    localparam int unsigned Top = 8 * RawBytes;
-    if (Formats[Q8_1] && format == Q8_1) return q8_1($bits(q8_1_t)'(raw));
-    if (Formats[Q4_0] && format == Q4_0) return q4_0(raw[Top-1-:$bits(q4_0_t)]);
-    if (Formats[Q4_1] && format == Q4_1) return q4_1(raw[Top-1-:$bits(q4_1_t)]);
-    if (Formats[Q5_0] && format == Q5_0) return q5_0(raw[Top-1-:$bits(q5_0_t)]);
-    if (Formats[Q5_1] && format == Q5_1) return q5_1(raw[Top-1-:$bits(q5_1_t)]);
-    if (Formats[IQ4_NL] && format == IQ4_NL) return iq4_nl(raw[Top-1-:$bits(iq4_nl_t)]);
-    if (Formats[MXFP4] && format == MXFP4) return mxfp4(raw[Top-1-:$bits(mxfp4_t)]);
-    return q8_0(raw[Top-1-:$bits(q8_0_t)]);
+  // Whether block i of a beat is of this format.
+  function automatic logic is(format_e format, int unsigned i);
+    return Formats[format] && (i + 1) * 32'(describe(format).bytes) <= RawBytes && raw_arrival_i.format == format;
   endfunction
 
   logic expanded;
   assign expanded = Sparse && expanded_i.valid[0];
 
-  always_comb begin
-    place_o = '{default: '0};
-    if (super_valid_i[0]) begin
-      {valid_o, arrival_o} = {Width'(super_valid_i), super_arrival_i};
-      for (int unsigned i = 0; i < SuperWidth; i++) place_o[i] = super_place_i[i];
-    end else if (expanded) begin
-      {valid_o, arrival_o} = {Width'(expanded_i.valid), expanded_i.arrival};
-      for (int unsigned i = 0; i < Width && i < RecordBlocks; i++)
+  assign valid_o = super_valid_i[0] ? Width'(super_valid_i) : expanded ? Width'(expanded_i.valid) : Width'(raw_valid_i);
+  assign arrival_o = super_valid_i[0] ? super_arrival_i : expanded ? expanded_i.arrival : raw_arrival_i;
+
+  // A place beyond a source's width is never valid, so any will do there.
+  always_comb
+    if (super_valid_i[0]) for (int unsigned i = 0; i < Width; i++) place_o[i] = super_place_i[i%SuperWidth];
+    else if (expanded)
+      for (int unsigned i = 0; i < Width; i++)
         place_o[i] = '{row: expanded_i.place.row, block: expanded_i.place.block | blocks_t'(i)};
-    end else begin
-      {valid_o, arrival_o} = {Width'(raw_valid_i), raw_arrival_i};
-      for (int unsigned i = 0; i < RawWidth; i++) place_o[i] = raw_place_i[i];
+    else begin
+      /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Width; i++) place_o[i] = raw_place_i[i%RawWidth];
     end
-  end
 
   always_ff @(posedge clk_i)
     if (super_valid_i[0]) begin
@@ -69,7 +61,16 @@ module q8mm_unpack
     end else if (expanded) begin
       `Q8MM_ASSERT(!raw_valid_i[0], "a record met other blocks at a buffer")
       for (int unsigned i = 0; i < Width && i < RecordBlocks; i++) block_o.of[i] <= expanded_i.blocks[i];
-    end else
-      for (int unsigned i = 0; i < RawWidth && raw_valid_i[i]; i++)
-        block_o.of[i] <= unpack(raw_i[i], raw_arrival_i.format);
+    end else if (raw_valid_i[0]) begin
+      /*verilator unroll_full*/
+      for (int unsigned i = 0; i < RawWidth; i++)
+        if (is(Q8_0, i) || Formats == 1 << Q8_0) block_o.of[i] <= q8_0(q8_0_t'(raw_i >> i * $bits(q8_0_t)));
+        else if (is(Q8_1, i)) block_o.of[i] <= q8_1(q8_1_t'({16'b0, raw_i} >> i * $bits(q8_1_t)));
+        else if (is(Q4_0, i)) block_o.of[i] <= q4_0(q4_0_t'(raw_i >> i * $bits(q4_0_t)));
+        else if (is(Q4_1, i)) block_o.of[i] <= q4_1(q4_1_t'(raw_i >> i * $bits(q4_1_t)));
+        else if (is(Q5_0, i)) block_o.of[i] <= q5_0(q5_0_t'(raw_i >> i * $bits(q5_0_t)));
+        else if (is(Q5_1, i)) block_o.of[i] <= q5_1(q5_1_t'(raw_i >> i * $bits(q5_1_t)));
+        else if (is(IQ4_NL, i)) block_o.of[i] <= iq4_nl(iq4_nl_t'(raw_i >> i * $bits(iq4_nl_t)));
+        else if (is(MXFP4, i)) block_o.of[i] <= mxfp4(mxfp4_t'(raw_i >> i * $bits(mxfp4_t)));
+    end
 endmodule

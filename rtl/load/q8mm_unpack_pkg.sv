@@ -21,10 +21,10 @@ package q8mm_unpack_pkg;
   endfunction
 
   function automatic quants_t from_codes(nibbles_t nibbles, word_t fifth_bits, logic [7:0] zero);
+    /*verilator unroll_full*/
     for (int unsigned j = 0; j < BlockValues / 4; j++) begin
       logic [3:0] fifth = fifth_bits[4*j+:4];
       word_t fifths = {3'b0, fifth[3], 7'b0, fifth[2], 7'b0, fifth[1], 7'b0, fifth[0], 4'b0};
-      /*verilator unroll_full*/
       from_codes[j] = centred(field(nibbles[j%4], j / 4 * 4, 4) | fifths, zero);
     end
   endfunction
@@ -32,10 +32,10 @@ package q8mm_unpack_pkg;
   typedef logic [7:0] values_t[16];  // the int8 that each code stands for
 
   function automatic quants_t from_table(nibbles_t nibbles, values_t values);
+    /*verilator unroll_full*/
     for (int unsigned j = 0; j < BlockValues / 4; j++) begin
       /*verilator unroll_full*/
       for (int unsigned b = 0; b < 4; b++) begin
-        /*verilator unroll_full*/
         from_table[j][8*b+:8] = values[nibbles[j%4][8*b+j/4*4+:4]];
       end
     end

@@ -50,7 +50,6 @@ module q8mm_records
   always_ff @(posedge clk_i)
     if (beat_valid_i)
       for (int unsigned i = 0; i < LineBeats; i++) begin
-        /*verilator unroll_full*/
         if (32'($unsigned(written_q)) / BusBytes % LineBeats == i)
           ring[line_of(written_q, 0)][8*BusBytes*i+:8*BusBytes] <= beat_i;
       end

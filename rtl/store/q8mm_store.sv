@@ -15,6 +15,7 @@ module q8mm_store
     input  logic                   test_en_i,
     input  logic                   rst_ni,
     input  logic                   halt_i,
+    output logic                   beat_o,
     output logic                   written_o,
     output logic                   quiet_o,
     output logic                   error_o,
@@ -129,6 +130,7 @@ module q8mm_store
       .w_last_o,
       .b_valid_i,
       .b_error_i,
+      .beat_o,
       .error_o,
       .written_o,
       .quiet_o(writer_quiet)

@@ -27,6 +27,7 @@ module q8mm_writer
     output logic                    w_last_o,
     input  logic                    b_valid_i,
     input  logic                    b_error_i,
+    output logic                    beat_o,      // a beat was written
     output logic                    error_o,     // a write was answered with an error
     output logic                    written_o,   // a job's last write was answered
     output logic                    quiet_o      // every write has been answered
@@ -89,6 +90,7 @@ module q8mm_writer
 
   always_ff @(posedge clk_i) begin
     answered_q <= rst_ni && b_valid_i;
+    beat_o     <= rst_ni && w_valid_o && w_ready_i;
     failed_q   <= b_valid_i && b_error_i;
     error_o    <= rst_ni && answered_q && failed_q;
     written_o  <= rst_ni && answered_q && ends_job;

@@ -67,7 +67,7 @@ module q8mm_units
   logic beat_q;
   logic [Width-1:0] ends;
   lane_t last[Width];
-  logic [8*Bytes-1:0] block[Width];
+  logic [Width-1:0][$clog2(BusBytes)-1:0] from;
   place_t place[Width];
 
   assign run = '{
@@ -75,7 +75,7 @@ module q8mm_units
           last: run_last
       };
   for (genvar i = 0; i < Width; i++) begin : g_blocks
-    assign block_data[i]  = block[i];
+    assign from[i]        = $clog2(BusBytes)'(last[i]);
     assign block_row[i]   = 16'(place[i].row);
     assign block_index[i] = 16'(place[i].block);
   end
@@ -84,10 +84,10 @@ module q8mm_units
 
   q8mm_aligner #(.BusBytes(BusBytes), .Width(Width), .Formats(Formats)) u_aligner (
       .clk_i, .rst_ni, .run_valid_i(run_valid), .run_ready_o(run_ready), .run_i(run), .valid_i(beat_q),
-      .ends_o(ends), .last_o(last), .is_super_o(), .valid_o(block_valid), .place_o(place), .arrival_o());
+      .ends_o(ends), .last_o(last), .size_o(), .is_super_o(), .valid_o(block_valid), .place_o(place), .arrival_o());
 
-  q8mm_window #(.BusBytes(BusBytes), .Bytes(Bytes), .Grain(1), .Width(Width)) u_window (
-      .clk_i, .valid_i(beat_valid), .beat_i(beat_data), .cut_i(ends), .last_i(last), .block_o(block));
+  q8mm_window #(.BusBytes(BusBytes), .Kept(Bytes - 1), .Reach(BusBytes), .Grain(1), .Bytes(Bytes), .Width(Width)) u_window (
+      .clk_i, .valid_i(beat_valid), .beat_i(beat_data), .cut_i(ends), .from_i(from), .bytes_o(block_data));
 
   q8mm_bursts #(.BusBytes(BusBytes)) u_bursts (
       .clk_i, .rst_ni, .halt_i(1'b0),
@@ -105,7 +105,7 @@ module q8mm_units
       .clk_i, .rst_ni, .valid_i(piece_valid), .ready_o(piece_ready), .piece_i(piece), .data_i(piece_data),
       .aw_valid_o(aw_valid), .aw_ready_i(aw_ready), .aw_addr_o(aw_addr), .aw_len_o(aw_len),
       .w_valid_o(w_valid), .w_ready_i(w_ready), .w_data_o(w_data), .w_strobe_o(w_strobe), .w_last_o(w_last),
-      .b_valid_i(b_valid), .b_error_i(1'b0), .error_o(), .written_o(), .quiet_o(writer_quiet));
+      .b_valid_i(b_valid), .b_error_i(1'b0), .beat_o(), .error_o(), .written_o(), .quiet_o(writer_quiet));
 
   q8mm_clock_gate #(.Gate(1'b1)) u_gate (.clk_i, .en_i(gate_en), .test_en_i(gate_test_en), .clk_o(gated_clk));
 

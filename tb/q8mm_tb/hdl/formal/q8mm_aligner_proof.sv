@@ -29,7 +29,7 @@ module q8mm_aligner_proof
       };
   assign valid_i = offer_i && busy_q && rst_ni;
 
-  q8mm_aligner #(.BusBytes(BusBytes), .Width(Width)) dut (.*, .is_super_o(), .arrival_o());
+  q8mm_aligner #(.BusBytes(BusBytes), .Width(Width)) dut (.*, .size_o(), .is_super_o(), .arrival_o());
 
   // The model counts in wide integers, which cannot wrap as the aligner's might.
   typedef struct packed {

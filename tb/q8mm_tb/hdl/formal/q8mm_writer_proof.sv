@@ -40,7 +40,7 @@ module q8mm_writer_proof
   for (genvar i = 0; i < Halves; i++) assign data_i[16*i+:16] = 16'(mark_t'(at / 2 + i));
 
   q8mm_writer #(.BusBytes(BusBytes)) dut (
-      .*, .b_error_i(1'b0), .aw_addr_o(), .aw_len_o(), .error_o(), .written_o(), .quiet_o());
+      .*, .b_error_i(1'b0), .aw_addr_o(), .aw_len_o(), .beat_o(), .error_o(), .written_o(), .quiet_o());
 
   // The beats that are owed, oldest first.
   beat_t [3:0] owed_q;
