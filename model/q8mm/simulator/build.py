@@ -42,6 +42,7 @@ _CFLAGS = (
 )
 _LDFLAGS = ("-shared", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL")
 # Only the model's hot files and the cycle loop take these.
+_INLINING = "--param=large-function-growth=1000"
 _PLAIN = (
     "-fno-gcse",
     "-fno-gcse-after-reload",
@@ -87,8 +88,8 @@ class Recipe:
             *rtl,
             f"../harness/{loop}",
         ]
-        self._loop = loop
-        tools = verilator.identity, cpu_identity(), *_PLAIN
+        self._loop, self._optimise = loop, " ".join(("-O3", *verilator.known_to_compiler(_INLINING)))
+        tools = verilator.identity, cpu_identity(), self._optimise, *_PLAIN
         self.key = digest(sources.hash, *tools, *self._arguments, *self._harness.values())
         self._guided_key = digest(self.key, _COUNTING, _GUIDED)
 
@@ -138,7 +139,7 @@ class Recipe:
             yield folder / "obj"
 
     def _make(self, objects: Path, flags: str, *arguments: str) -> Path:
-        command = ["make", "-f", "Vcore.mk", f"OPT_FAST=-O3 {flags}", *arguments]
+        command = ["make", "-f", "Vcore.mk", f"OPT_FAST={self._optimise} {flags}", *arguments]
         run(command, cwd=objects, env=self._verilator.env, what="building the simulator")
         return objects / _LIBRARY
 
