@@ -39,6 +39,18 @@ _ZONE_BITS = 43  # Each matrix has a zone of its own, with room for a thousand r
 _ZONES = 1 << (_ADDRESS_BITS - _ZONE_BITS)
 
 
+class _PostingDriver(Driver):
+    port: BusPort
+
+    def start(self, descriptor: Descriptor) -> None:
+        with self.port.posting():
+            super().start(descriptor)
+
+    def load_table(self, table: Floats) -> None:
+        with self.port.posting():
+            super().load_table(table)
+
+
 class Bench:
     """A core, just reset, with its driver. `rng` depends on the run's seed and the test's name alone."""
 
@@ -47,7 +59,7 @@ class Bench:
         self.memory.on_burst = functools.partial(functional.sample_burst, bus_bytes=self.memory.bus_bytes)
         self.memory.on_overtaking = functools.partial(functional.hit, "read_order")
         port.reset()
-        self.driver = Driver(port, get_config())
+        self.driver = _PostingDriver(port, get_config())
         self.config = self.driver.config
         self.has = {*self.config.features, *self.config.formats}
         self.has |= {MORE_FORMATS} if self.driver.read(regmap.CAPABILITY)[MORE_FORMATS] else set()

@@ -11,11 +11,25 @@ from typing import Any
 from cocotb.handle import Immediate
 from cocotb.triggers import Event, RisingEdge
 
+from q8mm.errors import RtlError
 from q8mm_tb.env.clock import edges, now
 from q8mm_tb.env.noise import noise
 
 SPELLS = (1, 1, 1, 2, 3, 5, 12)
 """The cycles for which a channel stalls, or runs, before it draws again."""
+
+
+def _reader(signal: Any) -> Callable[[], int]:
+    """As `int(signal.value)`, which takes five times as long to make its objects. It also refuses an X."""
+    bits = signal._handle.get_signal_val_binstr
+
+    def read() -> int:
+        try:
+            return int(bits(), 2)
+        except ValueError:
+            raise RtlError(f"{signal._name} is unknown: {bits()}") from None
+
+    return read
 
 
 class Channel:
@@ -29,6 +43,7 @@ class Channel:
         """The share of the time for which it is held back."""
         self._clock, self._edge, self._random = clock, RisingEdge(clock), random
         self._ours, self._theirs = (self.valid, self.ready)[:: 1 if isinstance(self, Source) else -1]
+        self._read_theirs, *self._read_payload = map(_reader, (self._theirs, *self._payload))
         self._ours.value = Immediate(0)
         self._raised = False
         self._runs_until = 0
@@ -71,8 +86,8 @@ class Sink(Channel):
                 await self._stalled()
             self._raise()
             await self._edge
-            if self._theirs.value:
-                return [int(signal.value) for signal in self._payload]
+            if self._read_theirs():
+                return [read() for read in self._read_payload]
             await RisingEdge(self._theirs)
 
 
@@ -88,7 +103,7 @@ class Source(Channel):
         self._driven = payload
         self._raise()
         await self._edge
-        while not self._theirs.value:
+        while not self._read_theirs():
             await RisingEdge(self._theirs)
             await self._edge
 

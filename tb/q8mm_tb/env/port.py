@@ -4,7 +4,8 @@ The driver is synchronous. It runs in a thread of `cocotb.task.bridge`, and each
 """
 
 import random
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import cocotb
@@ -56,6 +57,8 @@ class BusPort(Caller):
             self.channels[f"lite_{name}"] = getattr(side, f"{name}_channel")
         self._stalls: dict[str, float] = {}
         self._accessing: Task[Any] | None = None
+        self._answers = 0
+        self._posted: list[tuple[int, int]] | None = None
         self._regions: dict[int, Region] = {}
         self._next_address = 1 << 20
         for name in _DRIVEN:
@@ -69,9 +72,21 @@ class BusPort(Caller):
         return int.from_bytes(answer.data, "little")
 
     def write_register(self, offset: int, value: int) -> None:
-        answer = self.access(self.host.write(offset, value.to_bytes(4, "little")))
-        if answer.resp != AxiResp.OKAY:
-            raise RtlError(f"writing the register at {offset:#x} was answered with {answer.resp.name}")
+        if self._posted is None:
+            self.access(self._write([(offset, value)]))
+        else:
+            self._posted.append((offset, value))
+
+    @contextmanager
+    def posting(self) -> Iterator[None]:
+        """The block only writes registers. That is done at its end, with one change of threads for all."""
+        self._posted = writes = list[tuple[int, int]]()
+        try:
+            yield
+        finally:
+            self._posted = None
+        if writes:
+            self.access(self._write(writes))
 
     def write_lanes(self, offset: int, value: int, strobe: int) -> AxiResp:
         """A write with any strobes. All of `value` is on the bus."""
@@ -165,6 +180,13 @@ class BusPort(Caller):
             self.channels[name].pause = False
         self._stalls = {name: share for name, share in shares.items() if share and name in self.channels}
 
+    async def _write(self, writes: Sequence[tuple[int, int]]) -> None:
+        for offset, value in writes:
+            answer = await self.host.write(offset, value.to_bytes(4, "little"))
+            if answer.resp != AxiResp.OKAY:
+                raise RtlError(f"writing the register at {offset:#x} was answered with {answer.resp.name}")
+            self._answers += 1
+
     async def _access(self, transfer: Coroutine[Any, Any, T]) -> T:
         staller = cocotb.start_soon(self._stall()) if self._stalls else None
         self._accessing = task = cocotb.start_soon(transfer)
@@ -178,9 +200,9 @@ class BusPort(Caller):
     async def _watch_accesses(self) -> None:
         """A timer for each access would take as long as the access."""
         while True:
-            access = self._accessing
+            access, answers = self._accessing, self._answers
             await cycles(_REGISTER_PATIENCE)
-            if access:
+            if access and answers == self._answers:
                 access.cancel()
 
     async def _babble(self, moment: FallingEdge, names: list[str], *, memory: bool = False) -> None:
