@@ -10,7 +10,7 @@ endpackage
 module q8mm_operands
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
-  import q8mm_dot_pkg::signed_bits;
+  import q8mm_dot_pkg::*;
 #(
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
@@ -39,26 +39,37 @@ module q8mm_operands
 
   always_ff @(posedge clk_i) cols_o <= rst_ni ? cols_i : '0;
 
-  // Byte b of word i becomes operand b * Words + i.
+  function automatic integer_t byte_of(word_t word, int unsigned b, int unsigned bits);
+    return signed_bits(word >> 8 * b, bits);
+  endfunction
+
+  // Byte b of word i becomes operand b * Words + i. The words are transposed by way of a plain copy,
+  // as only that simulates as vector code.
   task automatic take_weights();
     word_t rows[Rows][Words], words[Words][Rows];
-    for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words; i++) rows[r][i] = w_i.of[r].quants[i];
+    for (int unsigned r = 0; r < Rows; r++) begin
+      for (int unsigned i = 0; i < Words; i++) rows[r][i] = w_i.of[r].quants[i];
+      sides_o.w[r] <= {w_i.of[r].offset, w_i.of[r].scale};
+    end
     for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words; i++) words[i][r] = rows[r][i];
     if (HasSupers && is_partial(term_i)) begin
+      // Two neighbouring quants share a scale, so a word of scales serves two words of quants.
       word_t headers[Rows][Words/2], scales[Words/2][Rows];
       for (int unsigned r = 0; r < Rows; r++)
         for (int unsigned i = 0; i < Words / 2; i++) headers[r][i] = w_header_i[r].scales[4*i+:4];
       for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words / 2; i++) scales[i][r] = headers[r][i];
       for (int unsigned i = 0; i < Words; i++)
-        for (int unsigned b = 0; b < 4; b++)
-          for (int unsigned r = 0; r < Rows; r++)
-            operands_o.w[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, SuperQuantBits)
-                * signed_bits(scales[i/2][r] >> 8 * (i % 2 * 2 + b / 2), 8);
+        for (int unsigned r = 0; r < Rows; r++) begin
+          word_t quants = words[i][r], two = scales[i/2][r] >> i % 2 * 16;
+          operands_o.w[i][r]         <= byte_of(quants, 0, SuperQuantBits) * byte_of(two, 0, 8);
+          operands_o.w[Words+i][r]   <= byte_of(quants, 1, SuperQuantBits) * byte_of(two, 0, 8);
+          operands_o.w[2*Words+i][r] <= byte_of(quants, 2, SuperQuantBits) * byte_of(two, 1, 8);
+          operands_o.w[3*Words+i][r] <= byte_of(quants, 3, SuperQuantBits) * byte_of(two, 1, 8);
+        end
     end else
       for (int unsigned i = 0; i < Words; i++)
         for (int unsigned b = 0; b < 4; b++)
-          for (int unsigned r = 0; r < Rows; r++) operands_o.w[b*Words+i][r] <= signed_bits(words[i][r] >> 8 * b, 8);
-    for (int unsigned r = 0; r < Rows; r++) sides_o.w[r] <= {w_i.of[r].offset, w_i.of[r].scale};
+          for (int unsigned r = 0; r < Rows; r++) operands_o.w[b*Words+i][r] <= byte_of(words[i][r], b, 8);
   endtask
 
   // Their term is subtracted, so their scale is -dmin.
