@@ -48,7 +48,7 @@ def test_one_row_and_experts_give_two_workers_equal_shares(format):
     config = get_config("default")
     whole = Work(format, (1, 14336, 4096))
     parts = [whole.part(rows, columns) for _, rows, columns in cut.cut(config, whole)]
-    for works in (parts, [Work(format, (1, 1792, 2048))] * 8):
+    for works in (parts, [Work(format, (1, 3584, 2048))] * 8):
         workers = Counter({0: 0, 1: 0})
         for started in cut.runs(config, [[work] for work in works]):
             workers[min(workers, key=workers.get)] += sum(works[index].macs for index in started)
@@ -68,9 +68,11 @@ def assert_costs_under_a_hundredth(monkeypatch, config, shape, format):
 @pytest.mark.parametrize(
     ("config", "shape", "format"),
     [
-        ("default", (1, 2100, 4096), "q8_0"),
-        ("default,memory=ddr4-2400", (1, 9000, 2048), "q4_0"),
-        ("default,read_latency=1000", (3, 6000, 4096), "q8_0"),
+        ("default", (1, 5200, 4096), "q8_0"),
+        ("default", (1, 8200, 4096), "mxfp4"),
+        ("default", (8, 6200, 4096), "q4_K"),
+        ("default,memory=ddr4-2400", (1, 15400, 2048), "q4_0"),
+        ("default,read_latency=1000", (3, 13000, 4096), "q8_0"),
         ("default", (300, 1100, 8192), "q4_0"),
         ("default", (200, 1100, 6144), "q4_K"),
         ("default", (1000, 6000, 32), "q8_0"),

@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -89,10 +90,12 @@ class Offloader:
         ]
         jobs = [[part.job for part in own] for own in parts]
         # Each op starts the core by itself, so its cycles are the same beside others as alone.
+        started = time.perf_counter()
         with ThreadPoolExecutor(thread_name_prefix="q8mm-op") as threads:
             side_by_side = messages[1:] and self.device and self.device.workers > 1
             others = threads.map(self._run, jobs[1:]) if side_by_side else map(self._run, jobs[1:])
             results = [self._run(jobs[0]), *others]
+        self.tally.add_seconds(time.perf_counter() - started if self.device else 0)
         for message, own_jobs, (outputs, result) in zip(messages, jobs, results, strict=True):
             for job, output in zip(own_jobs, outputs, strict=True):
                 self._examine(job, output, message.name)

@@ -112,7 +112,6 @@ class Tally:
             self._phase().on_core[op] += 1
             self._phase().counters += result.counters
             self.sparse_jobs += sum("sparse" in job.features for job in jobs)
-            self.seconds += result.wall_seconds
             self._shapes[op.operation, op.w_type, *op.job_shape].update(
                 jobs=len(jobs),
                 macs=result.macs,
@@ -120,6 +119,10 @@ class Tally:
                 bytes_read=result.bytes_read,
                 bytes_written=result.bytes_written,
             )
+
+    def add_seconds(self, seconds: float) -> None:
+        with self._lock:
+            self.seconds += seconds
 
     def add_on_cpu(self, op: Op, name: str) -> None:
         """A pass of llama.cpp begins by looking up its tokens."""

@@ -18,6 +18,7 @@ from q8mm.simulator.config import LANE_VALUES, Config
 # A run lasts this many times as long as starting and ending it can take, so those cost under 1%.
 _STARTS = 128
 _PIPELINE_CYCLES = 128
+_SUM_LATENCY = 8
 _FLOAT_BYTES = 4
 
 
@@ -51,13 +52,26 @@ class Work:
         return replace(self, shape=(rows.stop - rows.start, columns.stop - columns.start, self.shape[2]))
 
     def tile(self, config: Config) -> tuple[int, int]:
-        """M and N of a whole tile. One of superblocks is smaller: it has nine sums for each output."""
         if config.is_unit:
             return config.cols, config.rows * PANEL_ROWS
-        if FORMATS[self.format].block == LANE_VALUES:
-            return config.tile_m, config.tile_n
-        narrower = config.tile_n >= 4 * PANEL_ROWS
-        return max(config.tile_m // 2, config.cols), config.tile_n * 3 // 4 if narrower else config.tile_n
+        return config.tile(superblocks=FORMATS[self.format].block > LANE_VALUES)
+
+    def chunk(self, config: Config) -> int:
+        """The values of K that are on chip at once. With few rows, chunks are deep: see q8mm_tiling.sv."""
+        spec, (m, _, k) = FORMATS[self.format], self.shape
+        depth = 0
+        if m <= config.cols and config.bus_bytes >= 16:
+            least = 0 if spec.block > LANE_VALUES else _SUM_LATENCY * config.bus_bytes
+            depth = sum(spec.block_bytes * rows > least for rows in (PANEL_ROWS, PANEL_ROWS // 2))
+        return min(max(config.chunk_blocks * LANE_VALUES, spec.block) << depth, k)
+
+    def steps(self, config: Config) -> float:
+        """The array's cycles, if it never waits for memory."""
+        spec, (m, n, k) = FORMATS[self.format], self.shape
+        subtiles = PANEL_ROWS // config.rows * -(-m // config.cols)
+        if spec.block == LANE_VALUES:  # A step waits for the last one's sum.
+            subtiles = max(subtiles, _SUM_LATENCY * -(-m // config.tile_m))
+        return subtiles * -(-n // PANEL_ROWS) * k / LANE_VALUES * (9 / 8 if spec.mins else 1)
 
     def least_cycles(self, config: Config) -> float:
         return 1 + max(self._array_cycles(config), self._bus_cycles(config))
@@ -67,12 +81,12 @@ class Work:
         m, n, k = self.shape
         if config.is_unit:
             return _STARTS * (_PIPELINE_CYCLES + k / LANE_VALUES)
-        m, k = min(m, self.tile(config)[0]), min(k, config.chunk_blocks * LANE_VALUES)
+        m, k = min(m, self.tile(config)[0]), self.chunk(config)
         (w_bytes, x_bytes), rate = self.value_bytes, config.bus_bytes * config.bandwidth
         # The array waits for its first operands, or else the bus for the array's last steps.
         alone = (min(n, PANEL_ROWS) * w_bytes + m * x_bytes) * k / rate
         if self._bus_cycles(config) > self._array_cycles(config):
-            alone = min(alone, 2 * Work(self.format, (m, PANEL_ROWS, k))._array_cycles(config))
+            alone = Work(self.format, (m, PANEL_ROWS, k)).steps(config)
         last_store = m * PANEL_ROWS * _FLOAT_BYTES / rate
         return _STARTS * (config.read_latency + config.write_latency + _PIPELINE_CYCLES + alone + last_store)
 

@@ -20,7 +20,7 @@ LANE_VALUES = 32
 MOST_UNIT_ROWS = 1024
 
 # Each field's parameter in the RTL, with its least and greatest value. All are powers of two.
-_GEOMETRY = {
+GEOMETRY = {
     "rows": ("Rows", 1, 32),
     "cols": ("Cols", 1, 32),
     "bus_bytes": ("BusBytes", 4, 128),
@@ -79,13 +79,13 @@ class Config:
     """Each has a memory channel of its own, and takes a share of every matmul's N."""
 
     def __post_init__(self) -> None:
-        for name in (*_GEOMETRY, *_TIMING):
+        for name in (*GEOMETRY, *_TIMING):
             object.__setattr__(self, name, whole_number(name, getattr(self, name)))
         for name in _SETS:
             if isinstance(getattr(self, name), str):
                 raise TypeError(f"{name} is a tuple of names, such as ({getattr(self, name)!r},)")
             object.__setattr__(self, name, tuple(getattr(self, name)))
-        for name, (_, least, most) in () if self.is_unit else _GEOMETRY.items():
+        for name, (_, least, most) in () if self.is_unit else GEOMETRY.items():
             value = getattr(self, name)
             if not least <= value <= most or value.bit_count() != 1:
                 raise ValueError(f"{name} must be a power of two from {least} to {most}, not {value}")
@@ -141,6 +141,12 @@ class Config:
         """In a cycle, of all cores."""
         return self.macs_per_cycle * self.cores
 
+    def tile(self, *, superblocks: bool) -> tuple[int, int]:
+        """M and N of a whole tile. One of superblocks is smaller: it has nine sums for each output."""
+        if not superblocks:
+            return self.tile_m, self.tile_n
+        return max(self.tile_m // 2, self.cols), self.tile_n * 3 // 4 if self.tile_n >= 128 else self.tile_n
+
     @property
     def chunk_steps(self) -> int:
         """The cycles that the array computes for on one chunk of a whole tile."""
@@ -152,7 +158,7 @@ class Config:
 
         A complete set is the RTL's own default and is left out, so that a core with fewer still builds.
         """
-        parameters = {parameter: getattr(self, name) for name, (parameter, _, _) in _GEOMETRY.items()}
+        parameters = {parameter: getattr(self, name) for name, (parameter, _, _) in GEOMETRY.items()}
         if self.formats != WEIGHT_FORMATS:
             bits = sum(1 << FORMATS[name].ggml_type for name in self.formats)
             parameters["Formats"] = f"64'h{bits:x}"  # A bare number would have 32 bits.
@@ -210,11 +216,20 @@ def get_config(config: str | Config | None = None) -> Config:
         config = os.environ.get("Q8MM_CONFIG") or "default"
     if not isinstance(config, str):
         raise TypeError(f"a configuration is a name or a Config, not {type(config).__name__}")
-    words = [word.strip().lower() for word in config.split(",") if word.strip()] or [""]
+    words = _words(config) or [""]
     name = "default" if "=" in words[0] else words.pop(0)
     if name not in _BASES:
         raise ValueError(f"unknown configuration {name!r}: the named ones are {', '.join(CONFIGS)}")
     return replace(_BASES[name], **dict(map(_setting, words)))
+
+
+def settings_in(text: str) -> dict[str, Any]:
+    """Those of text such as `rows=4,memory=hbm2`, by the names of `Config`'s fields."""
+    return dict(map(_setting, _words(text)))
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip().lower() for word in text.split(",") if word.strip()]
 
 
 def _setting(word: str) -> tuple[str, Any]:
