@@ -173,11 +173,18 @@ module q8mm_scheduler
     first_panel_q <= 1'b1;
   endtask
 
+  // One sum of masked shifts, which synthesis makes a tree of adders, and not a chain or a multiplier.
+  function automatic row_bytes_t row_bytes(stored_bytes_t size);
+    row_bytes = '0;
+    for (int unsigned b = 0; b < $bits(stored_q); b++)
+      row_bytes += row_bytes_t'(size) << b & {$bits(row_bytes_t) {stored_q[b]}};
+  endfunction
+
   task automatic measure_panel();
     automatic rows_t panel = rows_t'(PanelRows >> half_panels);
     automatic logic last = streams || rows_left_q <= panel;
-    w_bytes_q    <= row_bytes_t'(times(32'(tiling.w_size), stored_q));
-    x_bytes_q    <= row_bytes_t'(times(32'(tiling.x_size), stored_q));
+    w_bytes_q    <= row_bytes(tiling.w_size);
+    x_bytes_q    <= row_bytes(tiling.x_size);
     rows_q       <= last ? rows_left_q : panel;
     last_panel_q <= last;
     row_groups_q <= last ? groups(rows_left_q, Rows) : panel >> $clog2(Rows);
