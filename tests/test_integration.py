@@ -21,6 +21,7 @@ from q8mm.simulator.sources import read_sources, shipped_rtl
 from q8mm.simulator.top import CORE_TOP
 from q8mm.tools.process import run
 from q8mm.tools.verilator import build_folder, find_verilator
+from q8mm_tb.runner import Run, simulate
 from support.operands import assert_same_bits, random_operands
 from support.planted import plant, shell
 
@@ -204,3 +205,11 @@ def test_a_wider_array_is_faster_and_larger(tmp_path, smollm2):
     assert wide > 1.8 * narrow
     prefill = re.search(r"^Prefill: projected tokens/s +([\d.]+) +([\d.]+)", done.stdout, re.MULTILINE)
     assert float(prefill[2]) > 1.6 * float(prefill[1])
+
+
+@pytest.mark.nightly
+def test_a_core_with_packed_products_passes_the_benches(tmp_path):
+    (tmp_path / "packed.f").write_text(f"-GPackProducts=1\n-F '{shipped_rtl() / 'q8mm.f'}'\n")
+    assert read_sources(tmp_path / "packed.f").overrides == ("PackProducts=1",)
+    tests = "directed.every_format,directed.every_pair_of_corner_scales,directed.edge_tiles"
+    simulate(Run(tests, "tiny", tmp_path / "packed.f", folder=tmp_path / "run")).check()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from q8mm.commands.main import main
 from q8mm.simulator.config import CONFIGS
 from q8mm.synth import place, yosys
+from q8mm.synth.boards import BOARDS, Resources
 from q8mm.synth.synthesis import BUFFERS
 from q8mm.tools.paths import write_files
 from q8mm_tb.runner import Run, simulate
@@ -189,6 +191,15 @@ def test_a_lane_on_xcup_has_two_products_in_each_dsp(synth):
     config = "tiny,rows=4,cols=2,formats=q8_0+q4_0+q4_1+q5_0+q5_1+iq4_nl+mxfp4"
     report = keep("packed", synth("--config", config, "--target", "xcup", "--quick"))
     assert 16 < report["area"]["dsps_per_lane"] <= 22
+
+
+@pytest.mark.nightly
+@pytest.mark.timeout(3600)
+def test_edge_fits_a_kv260(synth):
+    report = keep("edge", synth("--config", "edge", "--target", "xcup"))
+    assert_sound(report)
+    assert CONFIGS["edge"].macs_per_cycle >= 512
+    assert BOARDS["kv260"].fits(Resources(*(report["area"][field.name] for field in fields(Resources))))
 
 
 @pytest.mark.nightly
