@@ -10,7 +10,7 @@ from pathlib import Path
 from q8mm.errors import BuildError
 from q8mm.simulator.config import Config
 from q8mm.simulator.file_list import QUIET_FLAGS as QUIET_FLAGS
-from q8mm.simulator.parts import SPLIT_FLAGS, join_parts
+from q8mm.simulator.parts import PREAMBLE, SPLIT_FLAGS, join_parts
 from q8mm.simulator.sources import Sources
 from q8mm.simulator.unit import Unit
 from q8mm.tools.cache import cached, digest, find
@@ -89,7 +89,7 @@ class Recipe:
             f"../harness/{loop}",
         ]
         self._loop, self._optimise = loop, " ".join(("-O3", *verilator.known_to_compiler(_INLINING)))
-        tools = verilator.identity, cpu_identity(), self._optimise, *_PLAIN
+        tools = verilator.identity, cpu_identity(), self._optimise, *_PLAIN, PREAMBLE
         self.key = digest(sources.hash, *tools, *self._arguments, *self._harness.values())
         self._guided_key = digest(self.key, _COUNTING, _GUIDED)
 
