@@ -72,7 +72,7 @@ def test_the_page_finds_its_planted_bugs(tmp_path, smollm2):
         assert seen == [int(total, 16), int(first)]
     stuck = pywellen.Waveform(str(tmp_path / "build/trace.fst"))
     sequencer = "TOP.q8_0_matmul.u_compute.u_sequencer"
-    assert [stuck[f"{sequencer}.{name}"].tv[:][-1][1] for name in ("loaded", "no_blocks_i")] == [0, 1]
+    assert [stuck[f"{sequencer}.{name}"].tv[:][-1][1] for name in ("loaded", "no_blocks_q")] == [0, 1]
 
 
 def test_a_bench_saves_its_failure_which_shrinks_where_it_lay(sim):
