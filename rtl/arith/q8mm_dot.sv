@@ -86,15 +86,17 @@ module q8mm_dot
   end else begin : g_single
     struct {integer_t of[Cols][BlockValues][Rows];} products_q;
 
+    // The low word of a product is the same without signs, and so it simulates in half the time.
     task automatic multiply();
       integer_t w[BlockValues][Rows], x;
       for (int unsigned k = 0; k < BlockValues; k++)
         for (int unsigned r = 0; r < Rows; r++) w[k][r] = signed_bits(operands_i.w[k][r], WeightBits);
       for (int unsigned c = 0; c < Cols && c < cols_i; c++)
-        for (int unsigned k = 0; k < BlockValues; k++) begin
-          x = operands_i.x[c][k];
-          for (int unsigned r = 0; r < Rows; r++) products_q.of[c][k][r] <= w[k][r] * x;
-        end
+        for (int unsigned p = 0; p < Parts; p++)
+          for (int unsigned i = 0; i < 4; i++) begin
+            x = operands_i.x[c][4*p+i];
+            for (int unsigned r = 0; r < Rows; r++) products_q.of[c][4*p+i][r] <= unsigned'(w[4*p+i][r]) * unsigned'(x);
+          end
     endtask
 
     always_ff @(posedge clk_i) if (cols_i != 0) multiply();

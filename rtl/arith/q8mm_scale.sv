@@ -200,7 +200,8 @@ module q8mm_scale
   always_ff @(posedge clk_i)
     for (int unsigned c = 0; c < Cols && c < cols_q[FirstMultiply]; c++)
       for (int unsigned r = 0; r < Rows; r++) begin : first_multiply
-        automatic word_t dw = scales.value[0][r] >> 31 - HalfFractionBits, dx = scales.value[0][Rows+c] >> 31 - FractionBits;
+        automatic word_t dw = scales.value[0][r] >> 31 - HalfFractionBits;
+        automatic word_t dx = scales.value[0][Rows+c] >> 31 - FractionBits;
         // Only the dot of the minimums can have more bits than a float32.
         automatic word_t dot = HasMinimums ? low_bits(round_off(dots.value[c][r] >> 7, 1), 24) : dots.value[c][r] >> 8;
         automatic word_t second = HasInTurn && term_i == InTurn ? dot : dx;
@@ -218,8 +219,8 @@ module q8mm_scale
   always_ff @(posedge clk_i)
     for (int unsigned c = 0; c < Cols && c < cols_q[FirstSum]; c++)
       for (int unsigned r = 0; r < Rows; r++) begin : first_sum
-        automatic word_t low = first_parts_q.low[c][r];
-        automatic word_t product = low_bits(first_parts_q.high[c][r] + (low >> LowBits) | lost_bit(low, LowBits), FirstTop + 1);
+        automatic word_t high = first_parts_q.high[c][r], low = first_parts_q.low[c][r];
+        automatic word_t product = low_bits(high + (low >> LowBits) | lost_bit(low, LowBits), FirstTop + 1);
         first_q.value[c][r] <= product >> FirstTop != 0 ? product : low_bits(product << 1, FirstTop + 1);
         first_q.third[c][r] <= first_parts_q.third[c][r];
         first_q.head[c][r]  <= raised(first_parts_q.head[c][r], product >> FirstTop);
@@ -241,7 +242,8 @@ module q8mm_scale
 
   // ---------------------------------------------------------------- the second product
 
-  localparam int unsigned Half = 12;
+  localparam int unsigned Half = 12;  // of a significand
+  localparam int unsigned Spare = 4;  // bits kept below the top 24, to normalise and round with
 
   struct {
     word_t high[Cols][Rows], left[Cols][Rows], right[Cols][Rows], low[Cols][Rows];
@@ -269,12 +271,12 @@ module q8mm_scale
 
   numbers_t product_q;
 
-  // Of the 48 bits, 28 are kept.
   always_ff @(posedge clk_i)
     for (int unsigned c = 0; c < Cols && c < cols_q[Sum]; c++)
       for (int unsigned r = 0; r < Rows; r++) begin : sum
         automatic word_t low = parts_q.low[c][r], middle = parts_q.left[c][r] + parts_q.right[c][r] + (low >> Half);
-        product_q.value[c][r] <= ((parts_q.high[c][r] << 4) + (middle >> 8) | lost_bit(middle, 8) | lost_bit(low, Half)) << 4;
+        automatic word_t kept = (parts_q.high[c][r] << Spare) + (middle >> Half - Spare);
+        product_q.value[c][r] <= (kept | lost_bit(middle, Half - Spare) | lost_bit(low, Half)) << 32 - 2 * Half - Spare;
         product_q.head[c][r]  <= parts_q.head[c][r];
       end
 

@@ -26,6 +26,7 @@ module q8mm_array
     output logic      empty_o,  // every step up to the last cycle's has left
     input  logic      valid_i,
     input  step_t     step_i,
+    input  logic      new_x_i,  // the step has other activations than the last
     input  batch_t    w_i,
     input  batch_t    x_i,
     input  w_header_t w_header_i[Rows],
@@ -39,7 +40,7 @@ module q8mm_array
   localparam bit HasOffsets = has_term(Formats, WithOffset);
   localparam bit HasSupers = has_supers(Formats);
   localparam bit Combines = HasOffsets || HasSupers;
-  // No term goes through the second adder twice.
+  // A step meets the second adder before its sum or after it, never both.
   localparam int unsigned MostToSum = ReadLatency + TermsLatency + (Combines ? CombineLatency : 0);
   localparam int unsigned MostLatency = MostToSum + SumLatency;
 
@@ -64,12 +65,13 @@ module q8mm_array
   typedef struct packed {
     cols_t cols;
     logic  minimums;
+    logic  new_x;
   } reading_t;
 
   reading_t [ReadLatency-1:0] reading_q;
 
   always_ff @(posedge clk_i) begin : read
-    automatic reading_t reading = '{cols_t'(32'(step_i.last_col) % Cols + 1), step_i.minimums};
+    automatic reading_t reading = '{cols_t'(32'(step_i.last_col) % Cols + 1), step_i.minimums, new_x_i};
     reading_q <= rst_ni ? reading_q << $bits(reading_t) | $bits(reading_q)'(valid_i ? reading : '0) : '0;
   end
 
@@ -101,6 +103,7 @@ module q8mm_array
       .term_i,
       .cols_i       (reading_q[ReadLatency-1].cols),
       .minimums_i   (reading_q[ReadLatency-1].minimums),
+      .new_x_i      (reading_q[ReadLatency-1].new_x),
       .w_i,
       .x_i,
       .w_header_i,

@@ -181,6 +181,7 @@ module q8mm_compute
       .empty_o   (empty),
       .valid_i   (step_valid),
       .step_i    (step),
+      .new_x_i   (x_read),
       .w_i       (w_blocks),
       .x_i       (x_blocks),
       .w_header_i(w_headers),

@@ -24,6 +24,7 @@ module q8mm_operands
     input  term_e     term_i,
     input  cols_t     cols_i,
     input  logic      minimums_i,
+    input  logic      new_x_i,           // or else x_i and minimums_i are as on the last step
     input  batch_t    w_i,
     input  batch_t    x_i,
     input  w_header_t w_header_i[Rows],
@@ -100,6 +101,6 @@ module q8mm_operands
     if (cols_i != 0) begin
       if (HasMinimums && minimums_i) take_minimums();
       else take_weights();
-      take_activations(HasMinimums && minimums_i);
+      if (new_x_i) take_activations(HasMinimums && minimums_i);
     end
 endmodule
