@@ -36,7 +36,7 @@ def test_every_format_and_feature_passes(config, tests):
 @pytest.mark.parametrize(
     ("file", "old", "new", "complaint"),
     [
-        ("store/q8mm_writer.sv", "&= {16{beat.strobe[i]}}", "&= '1", "write data is unknown"),
+        ("store/q8mm_writer.sv", "&= {16{beat.strobe[i]}}", "&= '1", "(write |w)data is unknown"),
         ("store/q8mm_writer.sv", "rst_ni && answered_q && failed_q", "rst_ni && b_error_i", "unknown|hang"),
     ],
     ids=["data without a strobe", "a payload without its valid"],
