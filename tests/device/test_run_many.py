@@ -217,18 +217,36 @@ def lines_run(action):
 
 
 @pytest.mark.parametrize("config", ["tiny", "small"])
-@pytest.mark.parametrize("longer", ["matmul", "stage"])
+@pytest.mark.parametrize("longer", ["matmul", "stage", "residual"])
 def test_a_chain_takes_work_in_proportion_to_its_length(config, longer):
-    w = q8mm.quantize(np.eye(32))
+    w, zeros = q8mm.quantize(np.eye(32)), q8mm.quantize(np.zeros((32, 32)))
+    extend = {
+        "matmul": lambda h: device.matmul(w, h),
+        "stage": lambda h: h.relu(),
+        "residual": lambda h: h.add(device.matmul(zeros, h)),
+    }[longer]
 
     def chain(length):
         h = device.matmul(w, np.ones(32))
         for _ in range(length):
-            h = device.matmul(w, h) if longer == "matmul" else h.relu()
+            h = extend(h)
         assert h.run().output == pytest.approx(1, rel=0.1)
 
     with Device(f"{config},read_latency=1,write_latency=1") as device:
         assert lines_run(lambda: chain(400)) < 8.2 * lines_run(lambda: chain(50))
+
+
+@pytest.mark.parametrize("config", ["tiny", "small"])
+def test_a_longer_expression_continues_from_a_result_that_is_read(config, rng):
+    w, x = q8mm.quantize(rng.standard_normal((32, 32)) / 8), rng.standard_normal((3, 32))
+    with Device(config) as device:
+        h, y = device.matmul(w, x), q8mm.matmul(w, x, backend="cpu")
+        for _ in range(4):
+            h, y = h.add(device.matmul(w, h)), y + q8mm.matmul(w, y, backend="cpu")
+        result = device.run_many([h.max(), h.quantize(), h])
+    assert result.macs == 5 * 3 * 32 * 32
+    for output, wanted in zip(result.output, (y.max(1, keepdims=True), q8mm.quantize(y), y), strict=True):
+        assert_same_bits(raw(output), raw(wanted))
 
 
 @pytest.mark.parametrize("what", ["expression", "result"])

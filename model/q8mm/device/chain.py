@@ -1,6 +1,6 @@
 """Turning expressions into steps: as few jobs as the core's order of stages and its features allow."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -70,13 +70,15 @@ class Plan:
         self.steps: list[Step] = []
         self._expressions, self._config = expressions, config
         self._made: dict[tuple[Node, str | None], Step] = {}  # A node's result in a format, or as floats.
+        self._own = own = own_work(expressions)
         items: dict[Node, int] = {}
         for item, expression in enumerate(expressions):
-            items |= dict.fromkeys(in_order(expression, items), item)
-        self.nodes = list(items)
+            items |= dict.fromkeys(_in_order(expression, own, items), item)
+        self.nodes = list(own.values())
         # The formats in which each node's result is read.
         wanted: dict[Node, dict[str | None, None]] = {node: {} for node in items}
-        for node, format in (*map(_as_result, expressions), *(read for it in items for read in _reads(it))):
+        reads = (read for node in items for read in _reads(own[node]))
+        for node, format in (*map(_as_result, expressions), *reads):
             wanted[node][format] = None
         for node, item in items.items():
             self._add(node, item, list(wanted[node]))
@@ -98,8 +100,9 @@ class Plan:
 
         return [shaped(it, values[step]) for it, step in zip(self._expressions, self.results, strict=True)]
 
-    def _add(self, node: Node, item: int, formats: Sequence[str | None]) -> None:
+    def _add(self, whole: Node, item: int, formats: Sequence[str | None]) -> None:
         """A result that is an `x` is quantised once for each format, by its own job if it can be."""
+        node = self._own[whole]
         stages, sums = node.stages, self._floats(node.sums)
         quantizers = [Stage("quantize", kind=format) for format in formats if format and not node.format]
         if quantizers and len(formats) == 1:
@@ -108,9 +111,9 @@ class Plan:
             x = self._made[node.x, _x_format(node)] if isinstance(node.x, Expression) else node.x
             matmul = {} if node.w is None else {"w": node.w, "x": x}
             sums = self._add_jobs(item, node.sizes[:2], matmul, sums, stages)
-            self._made[node, stages[-1].kind if stages and stages[-1].name == "quantize" else None] = sums
+            self._made[whole, stages[-1].kind if stages and stages[-1].name == "quantize" else None] = sums
         for stage in quantizers:
-            self._made[node, stage.kind] = self._add_jobs(
+            self._made[whole, stage.kind] = self._add_jobs(
                 item, (node.sizes[0], node.shape[-1]), {}, sums, [stage]
             )
 
@@ -175,13 +178,25 @@ class Plan:
         return set(features_of(mode)).issubset(self._config.features)
 
 
-def in_order(expression: Node, known: Container[Node] = ()) -> list[Node]:
+def own_work(expressions: Sequence[Node]) -> dict[Node, Node]:
+    """These and all that they read, each with the part of it that none of the others computes."""
+    read, seen, unseen = dict.fromkeys(expressions), set[Node](), list(expressions)
+    while unseen:
+        if (node := unseen.pop()) not in seen:
+            seen.add(node)
+            operands = (node.last.operand,) if node.last else (node.x, node.sums)
+            read |= dict.fromkeys(it for it in operands if isinstance(it, Expression))
+            unseen += (it for it in (*operands, node.shorter) if isinstance(it, Expression))
+    return {node: node.rest(read) for node in read}
+
+
+def _in_order(expression: Node, own: Mapping[Node, Node], known: Container[Node]) -> list[Node]:
     """The expression's nodes, each once and after those that it needs, without those that are `known`."""
     needs, unseen = {}, [] if expression in known else [expression]
     while unseen:
         node = unseen.pop()
         if node not in needs:
-            needs[node] = [need for need in node.inputs() if need not in known]
+            needs[node] = [need for need in own[node].inputs() if need not in known]
             unseen += needs[node]
     return list(needs if len(needs) == 1 else TopologicalSorter(needs).static_order())
 

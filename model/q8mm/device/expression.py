@@ -1,6 +1,6 @@
 """A matmul or an array of floats, with the stages that follow it. Describing one runs nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from math import prod
 from numbers import Real
@@ -29,7 +29,6 @@ class Stage:
     kind: str = ""
     """The format to quantise to, the reduction, or `column` for an operand with one float in a row."""
     epsilon: float = 0.0
-    before: "Stage | None" = None  # Linked, so that a longer expression shares the stages of the shorter.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +47,8 @@ class Expression(Opaque, Generic[R]):
     """Of the result, in values."""
     runner: Callable[["Expression[R]"], R]
     last: Stage | None = None
+    shorter: "Expression[R] | None" = None
+    """The same without its last stage."""
 
     @classmethod
     def of(
@@ -87,11 +88,7 @@ class Expression(Opaque, Generic[R]):
 
     @property
     def stages(self) -> list[Stage]:
-        stages, stage = [], self.last
-        while stage:
-            stages.append(stage)
-            stage = stage.before
-        return stages[::-1]
+        return [it.last for it in self._beginnings() if it.last][::-1]
 
     @property
     def format(self) -> str | None:
@@ -168,10 +165,29 @@ class Expression(Opaque, Generic[R]):
         operands = (self.x, self.sums, *(stage.operand for stage in self.stages))
         return (operand for operand in operands if isinstance(operand, Expression))
 
+    def rest(self, computed: Container["Expression[Any]"]) -> "Expression[R]":
+        """The same value, continued from the longest of its beginnings that is computed anyway."""
+        stages: list[Stage] = []
+        for start in self._beginnings():
+            if stages and start in computed and (start.last or start.w is not None):
+                rest = self.of_floats(start, self.runner)
+                for stage in reversed(stages):
+                    rest = rest._then(stage)
+                return replace(rest, shape=self.shape)
+            stages += filter(None, [start.last])
+        return self
+
     def __repr__(self) -> str:
         names = (stage.kind if stage.name == "reduce" else stage.name for stage in self.stages)
         source = "×".join(map(str, self.sizes[:2] if self.w is None else self.sizes))
         return f"Expression({', '.join([source, *names])})"
+
+    def _beginnings(self) -> Iterator["Expression[R]"]:
+        """Itself, and then each shorter one."""
+        each: Expression[R] | None = self
+        while each:
+            yield each
+            each = each.shorter
 
     def _again(self, name: str) -> "Expression[R]":
         """The same values, for several readers that are not each to compute them."""
@@ -186,7 +202,7 @@ class Expression(Opaque, Generic[R]):
         self._require_floats(stage.kind if stage.name == "reduce" else stage.name)
         # All the stages of one expression meet rows of the same length.
         start = self._again(stage.name) if self.last and self.last.name == "reduce" else self
-        return replace(start, last=replace(stage, before=start.last))
+        return replace(start, last=stage, shorter=start)
 
     def _reduced(self, reduction: str, epsilon: float = 0.0) -> "Expression[R]":
         longer = self._then(Stage("reduce", kind=reduction, epsilon=epsilon))

@@ -61,7 +61,8 @@ def array(
 
 def _runner(router: Router, save: saved.JobPath | None) -> Callable[[Expression[Any]], Outcome]:
     def run(expression: Expression[Any]) -> Outcome:
-        needs = [_need(node.sizes, node.w, node.sums) for node in chain.in_order(expression)]
+        nodes = reversed(chain.own_work([expression]).values())
+        needs = [_need(node.sizes, node.w, node.sums) for node in nodes]
         return _run(expression, router, *router.settle(*needs), save)
 
     return run
