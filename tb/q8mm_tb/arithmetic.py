@@ -149,7 +149,8 @@ def _dots(unit: int, w_ends: tuple[int, int], x_ends: tuple[int, int], rng: Gene
         if kind == 0:
             return values
         chosen = values[:, [0] * LANE_VALUES] if kind == 3 else values
-        return np.array([*ends, ends[0], -1, 0, 1], np.int32)[chosen % (2 * kind)].copy("C")
+        extremes = np.array([*ends, ends[0], -1, 0, 1], np.int32)
+        return np.ascontiguousarray(extremes[chosen % (2 * kind)], np.int32)
 
     w, x = quants(w_ends, _LANES), quants(x_ends)
     return Batch(unit, (w.view(np.uint32), x.view(np.uint32)), np.einsum("skl,sk->sl", w, x, order="C"))
