@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,11 @@ _CHANNELS = {
     "blocks": r"in_.*",
     "results": r"out_.*",
 }
-_STAGES = ("host", "queue", "planner", "reader", "load", "superblocks", "sparse", "compute", "fused", "store")
-_UNFOLDED = ("clock", "memory_read", "compute", "blocks", "results")
+_STAGES = (
+    *("host", "queue", "planner", "reader", "load", "superblocks", "sparse"),
+    *("compute", "accumulate", "fused", "store"),
+)
+_UNFOLDED = ("clock", "memory_read", "accumulate", "blocks", "results")
 _MOST_LANES = 8
 
 _GTKW_OPTIONS = ("--rcvar", "do_initial_zoom_fit yes", "--rcvar", "hier_max_level 0")
@@ -123,6 +126,9 @@ def _ports(scope: Any, module: Any) -> Iterator[Signal]:
             yield from _ports(inner, module)
         elif inner.scope_type != "module" and scope is module:
             yield from _lanes(inner, inner.name, module)
+        elif inner.name == "of":  # The lanes' registers are arrays in a struct.
+            for lane in _lanes(inner, inner.name, module):
+                yield replace(lane, label=f"{scope.name}.{lane.label}")
 
 
 def _lanes(array: Any, name: str, module: Any) -> Iterator[Signal]:

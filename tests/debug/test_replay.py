@@ -58,16 +58,16 @@ def test_the_page_finds_its_planted_bugs(tmp_path, smollm2):
 
     fst, option, script = (tmp_path / "viewed").read_text().splitlines()
     assert option == "--command-file"
-    signals = {s.label: s.path for s in waves.read_groups(Path(fst))["compute"]}
+    signals = {s.label: s.path for s in waves.read_groups(Path(fst))["accumulate"]}
     assert all(f"variable_add {path}\n" in Path(script).read_text() for path in signals.values())
     found = {var.full_name: var for var in pywellen.Waveform(fst).all_vars()}
-    pulses = [time for time, high in found[signals["valid_o"]].tv[1:] if high]
+    pulses = [time for time, high in found[signals["cols_o"]].tv[1:] if high]
     table = re.findall(r"\| (\d) \| `\w+` \| `(\w+)` \| (\d) \|", page)
     assert (len(pulses), len(table)) == (9, 3)
     for block, total, first in table:
         seen = [
             found[signals[name]].signal.value_at(pulses[int(block)])
-            for name in ("sum_o[0][0]", "step_o.first")
+            for name in ("sum_o.of[0][0]", "step_o.first")
         ]
         assert seen == [int(total, 16), int(first)]
     stuck = pywellen.Waveform(str(tmp_path / "build/trace.fst"))
@@ -123,7 +123,7 @@ def test_a_replayed_hang_leaves_waves_in_groups(sim, monkeypatch):
     assert changes(waves.latest(), "irq_o")[-1] == 0
 
     groups = waves.read_groups(waves.latest())
-    stages = ["host", "planner", "reader", "load", "compute", "store"]
+    stages = ["host", "planner", "reader", "load", "compute", "accumulate", "store"]
     assert list(groups) == ["clock", "register_port", "memory_read", "memory_write", *stages]
     monkeypatch.setattr("shutil.which", lambda name: None)
     status, text = sim("--view")
