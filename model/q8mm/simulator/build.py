@@ -50,6 +50,9 @@ _PLAIN = (
     "--param=dse-max-alias-queries-per-store=32",
 )
 _COUNTING = "-fprofile-arcs"
+# The counting build runs for a second. It may drop only passes that come after the counters are placed.
+_HASTY = "-fno-tree-vectorize -fno-tree-loop-optimize -fno-tree-pre -fno-gcse -fno-gcse-after-reload"
+_HASTY += " -fno-schedule-insns2"
 _GUIDED = "-fbranch-probabilities -fprofile-partial-training --param=hot-bb-count-fraction=10000000"
 
 Train = Callable[[Path, Path], str]
@@ -114,7 +117,7 @@ class Recipe:
                     (objects / self._loop).with_suffix(".o").unlink(missing_ok=True)
                     return self._make(objects, f"{flags} -DQ8MM_ONE_FILE", *parts, *arguments)
 
-                train(make(_COUNTING, f"LIBS={_COUNTING}"), objects)
+                train(make(f"{_COUNTING} {_HASTY}", f"LIBS={_COUNTING}"), objects)
                 library = make(_GUIDED)
                 if train(library, objects) != train(self.plain(), objects):
                     raise BuildError("the guided build and the plain one differ in their bits or cycles")
