@@ -27,8 +27,7 @@ CORE = get_config("tiny,rows=1,bus_bytes=4,features=queue")
 
 _REGISTERS = SoCRegion(origin=0x8000_0000, size=2048, cached=False)
 
-# The signals of each AXI4-Lite channel, and those that AXI4 adds. The first of each list go one way,
-# and `ready` the other.
+# The payload of each AXI4-Lite channel, and what AXI4 adds to it.
 _LITE = {"aw": "addr", "w": "data strb", "b": "resp", "ar": "addr", "r": "data resp"}
 _MORE = {"aw": "id len size burst", "w": "last", "b": "id", "ar": "id len size burst", "r": "id last"}
 
@@ -75,7 +74,7 @@ def make_system() -> Any:
 def _ports(prefix: str, bus: Any, channels: dict[str, str], *, master: bool) -> dict[str, Any]:
     ports = {}
     for channel, payload in channels.items():
-        sends = master == (channel not in "br")
+        sends = master == (channel not in ("b", "r"))
         for name in ("valid", "ready", *payload.split()):
             direction = "o" if sends != (name == "ready") else "i"
             ports[f"{direction}_{prefix}_{channel}{name}"] = getattr(getattr(bus, channel), name)

@@ -142,7 +142,7 @@ def test_fusesoc_simulates_a_job_and_fails_on_a_wrong_result(fusesoc):
     assert "PASS" in fusesoc("sim", "q8mm", "--Cols=2")
     bench = fusesoc.folder / "rtl/sim/q8mm_smoke.sv"
     bench.write_text(bench.read_text().replace("int dot = 0", "int dot = 1"))
-    with pytest.raises(BuildError, match="output 0 is"):
+    with pytest.raises(BuildError, match=r"q8mm_smoke.sv:\d+: Verilog \$stop"):
         fusesoc("sim", "q8mm", "--Cols=2")
 
 
