@@ -227,18 +227,24 @@ module q8mm_scale
       end
 
   // The value stays in its place, so it ends as zero or between 1 and 2, both included.
+  function automatic word_t rounded(word_t value, head_t head);
+    localparam word_t All = FractionBits + 2;  // losing this many bits leaves zero
+    word_t below = 1 - exponent_of(head);
+    word_t lost = !AnyRange || negative(below) ? 0 : below > All ? All : below;
+    return low_bits(round_to(value, 1 << FirstSpare << low_bits(lost, 5)) >> FirstSpare, 25);
+  endfunction
+
   // The product of two fp16 needs no rounding.
   always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && c < cols_q[FirstRound]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : first_round
-        localparam word_t All = FractionBits + 2;  // losing this many bits leaves zero
-        automatic word_t below = 1 - exponent_of(first_q.head[c][r]);
-        automatic word_t lost = !AnyRange || negative(below) ? 0 : below > All ? All : below;
-        automatic word_t rounded = round_to(first_q.value[c][r], 1 << FirstSpare << low_bits(lost, 5));
-        factors_q.value[c][r] <= low_bits((AnyRange || HasInTurn ? rounded : first_q.value[c][r]) >> FirstSpare, 25);
+    for (int unsigned c = 0; c < Cols && c < cols_q[FirstRound]; c++) begin : first_round
+      if ((AnyRange || HasInTurn) && term_i != Scaled && term_i != WithOffset)
+        for (int unsigned r = 0; r < Rows; r++) factors_q.value[c][r] <= rounded(first_q.value[c][r], first_q.head[c][r]);
+      else for (int unsigned r = 0; r < Rows; r++) factors_q.value[c][r] <= first_q.value[c][r] >> FirstSpare;
+      for (int unsigned r = 0; r < Rows; r++) begin
         factors_q.third[c][r] <= first_q.third[c][r];
         factors_q.head[c][r]  <= first_q.head[c][r];
       end
+    end
 
   // ---------------------------------------------------------------- the second product
 
