@@ -24,6 +24,7 @@ COMMANDS = {
     "trace": "write the waves of a window of a job's cycles",
     "bench": "measure cycles, utilisation and simulation speed",
     "profile": "project a model's tokens per second on the core",
+    "explore": "search the configurations that fit a board for the fastest on a model",
     "run": "run a ggml program with its large matmuls on the RTL",
     "accuracy": "tell what a unit, a core or a Python function does to a model",
     "synth": "synthesise the core and report its area and clock",

@@ -18,7 +18,7 @@ p, li { max-width: 52rem; overflow-wrap: anywhere; }
 section { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .7rem; text-align: right; border-bottom: 1px solid #dde2e8; }
-td + td { white-space: nowrap; }
+td { white-space: nowrap; }
 th { white-space: pre-line; vertical-align: bottom; border-bottom-color: #1c2430; }
 th:first-child, td:first-child { text-align: left; padding-left: 0; }
 svg { width: 100%; min-width: 40rem; max-width: 57rem; height: auto; margin-top: 1rem; }

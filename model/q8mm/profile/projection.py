@@ -17,7 +17,9 @@ from q8mm.profile.system import ENERGIES, HOSTS, Cost, Energy, Host, System, par
 from q8mm.profile.workload import MICRO_BATCH, Footprint, Use, Workload, read_workload, zeros_by_tensor
 from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config, get_config
-from q8mm.simulator.sources import RtlPath
+from q8mm.simulator.sources import RtlPath, users_list
+from q8mm.synth import area
+from q8mm.synth.boards import Resources
 
 Count = Callable[[Config, Node], Counters]
 """What a configuration counts for one op that it takes."""
@@ -87,6 +89,8 @@ class Core:
     """The most that the memory gives one core."""
     read_latency: int | None
     """Of the ideal memory."""
+    area: Resources | None
+    """Of all cores, estimated for UltraScale+. None unless the RTL is the shipped core."""
     jobs: int
     jobs_simulated: int
     first_token_seconds: float | None
@@ -149,7 +153,7 @@ def profile(
     for given, config in clocked.items():
         with open_device(replace(config, cores=1), workers, rtl=rtl, cluster=cluster) as device:
             config = replace(device.config, cores=config.cores, clock_mhz=config.clock_mhz)
-            core = simulate(device, config, workload, system, zeros, reference)
+            core = simulate(device, config, workload, system, zeros, reference, shipped=not users_list(rtl))
         name = replace(config, clock_mhz=(device.config if config.is_unit else given).clock_mhz).name
         result = replace(result, cores=[*result.cores, replace(core, config=name)])
         on_core(result)
@@ -163,8 +167,10 @@ def simulate(
     system: System,
     zeros: Mapping[str, float],
     reference: Reference = GGML,
+    *,
+    shipped: bool = True,
 ) -> Core:
-    """`device` is one of the configuration's cores."""
+    """`device` is one of the configuration's cores, and `shipped` tells whether its RTL is ours."""
     zeros = zeros if "sparse" in config.features else {}
     taken: Counter[tuple[Op, float | None]] = Counter()
     for nodes in workload.phases.values():
@@ -198,6 +204,7 @@ def simulate(
         memory=config.memory,
         bytes_per_cycle=min(config.bus_bytes * config.bandwidth, _dram_bytes_per_cycle(config)),
         read_latency=None if config.dram or config.is_unit else config.read_latency,
+        area=area.estimate(config) if shipped else None,
         jobs=sum(jobs),
         jobs_simulated=sum(len(start.works) for start in simulated),
         first_token_seconds=first_token,

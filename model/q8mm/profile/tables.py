@@ -7,6 +7,8 @@ from q8mm.profile.projection import Core, Load, Phase, Profile
 from q8mm.profile.system import PARTS
 from q8mm.profile.units import NOTHING, figure, with_unit
 
+RESOURCE_NAMES = {"luts": "LUTs", "flip_flops": "flip-flops", "dsps": "DSPs", "block_rams": "block RAMs"}
+
 
 @dataclass(frozen=True)
 class TextTable:
@@ -20,8 +22,8 @@ class TextTable:
 
 
 def tables(profile: Profile) -> Iterator[TextTable]:
-    yield _summary(profile)
-    yield _time(profile.cores)
+    yield speed(profile.cores, profile.context, profile.batch)
+    yield time_taken(profile.cores)
     yield _footprint(profile)
     yield _hardware(profile.cores)
     for name in profile.cores[0].phases:
@@ -36,8 +38,7 @@ def limit(phase: Phase) -> str:
     return f"{phase.limit} on the host"
 
 
-def _summary(profile: Profile) -> TextTable:
-    cores = profile.cores
+def speed(cores: list[Core], context: int, batch: int) -> TextTable:
     cells: dict[str, Callable[[Phase], str]] = {
         "projected tokens/s": lambda phase: figure(phase.tokens_per_second),
         "the limit": limit,
@@ -58,11 +59,13 @@ def _summary(profile: Profile) -> TextTable:
         rows.append(
             ["Time to the first token", *(with_unit(core.first_token_seconds, "s") for core in cores)]
         )
-    title = f"The whole model, at a context of {profile.context:,} and a batch of {profile.batch}"
+    for name, label in RESOURCE_NAMES.items() if any(core.area for core in cores) else ():
+        rows.append([f"Area: estimated {label}", *(figure(getattr(core.area, name, None)) for core in cores)])
+    title = f"The whole model, at a context of {context:,} and a batch of {batch}"
     return TextTable(title, ["", *map(_heading, cores)], rows)
 
 
-def _time(cores: list[Core]) -> TextTable:
+def time_taken(cores: list[Core]) -> TextTable:
     names = list(cores[0].phases)
     phases = [core.phases[name] for core in cores for name in names]
     columns = [f"{_heading(core)}\n{name}" if name == names[0] else name for core in cores for name in names]

@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from q8mm.simulator.config import Config
 from q8mm.simulator.sources import Sources
+from q8mm.synth.boards import Resources
 from q8mm.synth.floorplan import place_multipliers
 from q8mm.synth.packing import pack_products
 from q8mm.synth.targets import ECP5, Target
@@ -62,37 +63,15 @@ def finished_netlist(folder: Path, top: str) -> Any:
 def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick: bool = False) -> Synthesis:
     """`quick` stops once multipliers and memories are mapped, which settles every check."""
     config, top = sources.config(config), sources.top.name
-    parameters = sources.parameters(config)
-    read, inputs = reading(config, sources)
-    flow = f"{target.command} -top {top}"
-    netlist = f"-json out/{NETLIST}" if target is ECP5 else ""
-    early = (f"{flow} -run :coarse", *target.coarse, f"{flow} -run map_memory:map_ffram")
-    script = [
-        read,
-        *(early if target.coarse else (f"{flow} -run :map_ffram",)),
-        f"select -write out/latches.txt {_LATCHED_WIRES}",
-        *(() if quick else (f"{flow} -run map_ffram: {netlist}",)),
-        "tee -q -o out/cells.json stat -json",
-    ]
-    folder = run_yosys(script, inputs, what=f"synthesising {config.name} for {target.name}")
-
-    if netlist and not quick:
-        cells = Counter(
-            cell["type"] for cell in finished_netlist(folder, top)["modules"][top]["cells"].values()
-        )
-    else:
-        cells = json.loads((folder / "cells.json").read_bytes())["design"]["num_cells_by_type"]
-
-    def count(weights: Mapping[str, int]) -> int:
-        return sum(weight * cells.get(name, 0) for name, weight in weights.items())
-
+    folder, modules = _run(config, sources, target, quick=quick)
+    parameters, counted = sources.parameters(config), _resources(sum(modules.values(), Counter()), target)
     lanes = config.rows * config.cols if sources.unit or parameters.keys() >= {"Rows", "Cols"} else None
     area = Area(
-        luts=None if quick else count(target.luts),
-        flip_flops=None if quick else count(target.flip_flops),
-        dsps=count(target.dsps),
-        dsps_per_lane=count(target.dsps) / lanes if lanes else None,
-        block_rams=count(target.block_rams),
+        luts=None if quick else counted.luts,
+        flip_flops=None if quick else counted.flip_flops,
+        dsps=counted.dsps,
+        dsps_per_lane=counted.dsps / lanes if lanes else None,
+        block_rams=counted.block_rams,
     )
     memories = {
         name: "block RAM" if re.search(target.block_ram, cell) else "LUT RAM" if cell else "flip-flops"
@@ -105,6 +84,58 @@ def synthesize(config: Config, sources: Sources, target: Target = ECP5, *, quick
         *_misplaced_buffers(sources, memories),
     )
     return Synthesis(config.name, sources.hash, top, target.name, area, memories, failures, folder)
+
+
+def area_by_module(
+    config: Config, sources: Sources, target: Target, apart: Collection[str], without: Collection[str] = ()
+) -> dict[str, Resources]:
+    """That of each module which is kept `apart`, over all its instances. The top has the rest.
+
+    Modules that it does `without` are black boxes, which saves their time.
+    """
+    cells: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for instance, own in _run(config, sources, target, apart=apart, without=without)[1].items():
+        cells[instance.lstrip("\\").partition("$")[0]] += own
+    return {module: _resources(own, target) for module, own in cells.items()}
+
+
+def _run(
+    config: Config,
+    sources: Sources,
+    target: Target,
+    *,
+    quick: bool = False,
+    apart: Collection[str] = (),
+    without: Collection[str] = (),
+) -> tuple[Path, dict[str, Counter[str]]]:
+    """Yosys's folder, and the cells of each module that is left."""
+    read, inputs = reading(config, sources, pack_products=target.packs_products)
+    flow = f"{target.command} -top {sources.top.name}"
+    netlist = f"-json out/{NETLIST}" if target is ECP5 else ""
+    early = (f"{flow} -run :coarse", *target.coarse, f"{flow} -run map_memory:map_ffram")
+    script = [
+        f"{read} --best-effort-hierarchy" if apart or without else read,
+        *(f"blackbox {module}$*" for module in without),
+        *(f"setattr -mod -set keep_hierarchy 1 {module}$*" for module in apart),
+        *(early if target.coarse else (f"{flow} -run :map_ffram",)),
+        f"select -write out/latches.txt {_LATCHED_WIRES}",
+        *(() if quick else (f"{flow} -run map_ffram: {netlist}",)),
+        "tee -q -o out/cells.json stat -json",
+    ]
+    folder = run_yosys(script, inputs, what=f"synthesising {config.name} for {target.name}")
+    modules = json.loads((folder / "cells.json").read_bytes())["modules"]
+    if not netlist or quick:
+        return folder, {name: Counter(module["num_cells_by_type"]) for name, module in modules.items()}
+    design, cells = json.loads((folder / NETLIST).read_bytes())["modules"], {}
+    for name in (name.lstrip("\\") for name in modules):
+        pack_products(design[name])
+        cells[name] = Counter(cell["type"] for cell in design[name]["cells"].values())
+    return folder, cells
+
+
+def _resources(cells: Counter[str], target: Target) -> Resources:
+    kinds = target.luts, target.flip_flops, target.dsps, target.block_rams
+    return Resources(*(sum(weight * cells[name] for name, weight in kind.items()) for kind in kinds))
 
 
 def _misplaced_buffers(sources: Sources, memories: Mapping[str, str]) -> Iterator[str]:

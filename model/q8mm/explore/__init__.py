@@ -1,0 +1,1 @@
+"""Searching the configurations that fit a board, for the fastest on a model."""
