@@ -20,6 +20,7 @@ arith/q8mm_ieee_pkg.sv
 arith/q8mm_round.sv
 arith/q8mm_multiply.sv
 arith/q8mm_divide.sv
+compute/q8mm_banks.sv
 compute/q8mm_operands.sv
 compute/q8mm_terms.sv
 compute/q8mm_accumulate.sv
@@ -44,7 +45,6 @@ load/q8mm_unpack_pkg.sv
 load/q8mm_unpack.sv
 load/q8mm_superblocks.sv
 load/q8mm_load.sv
-compute/q8mm_banks.sv
 compute/q8mm_buffer.sv
 compute/q8mm_sequencer.sv
 compute/q8mm_compute.sv

@@ -443,12 +443,6 @@ package q8mm_pkg;
     return PageBytes / bus_bytes < 256 ? $clog2(PageBytes / bus_bytes) : 8;
   endfunction
 
-  // By shifts and adds, so that synthesis spends no multiplier on it.
-  function automatic word_t times(word_t value, blocks_t factor);
-    times = '0;
-    for (int unsigned b = 0; b < $bits(factor); b++) if (factor[b]) times += value << b;
-  endfunction
-
   // Bits in an index into `count` things.
   function automatic int unsigned index_width(int unsigned count);
     return max($clog2(count), 1);

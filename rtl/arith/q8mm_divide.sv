@@ -1,9 +1,17 @@
 // An IEEE 754 float32 divider, ties to even: long division, two bits a stage.
 //
-// Latency 19, a new input every cycle, no backpressure.
+// A new input every cycle, no backpressure.
+package q8mm_divide_pkg;
+  // The first bit may be 0, so there is one more than rounding needs.
+  localparam int unsigned QuotientBits = q8mm_ieee_pkg::SignificandBits + q8mm_ieee_pkg::ExtraBits + 1;
+  localparam int unsigned Stages = QuotientBits / 2;
+  localparam int unsigned DivideLatency = Stages + 3 + q8mm_round_pkg::RoundLatency;
+endpackage
+
 module q8mm_divide
   import q8mm_pkg::*;
   import q8mm_ieee_pkg::*;
+  import q8mm_divide_pkg::*;
 (
     input  logic  clk_i,
     input  logic  rst_ni,
@@ -13,10 +21,6 @@ module q8mm_divide
     output logic  valid_o,
     output word_t quotient_o  // a / b
 );
-  // The first bit may be 0, so there is one more than rounding needs.
-  localparam int unsigned QuotientBits = SignificandBits + ExtraBits + 1;
-  localparam int unsigned Stages = QuotientBits / 2;
-
   typedef struct packed {
     kind_t                     kind;
     significand_t              divisor;

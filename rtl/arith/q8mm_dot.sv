@@ -1,7 +1,7 @@
 // Rows x Cols exact dot products of 32 pairs of integers.
 //
 //   Stage     Does
-//   multiply  32 products
+//   multiply  32 products; with Wide, 16 sums of two, as a pair of DSPs gives them
 //   fours     8 sums of four
 //   total     Their sum
 //
@@ -84,18 +84,27 @@ module q8mm_dot
             parts_q.of[c][p][2*r+1] <= signed_bits(32'(both[PartBits+:PartBits]) + 32'(both[PartBits-1]), PartBits);
           end
   end else begin : g_single
-    struct {integer_t of[Cols][BlockValues][Rows];} products_q;
+    localparam int unsigned Together = Wide ? 2 : 1;  // products in a register
+    localparam int unsigned Each = 4 / Together;  // registers in a part
+
+    struct {integer_t of[Cols][Parts][Each][Rows];} products_q;
 
     // The low word of a product is the same without signs, and so it simulates in half the time.
+    function automatic integer_t product(integer_t w, integer_t x);
+      return unsigned'(w) * unsigned'(x);
+    endfunction
+
     task automatic multiply();
-      integer_t w[BlockValues][Rows], x;
+      integer_t w[BlockValues][Rows], x, next_x;
       for (int unsigned k = 0; k < BlockValues; k++)
         for (int unsigned r = 0; r < Rows; r++) w[k][r] = signed_bits(operands_i.w[k][r], WeightBits);
       for (int unsigned c = 0; c < Cols && c < cols_i; c++)
         for (int unsigned p = 0; p < Parts; p++)
-          for (int unsigned i = 0; i < 4; i++) begin
+          for (int unsigned i = 0; i < Each; i++) begin
             x = operands_i.x[c][4*p+i];
-            for (int unsigned r = 0; r < Rows; r++) products_q.of[c][4*p+i][r] <= unsigned'(w[4*p+i][r]) * unsigned'(x);
+            next_x = Wide ? operands_i.x[c][4*p+2+i%2] : 0;
+            for (int unsigned r = 0; r < Rows; r++)
+              products_q.of[c][p][i][r] <= product(w[4*p+i][r], x) + product(w[4*p+2+i%2][r], next_x);
           end
     endtask
 
@@ -105,8 +114,8 @@ module q8mm_dot
       for (int unsigned c = 0; c < Cols && c < cols_q[Fours]; c++)
         for (int unsigned p = 0; p < Parts; p++)
           for (int unsigned r = 0; r < Rows; r++) begin : fours
-            automatic integer_t sum = four(products_q.of[c][4*p][r], products_q.of[c][4*p+1][r],
-                                           products_q.of[c][4*p+2][r], products_q.of[c][4*p+3][r]);
+            automatic integer_t sum = products_q.of[c][p][0][r] + products_q.of[c][p][1][r];
+            if (!Wide) sum += products_q.of[c][p][Each-2][r] + products_q.of[c][p][Each-1][r];
             parts_q.of[c][p][r] <= signed_bits(sum, PartBits);
           end
   end

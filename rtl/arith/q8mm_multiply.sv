@@ -1,6 +1,10 @@
 // An IEEE 754 float32 multiplier, ties to even.
 //
-// Latency 5, a new input every cycle, no backpressure.
+// A new input every cycle, no backpressure.
+package q8mm_multiply_pkg;
+  localparam int unsigned MultiplyLatency = 3 + q8mm_round_pkg::RoundLatency;
+endpackage
+
 module q8mm_multiply
   import q8mm_pkg::*;
   import q8mm_ieee_pkg::*;

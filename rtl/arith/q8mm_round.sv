@@ -1,6 +1,10 @@
 // Rounds an exact result to float32, ties to even, with gradual underflow.
 //
-// Latency 2, a new input every cycle, no backpressure.
+// A new input every cycle, no backpressure.
+package q8mm_round_pkg;
+  localparam int unsigned RoundLatency = 2;
+endpackage
+
 module q8mm_round
   import q8mm_pkg::*;
   import q8mm_float_pkg::*;

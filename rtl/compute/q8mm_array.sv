@@ -7,6 +7,7 @@
 module q8mm_array
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
+  import q8mm_banks_pkg::*;
   import q8mm_terms_pkg::*;
   import q8mm_accumulate_pkg::*;
   import q8mm_combine_pkg::*;
@@ -14,7 +15,6 @@ module q8mm_array
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
     parameter int unsigned Subtiles = 256,
-    parameter int unsigned ReadLatency = 2,
     parameter formats_t Formats = AllFormats,
     parameter bit PackProducts = 1'b0,
     parameter bit GateClocks = 1'b0

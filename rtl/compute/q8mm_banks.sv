@@ -4,9 +4,13 @@
 // Entries arrive along a row, and the array wants one from each of Lanes rows. Counting the entries
 // of a slot with an odd pitch puts both kinds of neighbour in different banks, so each bank is a plain
 // RAM with one write and one read port.
-// Entries come a cycle after their places. Reads have latency 2, and their result stays until the
+// Entries come a cycle after their places. Reads take ReadLatency cycles, and their result stays until the
 // next. There is no backpressure.
 `include "q8mm_assert.svh"
+
+package q8mm_banks_pkg;
+  localparam int unsigned ReadLatency = 2;
+endpackage
 
 module q8mm_banks
   import q8mm_format_pkg::*;

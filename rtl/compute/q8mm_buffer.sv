@@ -1,8 +1,8 @@
 // An operand buffer: a ring of slots, each holding SlotRows rows of one chunk as blocks, and beside
 // them the headers of superblocks.
 //
-// Blocks come a cycle after their places, and a header with its superblock's first block. Reads have
-// latency 2, and their result stays until the next. There is no backpressure.
+// Blocks come a cycle after their places, and a header with its superblock's first block. A read takes as
+// long as q8mm_banks does, and its result stays until the next. There is no backpressure.
 module q8mm_buffer
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;

@@ -25,7 +25,7 @@ module q8mm_quantize
 );
   localparam int unsigned Groups = BlockValues / Lanes;
   localparam int unsigned MostGroups = Supers ? SuperBlocks * Groups : Groups;
-  localparam int unsigned FactorLatency = 42;  // at most, from a block's last floats
+  localparam int unsigned FactorLatency = 4 + 2 * q8mm_divide_pkg::DivideLatency;  // from a block's last floats
   localparam word_t One = 32'h3f80_0000, LargestQuant = 32'h42fe_0000, Minus = 32'h8000_0000;
   localparam int unsigned Bias = 127, Fraction = 23;
 

@@ -21,7 +21,8 @@ module q8mm_stages
     output logic                     valid_o,
     output word_t        [Lanes-1:0] y_o
 );
-  localparam int unsigned MostLatency = 32;  // of the stages before mul
+  // Of the longest way to mul's multipliers: add, ReLU, the table, and a register.
+  localparam int unsigned MostLatency = q8mm_add_pkg::AddLatency + 1 + q8mm_table_pkg::TableLatency + 1;
 
   typedef struct packed {
     logic              valid;
@@ -127,7 +128,7 @@ module q8mm_stages
 
     q8mm_delay #(
         .data_t(word_t [Lanes-1:0]),
-        .Depth (MostLatency)
+        .Depth (2 ** $clog2(MostLatency + 2))
     ) u_factors (
         .clk_i,
         .rst_ni,

@@ -3,7 +3,11 @@
 // Each sign has 64 lines, eight to an octave from 1/16 to 16. The first also covers all that is
 // smaller, and the last all that is larger. Word 2i is the slope of line i and word 2i + 1 its
 // intercept; the negative lines come second.
-// Latency 12, a new input every cycle, no backpressure.
+// A new input every cycle, no backpressure.
+package q8mm_table_pkg;
+  localparam int unsigned TableLatency = 1 + q8mm_multiply_pkg::MultiplyLatency + q8mm_add_pkg::AddLatency;
+endpackage
+
 module q8mm_table
   import q8mm_pkg::*;
   import q8mm_float_pkg::*;
@@ -69,7 +73,7 @@ module q8mm_table
 
   q8mm_delay #(
       .data_t(floats_t),
-      .Depth (8)
+      .Depth (2 ** $clog2(q8mm_multiply_pkg::MultiplyLatency + 2))
   ) u_intercepts (
       .clk_i,
       .rst_ni,

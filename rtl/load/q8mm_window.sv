@@ -18,17 +18,24 @@ module q8mm_window #(
     input  logic [     Width-1:0][FromBits-1:0] from_i,
     output logic [     Width-1:0][ 8*Bytes-1:0] bytes_o
 );
+  localparam int unsigned Before = (Kept + BusBytes - 1) / BusBytes;  // beats
+  localparam int unsigned Oldest = Before * BusBytes - Kept;  // where the kept bytes start in them
+  localparam int unsigned Beats = (Oldest + 2 ** FromBits - Grain + Bytes + BusBytes - 1) / BusBytes;
+
   // Synthesis merges the first register into the second. Apart, a simulator updates both in place.
-  logic [8*Kept-1:0] latest_q;
-  logic [8*(2**FromBits+Bytes)-1:0] window_q;
+  logic [Before-1:0][8*BusBytes-1:0] latest_q;
+  logic [8*BusBytes*Beats-1:0] window_q;
 
   always_ff @(posedge clk_i) begin
     /*verilator unroll_full*/
     for (int unsigned i = 0; i < Width; i++)
-      if (cut_i[i]) bytes_o[i] <= window_q[8*(32'(from_i[i])/Grain*Grain)+:8*Bytes];
+      if (cut_i[i]) bytes_o[i] <= window_q[8*(Oldest+32'(from_i[i])/Grain*Grain)+:8*Bytes];
     if (valid_i) begin
-      window_q <= $bits(window_q)'({beat_i, latest_q});
-      latest_q <= (8 * Kept)'({beat_i, latest_q} >> 8 * BusBytes);
+      /*verilator unroll_full*/
+      for (int unsigned b = 0; b < Beats; b++)
+        window_q[8*BusBytes*b+:8*BusBytes] <= b < Before ? latest_q[b%Before] : b == Before ? beat_i : '0;
+      /*verilator unroll_full*/
+      for (int unsigned b = 0; b < Before; b++) latest_q[b] <= b == Before - 1 ? beat_i : latest_q[(b+1)%Before];
     end
   end
 endmodule
