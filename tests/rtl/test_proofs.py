@@ -16,7 +16,7 @@ nightly = pytest.mark.nightly
         ("q8mm_slots", "Slots", 4),
         ("q8mm_bursts", "BusBytes", 8),
         ("q8mm_bursts", "BusBytes", 64),
-        ("q8mm_writer", "BusBytes", 8),
+        pytest.param("q8mm_writer", "BusBytes", 8, marks=nightly),
         pytest.param("q8mm_aligner", "BusBytes", 32, marks=nightly),
         pytest.param("q8mm_control", "MostJobs", 3, marks=nightly),
         *(pytest.param("q8mm_fifo", "Depth", depth, marks=nightly) for depth in (2, 8)),

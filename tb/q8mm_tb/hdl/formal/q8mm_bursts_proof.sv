@@ -28,7 +28,7 @@ module q8mm_bursts_proof
     run_bytes_t more;  // beats after that one
   } range_t;
 
-  logic started_q = 1'b0, rst_ni, vallabel_i, ready_o, vallabel_o, retire_i, quiet_o, last_o, taken;
+  logic started_q = 1'b0, rst_ni, valid_i, ready_o, valid_o, retire_i, quiet_o, last_o, taken;
   logic waiting_q, halted_q, split_q;
   logic [7:0] len_o, len_q, flight_q;
   logic [1:0] label_o;
@@ -36,9 +36,9 @@ module q8mm_bursts_proof
   range_t current_q, queued_q, offered, rest;
 
   assign rst_ni = started_q && !reset_i;
-  assign vallabel_i = offer_i && bytes_i != 0 && bytes_i <= MostBytes;
+  assign valid_i = offer_i && bytes_i != 0 && bytes_i <= MostBytes;
   assign retire_i = answer_i && flight_q != 0;
-  assign taken = vallabel_o && ready_i;
+  assign taken = valid_o && ready_i;
   assign offered = '{1'b1, label_i, beat_t'(addr_i >> Shift), run_bytes_t'((addr_i[Shift-1:0] + bytes_i - 1) >> Shift)};
   assign rest = '{
       len_o != current_q.more, current_q.id, beat_t'(current_q.next + len_o + 1), run_bytes_t'(current_q.more - len_o - 1)};
@@ -46,12 +46,12 @@ module q8mm_bursts_proof
   q8mm_bursts #(.BusBytes(BusBytes)) dut (.*);
 
   always_ff @(posedge clk_i) begin
-    automatic range_t current = taken ? rest : current_q, queued = vallabel_i && ready_o ? offered : queued_q;
+    automatic range_t current = taken ? rest : current_q, queued = valid_i && ready_o ? offered : queued_q;
     if (!current.valid) {current, queued.valid} = {queued, 1'b0};
     {current_q, queued_q} <= {current, queued};
     started_q <= 1'b1;
     flight_q <= flight_q + taken - retire_i;
-    waiting_q <= vallabel_o && !taken;
+    waiting_q <= valid_o && !taken;
     len_q <= len_o;
     halted_q <= halt_i;
     if (taken) split_q <= rest.valid;
@@ -60,29 +60,29 @@ module q8mm_bursts_proof
 
   always_comb
     if (started_q) begin
-      if (vallabel_o) begin
+      if (valid_o) begin
         assert (current_q.valid && label_o == current_q.id && addr_o == {current_q.next, Shift'(0)});
         assert (len_o <= current_q.more && last_o == !rest.valid);
         assert (addr_o[$clog2(PageBytes)-1:0] + (len_o + 1 << Shift) <= PageBytes);
       end
-      if (waiting_q) assert (vallabel_o && len_o == len_q);
-      else if (halted_q) assert (!vallabel_o);
+      if (waiting_q) assert (valid_o && len_o == len_q);
+      else if (halted_q) assert (!valid_o);
       // No beat is forgotten: a splitter that has nothing to offer and wants more owes nothing.
-      if (ready_o && !vallabel_o) assert (!current_q.valid);
-      assert (quiet_o == (!vallabel_o && flight_q == 0));
+      if (ready_o && !valid_o) assert (!current_q.valid);
+      assert (quiet_o == (!valid_o && flight_q == 0));
     end
 
   // Lemmas about the splitter's own state, which make the above provable by induction.
   range_t unsent;
-  assign unsent = !vallabel_o ? current_q : rest.valid ? rest : queued_q;
+  assign unsent = !valid_o ? current_q : rest.valid ? rest : queued_q;
 
   always_comb
     if (started_q) begin
       assert (dut.busy_q == unsent.valid);
-      if (queued_q.valid) assert (vallabel_o && !rest.valid);
+      if (queued_q.valid) assert (valid_o && !rest.valid);
       if (unsent.valid) assert ({dut.label_q, dut.span_q, dut.first_q} == {unsent.id, unsent.next});
       if (unsent.valid) assert (32'(dut.last_q) == 32'(dut.first_q) + unsent.more);
-      assert (32'(dut.flight_q) == flight_q + vallabel_o && dut.flight_q <= 2 ** (dut.FlightWidth - 1));
+      assert (32'(dut.flight_q) == flight_q + valid_o && dut.flight_q <= 2 ** (dut.FlightWidth - 1));
     end
 
   assign cover_o = {4{started_q}} & {
