@@ -1,7 +1,7 @@
 """A profile as one HTML page."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import LogFormatter, PercentFormatter, StrMethodFormatter
 
 from q8mm.profile import html
 from q8mm.profile.projection import Core, Profile
@@ -59,6 +59,7 @@ def _roofline(cores: list[Core]) -> str:
     axes.set(xlabel="MACs per byte on the bus", ylabel="projected GMAC/s", xlim=(left, right))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axis.set_minor_formatter(LogFormatter(labelOnlyBase=False))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
     return html.picture(figure, "Roofline")

@@ -60,7 +60,8 @@ def speed(cores: list[Core], context: int, batch: int) -> TextTable:
             ["Time to the first token", *(with_unit(core.first_token_seconds, "s") for core in cores)]
         )
     for name, label in RESOURCE_NAMES.items() if any(core.area for core in cores) else ():
-        rows.append([f"Area: estimated {label}", *(figure(getattr(core.area, name, None)) for core in cores)])
+        sizes = (f"{getattr(core.area, name):,}" if core.area else NOTHING for core in cores)
+        rows.append([f"Area: estimated {label}", *sizes])
     title = f"The whole model, at a context of {context:,} and a batch of {batch}"
     return TextTable(title, ["", *map(_heading, cores)], rows)
 
