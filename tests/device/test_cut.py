@@ -74,7 +74,7 @@ def assert_costs_under_a_hundredth(monkeypatch, config, shape, format):
         ("default,memory=ddr4-2400", (1, 15400, 2048), "q4_0"),
         ("default,read_latency=1000", (3, 13000, 4096), "q8_0"),
         ("default", (300, 1100, 8192), "q4_0"),
-        ("default", (200, 1100, 6144), "q4_K"),
+        ("default", (200, 1600, 6144), "q4_K"),
         ("default", (1000, 6000, 32), "q8_0"),
         ("tiny", (70, 520, 2048), "q8_0"),
     ],
