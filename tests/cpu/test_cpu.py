@@ -60,3 +60,12 @@ def test_nothing_is_read_past_the_end_of_a_mapped_file(tmp_path, format, rows):
     w, xq = random_operands(np.random.default_rng(1), format, rows, 3, 256)
     y = cpu.matmul(at_the_end(w, tmp_path / "w"), at_the_end(xq, tmp_path / "x"))
     assert_same_bits(y, golden.matmul(w, xq))
+
+
+def test_threads_that_compile_at_once_get_the_same_bits():
+    program = """if True:
+        from concurrent.futures import ThreadPoolExecutor
+        from q8mm.debug.samples import random_job
+        jobs = [random_job((128, 192, 4096), "q4_K")] * 6
+        print(len({y.tobytes() for y in ThreadPoolExecutor(2).map(lambda job: job.run_on_cpu(), jobs)}))"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"1"]

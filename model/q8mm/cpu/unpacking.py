@@ -1,7 +1,6 @@
 """`Format.unpack` as code to compile, written from the same description of the format."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
@@ -17,6 +16,10 @@ PAIRS = STEP // 2
 
 # Pair j is the elements j and j + 8 where a format has eight partial sums, so that it belongs to sum j.
 _APART = np.arange(STEP).reshape(2, PAIRS).T.ravel()
+
+# The value of each fp16, by its bits: not every processor has an instruction for that. Kernels hold its
+# address, so there must be only one, even if two threads compile at once.
+_HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def steps(spec: Format, weights: Format, block: Value) -> list[Value]:
@@ -41,9 +44,7 @@ def floats(spec: Format, block: Value) -> dict[str, Value]:
     found = {}
     for name in spec.float_fields:
         field = block + spec.offset(name)
-        found[name] = (
-            field.load(F32) if spec.layout[name] == np.float32 else _entry(_halves(), field.load(I16))
-        )
+        found[name] = field.load(F32) if spec.layout[name] == np.float32 else _entry(_HALVES, field.load(I16))
     if "e" in spec.fields:
         found["d"] = _entry(POWERS, (block + spec.offset("e")).load(I8))
     return found
@@ -66,9 +67,3 @@ def _read(packed: Packed, places: Sequence[int], block: Value) -> Value:
 
 def _entry(table: Floats, index: Value) -> Value:
     return (index.cast("zext", I64) * table.itemsize + table.ctypes.data).load(F32)
-
-
-@cache
-def _halves() -> Floats:
-    """The value of each fp16, by its bits. Not every processor has an instruction for that."""
-    return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
