@@ -54,7 +54,7 @@ def test_one_simulation_of_each_distinct_start_gives_the_cycles_of_the_whole(mon
 def test_refusing_work_earns_nothing_and_a_long_context_costs(smollm2):
     model = q8mm.load_gguf(smollm2("q4_0"))
     tiny, default = (core.phases for core in profile(model, ["tiny", "default"], prompt_tokens=64).cores)
-    assert tiny["prefill"].core_tokens_per_second > default["prefill"].core_tokens_per_second
+    assert tiny["prefill"].core_tokens_per_second > default["prefill"].tokens_per_second
     assert tiny["prefill"].tokens_per_second < default["prefill"].tokens_per_second
     assert tiny["prefill"].limit == "other matmuls"
     (long,) = profile(model, ["default"], prompt_tokens=1, context=8192, host="a53,gb_s=2").cores
