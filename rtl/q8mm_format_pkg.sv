@@ -125,7 +125,7 @@ package q8mm_format_pkg;
   function automatic int unsigned least_bytes(formats_t formats);
     least_bytes = most_bytes(formats);
     for (int unsigned f = 0; f < $bits(formats_t); f++)
-      if (formats[f] && 32'(describe(format_e'(f)).bytes) < least_bytes)
+      if (formats[f] && 32'(describe(format_e'(f)).bytes) inside {[1 : least_bytes]})  // 0: no format
         least_bytes = 32'(describe(format_e'(f)).bytes);
   endfunction
 

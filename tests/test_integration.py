@@ -47,7 +47,7 @@ def example(heading, language):
 
 def legal_values(field):
     values = []
-    for value in range(2049):
+    for value in range(1, 2049):  # A bus of no bytes means a bare unit.
         with suppress(ValueError):
             values.append(getattr(replace(TINY, **{field: value}), field))
     return values
@@ -84,6 +84,10 @@ def test_illegal_formats_stop_elaboration_and_config_alike(formats):
     assert "Formats must have Q8_0" in log
     with pytest.raises(ValueError, match="formats must have q8_0"):
         replace(TINY, formats=formats)
+
+
+def test_a_type_that_the_core_lacks_stops_elaboration():
+    assert "Formats must have Q8_0" in elaborate({"Formats": 1 << 10 | 1 << 8})[1]  # 10 is Q2_K.
 
 
 def test_a_feature_that_config_lacks_stops_elaboration():
