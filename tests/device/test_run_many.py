@@ -118,7 +118,8 @@ def test_a_queue_waits_only_where_a_job_reads_another_and_ends_only_at_a_new_tab
     w, x = random_operands(rng, "q8_0", 2, 32, 32)
     first, second = device.matmul(w, x), device.matmul(w, x)
     device.run_many([device.matmul(w, first), device.matmul(w, second), (w, x)])
-    device.run_many([first.silu(), first, first.silu(), first.gelu(), device.matmul(w, second.gelu())])
+    a, b, c, d = (device.matmul(w, x) for _ in range(4))
+    device.run_many([a.silu(), b, c.silu(), d.gelu(), device.matmul(w, second.gelu())])
     assert port.queues == [[0, 0, 0, 1, 2], [0, 0, 0], [0, 0, 2]]
 
 

@@ -69,7 +69,7 @@ def test_a_kernel_is_quantised_once_in_any_format(core, rng, format):
 
 
 def test_whisper_tinys_two_convolutions(core, rng):
-    weights = runpy.run_path(SCRIPTS / "checkpoint.py")["read_weights"]("openai/whisper-tiny")
+    weights = dict(runpy.run_path(SCRIPTS / "checkpoint.py")["read_weights"]("openai/whisper-tiny"))
     x = rng.uniform(-1, 1, (80, 3000)).astype(np.float32)  # The range of its spectrogram.
     for number, stride, shape in ((1, 1, (384, 3000)), (2, 2, (384, 1500))):
         w, bias = (weights[f"model.encoder.conv{number}.{part}"] for part in ("weight", "bias"))

@@ -139,7 +139,7 @@ def test_a_syntax_error_is_shown(stand_in, tmp_path, capsys):
     core = tmp_path / "a b; c.sv"
     core.write_text(core.read_text().replace("assign held =", "assign hold[0] ="))
     assert main(["synth", *map(str, stand_in())]) == 1
-    assert "undeclared identifier 'hold'" in capsys.readouterr().err
+    assert "assign hold[0] = weight;" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
