@@ -94,7 +94,7 @@ def workers(bench: Benchmark) -> Iterator[Table]:
     """two workers against one, in wall time"""
     rows: list[Row] = []
     with Device(bench.device.config, 2, rtl=bench.rtl) as device:
-        for shape in bench.shapes([CUBE, (1, 14336, 4096)]):
+        for shape in bench.shapes([(2048, 1024, 1024), (1, 14336, 4096)]):  # Long enough to be cut.
             rounds = [
                 [bench.simulate(shape, device=it) for it in (bench.device, device)] for _ in range(_ROUNDS)
             ]
