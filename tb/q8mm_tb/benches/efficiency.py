@@ -10,6 +10,7 @@ from cocotb.handle import HierarchyArrayObject, HierarchyObject
 from cocotb.triggers import RisingEdge
 
 from q8mm.device import regmap
+from q8mm.device.cut import Work
 from q8mm.device.driver import Counters
 from q8mm.device.job import Job
 from q8mm.simulator.config import LANE_VALUES
@@ -53,6 +54,17 @@ def bus_stays_busy(bench: Bench) -> None:
     assert counters.cycles <= 1.15 * limit + _OVERHEAD_CYCLES + 32 * config.chunk_blocks / config.rows, (
         counters
     )
+
+
+@core_test()
+def few_rows_take_deep_chunks(bench: Bench) -> None:
+    """As long as the activation rows fit the array's columns, reads are long, which suits DRAM."""
+    bench.set_traffic(QUICK)
+    config, lengths = bench.config, list[int]()
+    bench.memory.on_burst = lambda channel, _, beats: lengths.append(beats * (channel == "ar"))
+    job = bench.job(config.cols, 16, (2 * config.chunk_blocks + 1) * LANE_VALUES)
+    bench.check(job)
+    assert max(lengths) * config.bus_bytes >= job.w.spec.row_bytes(Work.of(job).chunk(config))
 
 
 @core_test()
