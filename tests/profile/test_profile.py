@@ -216,7 +216,7 @@ def test_bad_options_are_refused(tmp_path, capsys, option, message):
     assert message in capsys.readouterr().err
 
 
-def assert_agrees_with_a_real_run(capsys, model, config, prompt, micro_batch, cycles=0.0):
+def assert_agrees_with_a_real_run(capsys, model, config, prompt, micro_batch):
     llama = [
         "llama-bench",
         "-m",
@@ -246,7 +246,7 @@ def assert_agrees_with_a_real_run(capsys, model, config, prompt, micro_batch, cy
     for name, phase in phases.items():
         ran = real["projection"]["phases"][name]
         assert ran["tokens"] == phase["tokens"]
-        assert ran["cycles"] == pytest.approx(phase["total"]["cycles"], rel=cycles)
+        assert ran["cycles"] == phase["total"]["cycles"]
         assert ran["time"] == pytest.approx(phase["time"], rel=0.02)
 
 
@@ -262,4 +262,11 @@ def test_the_projection_is_that_of_llama_cpp_over_several_batches_and_formats(tm
 
 @pytest.mark.nightly
 def test_the_projection_is_close_to_that_of_llama_cpp_with_experts(capsys):
-    assert_agrees_with_a_real_run(capsys, granite("q4_k_m"), "default", 2, 512, cycles=0.02)
+    """Only a single token's jobs do not depend on which experts it picks. Two real tokens share more than
+    two random ones, so they take fewer cycles than projected."""
+    model = granite("q4_k_m")
+    llama = ["llama-bench", "-m", str(model), "-p", "2", "-n", "1", "-r", "1", "-t", "1", "--no-warmup"]
+    ran = bridged("--backend=rtl --config=default", llama).report["projection"]["phases"]
+    phases = as_json(capsys, model, "--config=default", "--prompt-tokens=2")["cores"][0]["phases"]
+    assert ran["decode"]["cycles"] == pytest.approx(phases["decode"]["total"]["cycles"], rel=0.02)
+    assert ran["decode"]["cycles"] < ran["prefill"]["cycles"] < phases["prefill"]["total"]["cycles"]
