@@ -177,7 +177,8 @@ module q8mm_sequencer
       end
     end
 
-    if (valid_i && !busy_q && empty_i && !valid_o) term_o <= pass_i.term;
+    // With no work it falls back, so that a job's cycles do not depend on the job before it.
+    if (!busy_q && empty_i && !valid_o) term_o <= valid_i ? pass_i.term : Scaled;
 
     if (valid_i && ready_o) begin
       automatic logic partial = PartSums != 0 && is_partial(pass_i.term);

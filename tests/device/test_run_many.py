@@ -272,3 +272,13 @@ def test_the_bus_is_kept_full_over_the_layers_of_a_small_model(core, rng):
     layer = [(576, 576), (192, 576), (192, 576), (576, 576), (1536, 576), (1536, 576), (576, 1536)]
     items = [random_operands(rng, "q8_0", 1, n, k) for n, k in layer] * 4
     assert sum(w.nbytes for w, _ in items) >= 0.98 * core.run_many(items).cycles * core.config.bus_bytes
+
+
+@pytest.mark.parametrize(("format", "k"), [("q8_0", 256), ("q4_K", 256), ("q8_0", 0)])
+def test_counters_do_not_depend_on_what_the_core_ran_before(rng, format, k):
+    operands, found = random_operands(rng, format, 2, 8, k), []
+    with Device("default") as device:
+        for before in ("q8_0", "q4_K", "q4_1"):
+            device.run(*random_operands(rng, before, 2, 8, 256))
+            found.append(device.run(*operands).counters)
+    assert found[1:] == found[:-1]
