@@ -37,6 +37,7 @@ def test_a_batch_has_every_fp16_scale():
 
 @pytest.mark.nightly
 def test_ties_that_round_up_are_caught(changed_core):
+    changed_core("arith/q8mm_ieee_pkg.sv", "|| kept[0]", "|| 1'b1")  # The fused stages round by this one.
     sources = read_sources(changed_core("arith/q8mm_float_pkg.sv", "(value & unit) != 0 ? 1 : 0", "1"))
     for unit in ("add", *SCALERS, "add_any", "multiply", "divide", "quantize"):
         with pytest.raises(RtlError, match=rf"{unit} of .* gives"):
