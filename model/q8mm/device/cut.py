@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 from q8mm.device.driver import Counters
 from q8mm.device.job import Job
 from q8mm.formats import FORMATS
+from q8mm.formats.blocks import FLOAT_BYTES
 from q8mm.formats.sparse import PANEL_ROWS
 from q8mm.simulator.config import LANE_VALUES, Config
 
@@ -19,7 +20,6 @@ from q8mm.simulator.config import LANE_VALUES, Config
 _STARTS = 128
 _PIPELINE_CYCLES = 128
 _SUM_LATENCY = 8
-_FLOAT_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Work:
         alone = (min(n, PANEL_ROWS) * w_bytes + m * x_bytes) * k / rate
         if self._bus_cycles(config) > self._array_cycles(config):
             alone = Work(self.format, (m, PANEL_ROWS, k)).steps(config)
-        last_store = m * PANEL_ROWS * _FLOAT_BYTES / rate
+        last_store = m * PANEL_ROWS * FLOAT_BYTES / rate
         return _STARTS * (config.read_latency + config.write_latency + _PIPELINE_CYCLES + alone + last_store)
 
     def _array_cycles(self, config: Config) -> float:
@@ -96,7 +96,7 @@ class Work:
 
     def _bus_cycles(self, config: Config) -> float:
         m, n, k = self.shape
-        moved = max(-(-m // self.tile(config)[0]) * n * k * self.value_bytes[0], m * n * _FLOAT_BYTES)
+        moved = max(-(-m // self.tile(config)[0]) * n * k * self.value_bytes[0], m * n * FLOAT_BYTES)
         return 0 if config.is_unit else moved / (config.bus_bytes * config.bandwidth)
 
 

@@ -153,7 +153,7 @@ class Driver:
                 w, w_size = replace(place(job.w.data[None]), stride=job.w.stride), job.w.nbytes
             else:
                 w, w_size = place(job.w.data), 0
-            first = job.scale if job.addend is None else job.addend
+            first = job.addend_or_scale
             yield (
                 Descriptor(
                     *job.shape,

@@ -114,10 +114,15 @@ class Job:
         """None if the output is floats."""
         return FORMATS[self.y_format] if self.quantize else None
 
+    @property
+    def addend_or_scale(self) -> Floats | None:
+        """The core reads either of them as its matrix `addend`."""
+        return self.scale if self.addend is None else self.addend
+
     @cached_property
     def mode(self) -> tuple[str, ...]:
         """The fields of the register `mode` that are not 0."""
-        n, first = len(self.w), self.scale if self.addend is None else self.addend
+        n, first = len(self.w), self.addend_or_scale
         used = {
             "sparse": isinstance(self.w, SparseTensor),
             "sums": self.sums is not None and not self.stream,

@@ -16,6 +16,7 @@ from typing import Any, Self
 
 from q8mm.dispatch.route import Route
 from q8mm.formats import get_format
+from q8mm.formats.blocks import FLOAT_BYTES
 from q8mm.tools.outputs import OutputKind, marked
 
 VERSION = 1
@@ -23,7 +24,6 @@ VERSION = 1
 
 _KIND = "q8mm calibration"
 CALIBRATION = OutputKind("a calibration", marked(b"{", f'"kind": "{_KIND}"'.encode()))
-_FLOAT_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Hardware:
     def seconds(self, shape: tuple[int, int, int], format: str, cycles: float, quantizing: float) -> float:
         """The projected time from float activations to results, with nothing overlapped."""
         m, n, k = shape
-        moved = m * (get_format(format).activation.row_bytes(k) + n * _FLOAT_BYTES)
+        moved = m * (get_format(format).activation.row_bytes(k) + n * FLOAT_BYTES)
         transfer = moved / (self.link_gb_s * 1e9)
         return quantizing + self.launch_us / 1e6 + transfer + cycles / (self.clock_mhz * 1e6)
 

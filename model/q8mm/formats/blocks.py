@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Blocks = NDArray[np.void]
 Floats = NDArray[np.float32]
+FLOAT_BYTES = 4
 
 _SLAB_VALUES = 1 << 17  # as float32, 512 KiB: temporaries stay in the cache
 

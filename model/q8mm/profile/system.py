@@ -15,6 +15,7 @@ from gguf import GGML_QUANT_SIZES
 
 from q8mm.bridge.op import Op
 from q8mm.device.driver import Counters
+from q8mm.formats.blocks import FLOAT_BYTES
 from q8mm.simulator.config import Config
 from q8mm.simulator.dram import DRAMS
 
@@ -22,7 +23,6 @@ PARTS = ("core", "attention", "other matmuls", "quantising", "launches", "other 
 """Where time can go. All but the first are the host's."""
 
 _VALUE_BYTES = {kind.name.lower(): size / block for kind, (block, size) in GGML_QUANT_SIZES.items()}
-_FLOAT_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class System:
 
     def _quantizing(self, op: Op) -> tuple[str, float, float]:
         values = prod(op.x_shape) if op.x_type == "f32" else 0
-        return "quantising", values / self.host.gvalues, values * (_FLOAT_BYTES + 1)
+        return "quantising", values / self.host.gvalues, values * (FLOAT_BYTES + 1)
 
     def _task(self, op: Op) -> tuple[str, float, float]:
         """Its part of the time, the nanoseconds of its arithmetic, and the bytes that it moves."""
@@ -164,11 +164,11 @@ class System:
             used = len(op.rows_of_jobs) * prod(w[2:]) * _VALUE_BYTES.get(op.w_type.lower(), 1)
             rate = self.host.float_gmacs if op.has_floats else self.host.quantized_gmacs
             part = "attention" if op.is_attention else "other matmuls"
-            return part, op.macs / rate, used + _FLOAT_BYTES * (prod(x) + prod(y))
+            return part, op.macs / rate, used + FLOAT_BYTES * (prod(x) + prod(y))
         if op.is_attention:  # Its w are the queries, and its x the keys.
             cache = prod(x[:3]) * (x[3] + y[3]) * _VALUE_BYTES.get(op.x_type.lower(), 1)
-            return "attention", op.macs / self.host.float_gmacs, cache + _FLOAT_BYTES * (prod(w) + prod(y))
+            return "attention", op.macs / self.host.float_gmacs, cache + FLOAT_BYTES * (prod(w) + prod(y))
         if op.macs:  # A recurrence stands where attention would. Its result holds its state.
-            return "attention", op.macs / self.host.float_gmacs, 2 * _FLOAT_BYTES * prod(y)
+            return "attention", op.macs / self.host.float_gmacs, 2 * FLOAT_BYTES * prod(y)
         values = prod(w if op.operation == "SET_ROWS" else y)  # Its result is the whole cache.
-        return "other ops", values / self.host.gvalues, 2 * _FLOAT_BYTES * values
+        return "other ops", values / self.host.gvalues, 2 * FLOAT_BYTES * values
