@@ -11,6 +11,7 @@ import pytest
 
 import q8mm
 from q8mm.bridge.op import Op
+from q8mm.bridge.timing import llama_bench
 from q8mm.commands.main import main
 from q8mm.debug.samples import random_job
 from q8mm.device import cut
@@ -217,24 +218,8 @@ def test_bad_options_are_refused(tmp_path, capsys, option, message):
 
 
 def assert_agrees_with_a_real_run(capsys, model, config, prompt, micro_batch):
-    llama = [
-        "llama-bench",
-        "-m",
-        model,
-        "-p",
-        prompt,
-        "-ub",
-        micro_batch,
-        "-n",
-        1,
-        "-r",
-        1,
-        "-t",
-        1,
-        "-fa",
-        1,
-    ]
-    outcome = bridged(f"--backend=rtl --config={config}", [*map(str, llama), "--no-warmup"])
+    llama = [*llama_bench(model, prompt, 1), "-ub", str(micro_batch), "-fa", "1"]
+    outcome = bridged(f"--backend=rtl --config={config}", llama)
     real, options = outcome.report, (model, f"--config={config}", f"--micro-batch={micro_batch}")
     phases = as_json(capsys, *options, f"--prompt-tokens={prompt}")["cores"][0]["phases"]
     if prompt > 256:  # llama-bench generates from an empty cache.
@@ -265,7 +250,7 @@ def test_the_projection_is_close_to_that_of_llama_cpp_with_experts(capsys):
     """Only a single token's jobs do not depend on which experts it picks. Two real tokens share more than
     two random ones, so they take fewer cycles than projected."""
     model = granite("q4_k_m")
-    llama = ["llama-bench", "-m", str(model), "-p", "2", "-n", "1", "-r", "1", "-t", "1", "--no-warmup"]
+    llama = llama_bench(model, 2, 1)
     ran = bridged("--backend=rtl --config=default", llama).report["projection"]["phases"]
     phases = as_json(capsys, model, "--config=default", "--prompt-tokens=2")["cores"][0]["phases"]
     assert ran["decode"]["cycles"] == pytest.approx(phases["decode"]["total"]["cycles"], rel=0.02)
