@@ -24,7 +24,7 @@ UNGATED = "tiny,bus_bytes=4,features=all"
 """The matrix builds it with `GateClocks = 0`. Its fused stages have one lane."""
 
 QUICK_MATRIX = {
-    "tiny": ("smoke", "registers", "random", "faults", "directed", "efficiency", "units"),
+    "tiny": ("smoke", "registers", "random", "faults", "directed", "extents", "efficiency", "units"),
     "default": ("directed", "random", "features"),
     UNGATED: ("efficiency.idle_logic_sleeps", "queue.features_come_and_go"),
 }
@@ -33,7 +33,7 @@ QUICK_MATRIX = {
 _DATAPATH = ("random", "features", "faults.bad_modes", "faults.modes_that_contradict")
 
 LONG_MATRIX = {
-    "default": ("faults", "streams", "rows", "queue", "efficiency", "units"),
+    "default": ("faults", "streams", "rows", "queue", "extents", "efficiency", "units"),
     "large": ("random", "queue.mixed_jobs", "queue.descriptors_at_every_word_of_a_beat"),
     NARROW: ("random",),
     UNGATED: ("registers", "features", "streams.malformed", "rows", "faults.abort", "queue.mixed_jobs"),

@@ -30,7 +30,18 @@ OUTPUT = Path("build", "sim")
 WAVES_FILE = "waves.fst"
 FUNCTIONAL_FILE = "functional.xml"
 
-CORE_BENCHES = ("smoke", "registers", "random", "faults", "directed", "features", "streams", "rows", "queue")
+CORE_BENCHES = (
+    "smoke",
+    "registers",
+    "random",
+    "faults",
+    "directed",
+    "features",
+    "streams",
+    "rows",
+    "queue",
+    "extents",
+)
 """What any core behind our ports and registers must pass. Tests use only the features that it reports."""
 UNIT_BENCHES = ("smoke", "directed", "handshake", "random")
 """What any bare unit must pass."""

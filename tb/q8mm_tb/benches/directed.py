@@ -184,6 +184,16 @@ def most_bursts_in_flight(bench: Bench) -> None:
     bench.check(bench.job(1, 400, 32, bench.config.formats[-1]))
 
 
+@core_test()
+def tails_under_backpressure(bench: Bench) -> None:
+    """Rows of y start at each offset in a beat, so their tails spill while the beats are held back."""
+    for share, n, features in ((0.8, 32, []), (0.5, 32, []), (0.7, 21, []), (0.7, 32, ["quantize"])):
+        bench.set_traffic(replace(QUICK, stalls={"w": share}))
+        job = bench.featured(bench.job(32, n, 32), features)
+        step = 2 if job.quantize else 4
+        bench.check(job, y=Place(step, (step - job.new_output()[0].nbytes) % bench.config.bus_bytes))
+
+
 @core_test(channel=["aw", "w"])
 def store_backpressure(bench: Bench, channel: str) -> None:
     """Results come quicker than they leave, so the array has to wait for room."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -42,19 +43,13 @@ def _doomed_job(bench: Bench, features: Sequence[str]) -> Iterator[Descriptor]:
     bench.check(bench.featured(bench.job(3, 32 if features else 5, 64), features))
 
 
-def _run_until(bench: Bench, channel: str, transfers: int) -> None:
-    goal = bench.memory.transfers[channel] + transfers
-    for _ in range(10_000):
-        if bench.memory.transfers[channel] >= goal:
-            return
-        assert not bench.port.wait(3), "the job ended too soon"
-    raise AssertionError(f"hang: the job makes no progress on {channel.upper()}")
-
-
 @core_test()
 def bad_sizes(bench: Bench) -> None:
     bad = [("k", 48), ("k", 1), ("k", MAX_SIZE + LANE_VALUES), ("m", MAX_SIZE + 1), ("n", MAX_SIZE + 1)]
-    for name, size in [*bad, *((name, 1 << 31 | LANE_VALUES) for name in "mnk")]:
+    # These agree with a legal size, or with the limit, in their low bits.
+    bad += [(name, 1 << power | LANE_VALUES) for name, power in zip(cycle("mnk"), range(20, 32))]
+    bad += [(name, 1 << 31 | low) for name in "mnk" for low in (0, MAX_SIZE)]
+    for name, size in bad:
         assert _refusal(bench, **{name: size}) == "bad_size", f"{name} = {size}"
     for spec in map(FORMATS.__getitem__, bench.config.formats):
         for k in (spec.block // 2, spec.block + spec.block // 8):
@@ -73,8 +68,7 @@ def largest_sizes(bench: Bench) -> None:
 def bad_addresses(bench: Bench, matrix: str) -> None:
     odd = (1, 2) if matrix == "y" else (1,)
     for address, stride in [
-        (_ADDRESS_LIMIT, 0),
-        (1 << 63, 0),
+        *((1 << power, 0) for power in {48, 63, *range(48 + "wxy".index(matrix), 64, 3)}),
         *((by, 0) for by in odd),
         *((0, by) for by in odd),
     ]:
@@ -95,7 +89,7 @@ def odd_addresses(bench: Bench) -> None:
 @core_test()
 def bad_formats(bench: Bench) -> None:
     known = {FORMATS[name].ggml_type for name in bench.config.formats}
-    for code in sorted({*range(17), 20, 0x18, 39, 40, 0x48, 0x88} - known):
+    for code in sorted({*range(17), 20, 39, 40, *(8 + (1 << power) for power in range(4, 32))} - known):
         assert _refusal(bench, ggml_type=code) == "bad_format", code
     bench.check(bench.job(2, 3, 64))
 
@@ -145,7 +139,7 @@ def modes_that_contradict(bench: Bench) -> None:
 @core_test(needs=["sparse", "sums", "add", "quantize", "mul", "floats", "rows"])
 def bad_addresses_of_features(bench: Bench) -> None:
     """A matrix is judged only if the job uses it."""
-    floats = (Matrix(2, 0), Matrix(0, 2), Matrix(1, 0), Matrix(_ADDRESS_LIMIT, 0))
+    floats = (Matrix(2, 0), Matrix(0, 2), Matrix(1, 0), Matrix(_ADDRESS_LIMIT, 0), Matrix(1 << 63, 0))
     cases = {
         "sparse": ("w", floats[:1]),
         "sums": ("sums", floats),
@@ -187,7 +181,7 @@ def abort(bench: Bench, channel: str) -> None:
     """Bursts under way are finished, and the rest of the job is not."""
     for features in _MODES:
         with _doomed_job(bench, features) as descriptor:
-            _run_until(bench, channel, int(bench.rng.integers(1, 8)))
+            bench.run_until(channel, int(bench.rng.integers(1, 8)))
             bench.driver.abort()
             assert bench.ending(descriptor) == "aborted"
             assert bench.memory.store.first_unwritten() is not None
@@ -204,6 +198,6 @@ def abort_while_idle(bench: Bench) -> None:
 def reset_in_mid_job(bench: Bench, channel: str) -> None:
     for features in _MODES:
         with _doomed_job(bench, features):
-            _run_until(bench, channel, int(bench.rng.integers(1, 8)))
+            bench.run_until(channel, int(bench.rng.integers(1, 8)))
             bench.port.reset()
             assert bench.driver.read(regmap.STATUS) == {"busy": 0, "done": 0, "error": 0}

@@ -48,7 +48,7 @@ def mixed_jobs(bench: Bench, case: int) -> None:
             m, n = min(m, 6), -(-n // 32) * 32
         job = bench.featured(bench.job(m, n, k * (rng.random() < 0.9), format, pick(rng, SCALES)), wanted)
         items.append(Queued(job, random_places(rng, job)))
-    check_queue(bench, items, PAGE - 4 * int(rng.integers(256)))
+    check_queue(bench, items, bench.random_page() - 4 * int(rng.integers(256)))
 
 
 @core_test(needs=_QUEUE)
@@ -128,7 +128,7 @@ def descriptors_at_every_word_of_a_beat(bench: Bench) -> None:
     bench.set_traffic(QUICK)
     items = [Queued(bench.job(1, n, 32)) for n in (1, 2)]
     for offset in range(4, bench.config.bus_bytes + 4, 4):
-        check_queue(bench, items, PAGE - offset)
+        check_queue(bench, items, bench.random_page() - offset)
 
 
 @core_test(needs=_QUEUE)
@@ -154,10 +154,10 @@ def jobs_done_counts_only_what_is_written(bench: Bench) -> None:
 def refused_queues(bench: Bench) -> None:
     for address, count, error in [
         (PAGE, MAX_SIZE + 1, "bad_size"),
-        (PAGE, 1 << 31, "bad_size"),
+        *((PAGE, 1 << 31 | low, "bad_size") for low in (0, 1, MAX_SIZE)),
         (PAGE + 1, 1, "bad_address"),
         (PAGE + 2, 1, "bad_address"),
-        (1 << 48, 1, "bad_address"),
+        *((1 << power, 1, "bad_address") for power in (48, 63)),
     ]:
         bench.driver.start_queue(address, count)
         assert bench.ending() == (error if "queue" in bench.config.features else "bad_mode")
@@ -197,6 +197,11 @@ def bad_descriptors(bench: Bench) -> None:
             queue.words[0, word] = 1 << int(bench.rng.integers(32))
             queue.start()
             assert queue.ending() == ("bad_descriptor", 0), word
+    for power in (6, *range(18, 32)):  # The bits of `mode` that are no field. The register drops them.
+        with placed_queue(bench, _small(bench, 1)) as queue:
+            queue.words[0, regmap.DESCRIPTOR.index(regmap.MODE.offset)] = 1 << power
+            queue.start()
+            assert queue.ending() == ("bad_mode", 0), power
     _recovers(bench)
 
 

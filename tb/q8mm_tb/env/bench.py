@@ -154,7 +154,18 @@ class Bench:
         functional.hit("ending", name)
         return name
 
-    def check(self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place) -> Counters:
+    def run_until(self, channel: str, transfers: int) -> None:
+        """Let what has been started make this many more transfers. It must not end before."""
+        goal = self.memory.transfers[channel] + transfers
+        for _ in range(10_000):
+            if self.memory.transfers[channel] >= goal:
+                return
+            assert not self.port.wait(3), "the job ended too soon"
+        raise AssertionError(f"hang: the job makes no progress on {channel.upper()}")
+
+    def check(
+        self, job: Job, meanwhile: Callable[[], None] | None = None, **places: Place | Matrix
+    ) -> Counters:
         """Run a job and compare its output with the reference. A job that fails is saved."""
         with scoreboard.saved_on_failure(
             job, self.memory.timing, self.traffic.settings(), lambda: self._placement

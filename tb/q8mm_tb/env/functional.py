@@ -10,12 +10,13 @@ from cocotb_coverage.coverage import CoverPoint, coverage_db
 from numpy.typing import NDArray
 
 from q8mm.device import regmap
-from q8mm.device.descriptor import MATRICES
+from q8mm.device.descriptor import MATRICES, WORD
 from q8mm.device.driver import Counters, Descriptor, Matrix
 from q8mm.device.job import OUTPUT_FORMATS, Job
 from q8mm.formats import FORMATS, QTensor
 from q8mm.golden.rows import REDUCTIONS
 from q8mm.simulator.config import LANE_VALUES, MODES, WEIGHT_FORMATS, Config
+from q8mm_tb.env.extents import ADDRESS_POWERS, REAL_K, SIZE_POWERS, STRIDE_POWERS, extents
 from q8mm_tb.env.features import OPERANDS
 from q8mm_tb.env.port import CHANNELS
 from q8mm_tb.env.stimulus import Traffic
@@ -27,6 +28,19 @@ _WIDE = [name for name in WEIGHT_FORMATS if name not in _SCALED or FORMATS[name]
 """Their terms can leave the range of normal floats."""
 _ENDINGS = [name for name, _ in regmap.ERRORS.values()]
 _EXTENTS = ("0", "1", "under", "exact", "over", "over two")
+_FAR = ("crosses 4 GiB", "stride like dense", "stride like 0")
+_WALKED = (*WEIGHT_FORMATS, "sparse", "sums", "add", "scale", "mul", "quantize", "stream", "reduce")
+"""The formats, and the fields of `mode` that change how a matrix is walked."""
+
+
+def power_of(value: int) -> str:
+    """The highest that it holds."""
+    return f"2^{value.bit_length() - 1}"
+
+
+def _powers(powers: range) -> list[str]:
+    return [power_of(1 << power) for power in powers]
+
 
 BINS: Mapping[str, Sequence[Sequence[str]]] = {
     "m_against_tile": [_EXTENTS],
@@ -35,12 +49,17 @@ BINS: Mapping[str, Sequence[Sequence[str]]] = {
     "partial_subtile": [("whole rows", "partial rows"), ("whole columns", "partial columns")],
     "format_by_scale": [_SCALED, _SCALES],
     "format_by_term": [_WIDE, ("subnormal", "infinite")],
-    "format_by_case": [WEIGHT_FORMATS, ("dense", "strided", "several chunks", "continued sums")],
+    "format_by_case": [WEIGHT_FORMATS, ("dense", "strided", "several chunks", "continued sums", "real K")],
     "odd_weights": [("address", "stride")],
-    "placement": [
-        ("w", "x", "y", "sums", "addend", "factor"),
-        ("aligned", "unaligned", "dense", "strided", "crosses a page", "above 4 GiB"),
-    ],
+    "placement": [MATRICES, ("aligned", "unaligned", "dense", "strided", "at 0", "at the top")],
+    "crossing": [(*MATRICES, "queue"), _powers(ADDRESS_POWERS)],
+    "stride_like_dense": [MATRICES, _powers(STRIDE_POWERS)],
+    "stride_like_0": [MATRICES, _powers(STRIDE_POWERS[7:])],  # Below 2^9, rows of Q8_K would overlap.
+    "far": [_WALKED, _FAR],
+    "sparse_offset": [_powers(STRIDE_POWERS[10:])],
+    "size": [("M", "N"), _powers(SIZE_POWERS)],
+    "size_of_k": [_powers(SIZE_POWERS[5:])],
+    "queue_length": [_powers(SIZE_POWERS[2:])],
     "feature": [MODES, ("alone", "stalled", "K of 0", "several tiles", "several chunks")],
     "feature_pair": [[" and ".join(pair) for pair in combinations(MODES, 2)]],
     "floats": [("bias", "residual", "sums in place", "addend in place")],
@@ -55,7 +74,7 @@ BINS: Mapping[str, Sequence[Sequence[str]]] = {
     "array_stall": [("load_stalls", "store_stalls", "sum_stalls")],
     "burst": [("ar", "aw"), ("one beat", "several beats", "ends a page", "starts a page")],
     "ending": [_ENDINGS],
-    "queue": [("no job", "one job", "many jobs", "unaligned", "crosses a page", "a wait", "an empty job")],
+    "queue": [("no job", "one job", "many jobs", "unaligned", "a wait", "an empty job")],
     "queue_feature": [(*MODES, "stream", "scale", "exp", "mul", "reduce"), ("comes", "stays", "goes")],
     "queue_ending": [_ENDINGS],
 }
@@ -75,6 +94,8 @@ def sample_job(
     hit("k_against_chunk", _extent(k // LANE_VALUES, config.chunk_blocks))
     _sample_features(job, descriptor, config, traffic)
     _sample_stages(job)
+    sample_sizes(m, n, k)
+    _sample_places(job, descriptor, config)
     if not job.macs:
         return
     rows, columns = ("partial" if rest else "whole" for rest in (n % config.rows, m % config.cols))
@@ -84,21 +105,13 @@ def sample_job(
     hit("format_by_case", w.format, _layout(descriptor.w, w.data.shape[1]))
     if k > config.chunk_blocks * LANE_VALUES:
         hit("format_by_case", w.format, "several chunks")
+    if k >= REAL_K[-1]:
+        hit("format_by_case", w.format, "real K")
     if job.sums is not None:
         hit("format_by_case", w.format, "continued sums")
     for name, value in vars(descriptor.w).items():
         if value % 2:
             hit("odd_weights", name)
-    sizes = {"w": w.data.shape[1], "x": job.x.data.shape[1], **dict.fromkeys(MATRICES[2:], 4 * n)}
-    for name, row_bytes in sizes.items():
-        if not (matrix := getattr(descriptor, name)):
-            continue
-        hit("placement", name, "unaligned" if matrix.address % config.bus_bytes else "aligned")
-        hit("placement", name, _layout(matrix, row_bytes))
-        if matrix.address % PAGE + row_bytes > PAGE:
-            hit("placement", name, "crosses a page")
-        if matrix.address >> 32:
-            hit("placement", name, "above 4 GiB")
     for channel in traffic.stalls:
         hit("stalled_channel", channel)
     hit("write_order", traffic.order)
@@ -113,16 +126,49 @@ def sample_queue(descriptors: Sequence[Descriptor], address: int, config: Config
         "one job": len(descriptors) == 1,
         "many jobs": len(descriptors) > 4,
         "unaligned": address % config.bus_bytes,
-        "crosses a page": address % PAGE + 4 * len(regmap.DESCRIPTOR) * len(descriptors) > PAGE,
         "a wait": any(job.after for job in descriptors),
         "an empty job": any(job.m * job.n == 0 for job in descriptors),
     }
     for case in filter(cases.get, cases):
         hit("queue", case)
+    if descriptors:
+        hit("crossing", "queue", _crossed(address, 4 * len(regmap.DESCRIPTOR)))
     for one, other in pairwise(set(job.mode) for job in descriptors):
         for change, features in (("comes", other - one), ("stays", one & other), ("goes", one - other)):
             for feature in features:
                 hit("queue_feature", feature, change)
+
+
+def sample_sizes(m: int, n: int, k: int) -> None:
+    hit("size", "M", power_of(m))
+    hit("size", "N", power_of(n))
+    hit("size_of_k", power_of(k))
+
+
+def _sample_places(job: Job, descriptor: Descriptor, config: Config) -> None:
+    for name, extent in extents(job).items():
+        matrix = getattr(descriptor, name)
+        if not extent.rows * extent.row_bytes:
+            continue
+        hit("placement", name, "unaligned" if matrix.address % config.bus_bytes else "aligned")
+        hit("placement", name, _layout(matrix, extent.row_bytes))
+        if matrix.address == 0:
+            hit("placement", name, "at 0")
+        if matrix.address + extent.rows * extent.row_bytes == 1 << ADDRESS_POWERS.stop:
+            hit("placement", name, "at the top")
+        hit("crossing", name, _crossed(matrix.address, extent.row_bytes))
+        far = [_FAR[0]] * (matrix.address % WORD + extent.row_bytes > WORD)
+        for special, alias in ((extent.row_bytes, "dense"), (0, "0")):
+            if extent.rows > 1 and (rest := matrix.stride - special).bit_count() == 1:
+                hit(f"stride_like_{alias}", name, power_of(rest))
+                far += [f"stride like {alias}"] * (rest >= 1 << 16)
+        for walked, case in product((job.w.format, *job.mode), far):
+            hit("far", walked, case)
+
+
+def _crossed(address: int, size: int) -> str:
+    """The highest power of two of which a multiple lies within these bytes."""
+    return power_of(address ^ (address + size - 1))
 
 
 def _sample_stages(job: Job) -> None:

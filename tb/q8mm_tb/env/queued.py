@@ -37,11 +37,11 @@ class PlacedQueue:
     """How many jobs the core has vouched for."""
     _attached: ExitStack = field(default_factory=ExitStack)
 
-    def start(self) -> None:
-        port = self.bench.port
+    def start(self, count: int | None = None) -> None:
+        """With `count`, the core is told of that many descriptors."""
         first = self._attached.enter_context(self.bench.driver.memory.placed(self.words))
-        port.move(first, replace(first, address=self.address), one_row=False)
-        self.bench.driver.start_queue(self.address, len(self.descriptors))
+        self.bench.port.move(first, replace(first, address=self.address), one_row=False)
+        self.bench.driver.start_queue(self.address, len(self.descriptors) if count is None else count)
 
     def ending(self) -> tuple[str, int]:
         """Wait for the interrupt. The error status, and `jobs_done`."""
@@ -52,8 +52,8 @@ class PlacedQueue:
 
 
 @contextmanager
-def placed_queue(bench: Bench, items: Sequence[Queued], offset: int = 0) -> Iterator[PlacedQueue]:
-    """With the descriptors `offset` bytes into a page. In the end, each job that is `done` must be right."""
+def placed_queue(bench: Bench, items: Sequence[Queued], address: int | None = None) -> Iterator[PlacedQueue]:
+    """With the descriptors at `address`, or anywhere. In the end, each job that is `done` must be right."""
     descriptors: list[Descriptor] = []
     outputs = []
     with ExitStack() as attached:
@@ -63,16 +63,17 @@ def placed_queue(bench: Bench, items: Sequence[Queued], offset: int = 0) -> Iter
             after = max(item.reads.values(), default=-1) + 1
             descriptors.append(replace(descriptor, **{"after": after, **earlier, **item.changes}))
             outputs.append(y)
-        queue = PlacedQueue(bench, descriptors, pack(descriptors), bench.random_page() + offset, 0, attached)
+        address = bench.random_page() if address is None else address
+        queue = PlacedQueue(bench, descriptors, pack(descriptors), address, 0, attached)
         yield queue
     for index, (item, y) in enumerate(zip(items[: queue.done], outputs, strict=False)):
         bench.compare(item.job, y, descriptors[index], f"job {index} of a queue of {len(items)}")
 
 
-def check_queue(bench: Bench, items: Sequence[Queued], offset: int = 0) -> Counters:
+def check_queue(bench: Bench, items: Sequence[Queued], address: int | None = None) -> Counters:
     """Run a queue that must end well, with the checks of `Bench.check`."""
     before = bench.memory.transfers.copy()
-    with placed_queue(bench, items, offset) as queue:
+    with placed_queue(bench, items, address) as queue:
         queue.start()
         ending = queue.ending()
         assert ending == ("none", len(items))
