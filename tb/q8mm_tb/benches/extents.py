@@ -70,7 +70,7 @@ def each_step_carries(bench: Bench, axis: str) -> None:
     for turn, job in enumerate(filter(bench.can_run, kinds_of_job(bench.rng, config, m, n, k)), first):
         # A stream goes row by row and has no K, and a quantised row is long.
         if axis == "n" or not (job.stream or job.quantize):
-            for again in range(1 if job.quantize or job.reduce else len(_TOP_STRIDES)):
+            for again in range(len(_TOP_STRIDES)):
                 _check_at_the_top(bench, job, turn + again)
 
 
