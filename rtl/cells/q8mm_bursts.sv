@@ -71,4 +71,6 @@ module q8mm_bursts
       flight_q <= '0;
     end else if (retire_i) `Q8MM_ASSERT(!quiet_o, "a response came for no burst")
   end
+
+  `Q8MM_ASSERT_WHEN(valid_i, bytes_i != 0, "a range was empty")
 endmodule

@@ -4,6 +4,8 @@
 // Only the columns with an activation row run, and they are the first. Operands come ReadLatency
 // cycles after their step, as the buffers give them. Only the steps that finish a result leave.
 // There is no backpressure.
+`include "q8mm_assert.svh"
+
 module q8mm_array
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -206,4 +208,7 @@ module q8mm_array
       else sum_o <= sum.of;
     end
   end
+
+  `Q8MM_ASSERT_WHEN($past(rst_ni) && (valid_i || !empty_o), $stable(term_i), "the term changed under a step")
+  `Q8MM_ASSERT_WHEN(valid_i, 32'(step_i.sum) < Subtiles, "a sum lay beyond its RAM")
 endmodule

@@ -3,6 +3,8 @@
 //
 // Blocks come a cycle after their places, and a header with its superblock's first block. A read takes as
 // long as q8mm_banks does, and its result stays until the next. There is no backpressure.
+`include "q8mm_assert.svh"
+
 module q8mm_buffer
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -165,4 +167,7 @@ module q8mm_buffer
     assign unused   = ^{supers_clk_i, header_i[0], read_header_i};
     assign header_o = '{default: '0};
   end
+
+  `Q8MM_ASSERT_WHEN(valid_i[0], 32'(place_i[0].row) < SlotRows && 32'(place_i[0].block) < Pitch << arrival_i.depth,
+                    "a block lay beyond its slot")
 endmodule

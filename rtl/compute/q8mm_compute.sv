@@ -1,4 +1,6 @@
 // The compute stage: buffers the operands, and runs each pass on the array as they come in.
+`include "q8mm_assert.svh"
+
 module q8mm_compute
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -192,4 +194,8 @@ module q8mm_compute
       .step_o,
       .sum_o
   );
+
+  `Q8MM_ASSERT_WHEN(step_valid && term != NoTerm, w_full, "weights were read before they were loaded")
+  `Q8MM_ASSERT_WHEN(step_valid && term != NoTerm, x_full || x_lookup.place.row + rows_t'(step.last_col) < x_rows,
+                    "activations were read before they were loaded")
 endmodule

@@ -1,6 +1,8 @@
 // The host's side of the core: the registers, the jobs that they or the queue describe, and the interrupt.
 //
 // In mid-job all but the counters sleep. A request wakes them a cycle later, and an event at once.
+`include "q8mm_assert.svh"
+
 module q8mm_host
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -236,4 +238,8 @@ module q8mm_host
   assign to_regs.status.done.hwclr = started;
   assign to_regs.status.error.next = error;
   assign to_regs.jobs_done.value.next = jobs_done;
+
+  // A halt withdraws the job, which stays as it is until the flush.
+  `Q8MM_ASSERT_OFFER(job_valid_o || halt_o, job_ready_i || flush_o, job_o, "a job changed before its last pass")
+  `Q8MM_ASSERT_OFFER(fetched, take || flush_o, descriptor, "a descriptor changed before it was taken")
 endmodule

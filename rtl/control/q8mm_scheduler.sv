@@ -5,6 +5,8 @@
 // keeps ggml's order of addition. A job stays on offer until its last pass has been made. Each pass
 // is offered to the stages that it concerns, and the next comes a few cycles after all have taken it.
 // A stream's tile is one pass, of a few segments of one row.
+`include "q8mm_assert.svh"
+
 module q8mm_scheduler
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -306,4 +308,11 @@ module q8mm_scheduler
       valid_o <= '0;
     end
   end
+
+  `Q8MM_ASSERT_OFFER(valid_o[ToLoad], ready_i[ToLoad], load_o, "a pass changed before the load took it")
+  `Q8MM_ASSERT_OFFER(valid_o[ToCompute], ready_i[ToCompute], compute_o, "a pass changed before compute took it")
+  `Q8MM_ASSERT_OFFER(valid_o[ToStore], ready_i[ToStore], store_o, "a pass changed before the store took it")
+  `Q8MM_ASSERT_OFFER(valid_o[ToFloats], ready_i[ToFloats], floats_o, "a pass changed before the floats took it")
+  `Q8MM_ASSERT_OFFER(valid_o[ToIndex], ready_i[ToIndex], index_o, "a pass changed before the index took it")
+  `Q8MM_ASSERT_WHEN(offers, rows_q != 0 && cols_q != 0 && blocks_q != 0, "a pass was empty")
 endmodule

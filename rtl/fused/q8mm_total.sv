@@ -12,6 +12,8 @@
 // | 7, 8  | Shifts the total to the new scale, and adds the segment  |
 //
 // Lanes floats every cycle, no backpressure. Floats beyond the row's end must be 0.
+`include "q8mm_assert.svh"
+
 module q8mm_total
   import q8mm_pkg::*;
   import q8mm_total_pkg::*;
@@ -169,4 +171,6 @@ module q8mm_total
     if (valid_q[7]) total_o.value <= total_o.value + TotalBits'(segment_q);
     if (!rst_ni) {valid_o, ends_row_q} <= 2'b01;
   end
+
+  `Q8MM_ASSERT_WHEN(peak_valid_i, !replaying_q || &replayed_q, "a peak came before the last segment was summed")
 endmodule

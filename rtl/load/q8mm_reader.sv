@@ -2,6 +2,8 @@
 //
 // The lowest port goes first. Readers reserve room before they ask, so only sparse weights ever hold
 // back read data. A beat comes out a cycle after its transfer. While halt_i is high no burst starts.
+`include "q8mm_assert.svh"
+
 module q8mm_reader
   import q8mm_pkg::*;
 #(
@@ -102,5 +104,9 @@ module q8mm_reader
       if (!blocks_o) beat_o <= r_data_i;
     end
     if (!rst_ni) {valid_o, retire_q, fault_o.valid, asked_q, answered_q} <= '0;
+  end
+
+  for (genvar p = 0; p < Ports; p++) begin : g_port
+    `Q8MM_ASSERT_OFFER(valid_i[p], ready_o[p], range_i[p], "a range changed before the reader took it")
   end
 endmodule

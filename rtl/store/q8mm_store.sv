@@ -2,6 +2,8 @@
 //
 // In a job with fused stages, those read the results, and the drain reads what they give. The stage
 // sleeps while it has no result, which with a long K is most of the time.
+`include "q8mm_assert.svh"
+
 module q8mm_store
   import q8mm_pkg::*;
 #(
@@ -137,4 +139,8 @@ module q8mm_store
   );
 
   assign quiet_o = drain_quiet && writer_quiet;
+
+  `Q8MM_ASSERT_OFFER(piece_valid, piece_ready, {piece, staged ? staged_i : results_o},
+                     "a piece changed before the writer took it")
+  `Q8MM_ASSERT_WHEN(staged_read_o.read, staged_full_i, "the stages' results were read before they were whole")
 endmodule

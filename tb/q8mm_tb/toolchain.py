@@ -77,6 +77,7 @@ def build(
         *(f"-G{name}={value}" for name, value in design.parameters(config, sources, gate_clocks).items()),
         *(word for flag in verilator.cflags for word in ("-CFLAGS", flag)),
         *(word for flag in verilator.ldflags for word in ("-LDFLAGS", flag)),
+        "-DQ8MM_BENCH",  # For the assertions that would slow the fast simulator.
         *("../hdl/public.vlt", *rtl, *(f"../hdl/{name}" for name in design.files)),
     ]
     # Python takes most of a run's time, so optimising the model further would not repay its build.

@@ -86,7 +86,7 @@ def find_mutants(sources: Sources) -> list[Mutant]:
 def _without_macros(text: bytes) -> bytes:
     """Includes become blanks and assertions empty statements, with every offset kept."""
     text = re.sub(rb"`include .*", lambda found: b" " * len(found[0]), text)
-    return re.sub(rb'(?s)`Q8MM_ASSERT\(.*?"\s*\)', lambda found: b";".ljust(len(found[0])), text)
+    return re.sub(rb'(?s)`Q8MM_ASSERT\w*\(.*?"\s*\)', lambda found: b";".ljust(len(found[0])), text)
 
 
 Step = tuple[Any, bool, str | None]
