@@ -1,7 +1,7 @@
 .PHONY: regress cov mutate mutate-few
 
-regress: $(VENV) ## Run the benches on more seeds: SEEDS=n SHARD=i/n
-	$(BIN)/python -m pytest tests/rtl/test_regression.py -n auto --dist worksteal -m '' \
+regress: $(VENV) ## Run the benches on more seeds: SEEDS=n SHARD=i/n RTL=
+	$(if $(call given,RTL),Q8MM_RTL="$$RTL") $(BIN)/python -m pytest tests/rtl/test_regression.py -n auto --dist worksteal -m '' \
 		--junitxml=build/junit-regress.xml --seeds $(or $(SEEDS),10) $(call option,SHARD,--shard) $(ARGS)
 
 cov: $(VENV) ## Measure line, branch, toggle and functional coverage, into build/cov/index.html

@@ -14,9 +14,10 @@ from q8mm_tb import benches
 from q8mm_tb.coverage.page import publish
 from q8mm_tb.coverage.points import read_points
 from q8mm_tb.replay import replay
-from q8mm_tb.runner import INITIAL_VALUES, SIMULATORS, UNIT_BENCHES, Run, simulate
+from q8mm_tb.run import INITIAL_VALUES, SIMULATORS, Run
+from q8mm_tb.runner import UNIT_BENCHES, simulate
 from q8mm_tb.selection import bench_names
-from q8mm_tb.waves import latest, view
+from q8mm_tb.waves.view import latest, view
 
 _OF_BENCHES = ("--test", "--shapes", "--save", "--cov")
 _OF_ANY_RUN = (
@@ -118,8 +119,9 @@ def _run_benches(run: Run, args: argparse.Namespace) -> None:
         f"{len(report.cases)} passed on {report.config.name}, RTL {report.rtl_hash}, seed {run.seed}, "
         f"in {report.wall_seconds:.1f} s of wall time"
         + (f"; {run.reference.verdict}" if run.reference.options else "")
-        + (f"; {report.skipped} need features that this core lacks" if report.skipped else "")
     )
+    for gap in report.gaps():
+        print(gap)
     if args.shapes:
         from q8mm_tb.shapes import run_shapes
 

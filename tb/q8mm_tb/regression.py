@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
-from q8mm_tb.runner import CORE_BENCHES
+from q8mm.simulator.config import get_config
+from q8mm.simulator.sources import Sources
+from q8mm_tb.runner import CORE_BENCHES, UNIT_BENCHES
 
 T = TypeVar("T")
 
@@ -45,6 +47,22 @@ LONG_MATRIX = {
     ),
 }
 """For `make nightly`: the other named configurations, the ends of each range, and each feature left out."""
+
+
+def users_matrix(sources: Sources) -> dict[str, list[str]]:
+    """For `make regress RTL=`: what any core or unit must pass, once on each build that it can give."""
+    if sources.unit:
+        return {"default": list(UNIT_BENCHES)}
+    matrix: dict[str, list[str]] = {}
+    builds: dict[str, str] = {}
+    for config, tests in (("default", CORE_BENCHES), *QUICK_MATRIX.items(), *LONG_MATRIX.items()):
+        parameters = sources.parameters(get_config(config), gate_clocks=config != UNGATED)
+        chosen = matrix.setdefault(builds.setdefault(repr(parameters), config), [])
+        for test in tests:
+            bench = test.partition(".")[0]
+            if bench in CORE_BENCHES and bench not in chosen and test not in chosen:
+                chosen.append(test)
+    return matrix
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,9 @@ from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.simulator import Simulator
 from q8mm.simulator.sources import RtlPath, Sources, read_sources
-from q8mm_tb.runner import Report, Run, simulate
+from q8mm_tb.report import Report
+from q8mm_tb.run import Run
+from q8mm_tb.runner import simulate
 from q8mm_tb.shrink import shrink
 
 _JOB_VARIABLE = "Q8MM_TB_JOB"
@@ -58,7 +60,7 @@ def replay(
         else:
             print("Not shrunk, as only a job that ends with a wrong result can be")
 
-    report = _simulate("as_saved", path, run)
+    report = _simulate("as_saved", path, replace(run, probe=True))
     if report.waves:
         print(f"Waves: {report.waves}")
     if report.failures:

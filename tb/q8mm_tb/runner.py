@@ -3,32 +3,36 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
-import sys
+import tempfile
 import threading
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
-from xml.etree import ElementTree
 
 from q8mm.device.failures import failures_folder
-from q8mm.errors import RtlError
-from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config, get_config
-from q8mm.simulator.sources import RtlPath, Sources, read_sources, rtl_option, users_list
+from q8mm.simulator.sources import Sources, read_sources, users_list
 from q8mm.tools.cache import digest
-from q8mm.tools.process import excerpt, process_group
+from q8mm.tools.process import process_group
 from q8mm_tb import benches, icarus, toolchain
-from q8mm_tb.selection import Choice, case_name, choose
+from q8mm_tb.report import Case, Report
+from q8mm_tb.results import read_cases
+from q8mm_tb.run import (
+    FAILURE_FILE,
+    FORMATS_FILE,
+    FUNCTIONAL_FILE,
+    INITIAL_VALUES,
+    LOG_FILE,
+    OUTPUT,
+    RESULTS_FILE,
+    SIMULATORS,
+    WAVES_FILE,
+    Run,
+)
+from q8mm_tb.selection import choose
 from q8mm_tb.unit import benches as unit_benches
-
-OUTPUT = Path("build", "sim")
-"""Each run has a folder in here, and `last` links to the latest."""
-WAVES_FILE = "waves.fst"
-FUNCTIONAL_FILE = "functional.xml"
 
 CORE_BENCHES = (
     "smoke",
@@ -46,91 +50,10 @@ CORE_BENCHES = (
 UNIT_BENCHES = ("smoke", "directed", "handshake", "random")
 """What any bare unit must pass."""
 
-SIMULATORS = ("verilator", "icarus")
-INITIAL_VALUES = ("zeros", "ones", "random")  # In the order of Verilator's codes.
-
 _MOST_SEED = 2**31 - 1  # Verilator's. It takes 0 to mean a seed of its own choice.
-_STARTED = re.compile(r"running (q8mm_.+) \(\d+/\d+\)")
-_ASSERTION = re.compile(r"^.*%(?:Error|Fatal).*$", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Run:
-    tests: str = ""
-    """Names with commas between: a bench (`directed`), a test of one (`directed.zero_sizes`), a file of
-    tests (`mine.py`), or a test in one (`mine.py:corners`). By default, every bench that applies."""
-    config: str | Config | None = None
-    rtl: RtlPath | Sources = None
-    seed: int = 1
-    waves: bool = False
-    coverage: bool = False
-    timeout: float = 900
-    """Seconds on the wall clock, not counting the build."""
-    fail_fast: bool = False
-    initial: str = "random"
-    """What registers and RAMs hold before reset: one of `INITIAL_VALUES`."""
-    gate_clocks: bool = True
-    """False builds the core with `GateClocks = 0`, as for an FPGA."""
-    env: Mapping[str, str] = field(default_factory=dict)
-    """More variables for the bench to read."""
-    plusargs: tuple[str, ...] = ()
-    folder: Path | None = None
-    """Where the outputs go, in place of a folder under `OUTPUT`. It is emptied first."""
-    reference: Reference = GGML
-    simulator: str = "verilator"
-    """Or `icarus`, which runs the exported Verilog. All state starts as X, and every idle payload is X."""
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    failure: str | None
-    skipped: bool = False
-
-
-@dataclass(frozen=True)
-class Report:
-    run: Run
-    config: Config
-    rtl_hash: str
-    folder: Path
-    cases: tuple[Case, ...]
-    wall_seconds: float
-    skipped: int = 0
-    """Tests of features that the core lacks. They are not among `cases`."""
-
-    @property
-    def failures(self) -> list[Case]:
-        return [case for case in self.cases if case.failure is not None]
-
-    @property
-    def waves(self) -> Path | None:
-        return self.folder / WAVES_FILE if self.run.waves else None
-
-    @property
-    def log(self) -> Path:
-        return self.folder / "sim.log"
-
-    def replay_command(self, case: Case) -> str:
-        beside_python = Path(sys.executable).with_name("q8mm-sim")
-        off_the_path = beside_python.exists() and shutil.which("q8mm-sim") != str(beside_python)
-        program = os.path.relpath(beside_python) if off_the_path else "q8mm-sim"
-        words = [program] if self.config.is_unit else [program, "--config", self.config.name]
-        words += ["--test", case.name, "--seed", str(self.run.seed)]
-        words += [] if isinstance(self.run.rtl, Sources) else rtl_option(self.run.rtl)
-        words += self.run.reference.options
-        words += ["--initial", self.run.initial] if self.run.initial != Run.initial else []
-        words += [] if self.run.gate_clocks else ["--no-clock-gates"]
-        words += ["--simulator", self.run.simulator] if self.run.simulator != Run.simulator else []
-        settings = [f"{name}={shlex.quote(value)}" for name, value in self.run.env.items()]
-        return " ".join([*settings, shlex.join([*words, "--waves"])])
-
-    def check(self) -> None:
-        """Raise `RtlError` unless every test passed."""
-        if failures := self.failures:
-            told = [f"{c.name}: {c.failure}\nreplay: {self.replay_command(c)}" for c in failures]
-            title = f"{len(failures)} of {len(self.cases)} tests failed on {self.config.name}"
-            raise RtlError("\n\n".join([f"{title}, RTL {self.rtl_hash} (log: {self.log})", *told]))
+_WRITTEN = re.compile(r"^(written: to \w+) at .*$(\narray: .*)?", re.MULTILINE)
+_FAILED = re.compile(r"cocotb\.regression +q8mm_.+ failed")
+_INDENT = " " * 20  # cocotb indents the further lines of a message by more than this.
 
 
 def simulate(run: Run, *, echo: bool = False) -> Report:
@@ -153,7 +76,7 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
     settings = {
         "COCOTB_TEST_FILTER": f"^({'|'.join(choice.pattern for choice in choices)})",
         "COCOTB_RANDOM_SEED": str(run.seed),
-        "COCOTB_RESULTS_FILE": str(folder / "results.xml"),
+        "COCOTB_RESULTS_FILE": str(folder / RESULTS_FILE),
         "COCOTB_MAX_FAILURES": str(int(run.fail_fast)),
         "COCOTB_TRUST_INERTIAL_WRITES": str(int(in_verilator)),
         "COCOTB_REWRITE_ASSERTION_FILES": " ".join(("*/q8mm_tb/*.py", *own_files)),
@@ -165,6 +88,7 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
         ),
         "Q8MM_TB_TURNS": str(sources.unit.turns) if sources.unit else "",
         "Q8MM_TB_REFERENCE": json.dumps([run.reference.arithmetic.name, run.reference.tolerance]),
+        "Q8MM_TB_PROBE": "1" if run.probe or run.waves else "",
         "Q8MM_TB_COVERAGE": FUNCTIONAL_FILE if run.coverage else "",
         # For the jobs that a bench saves. Paths are absolute, since it runs in a folder that is emptied.
         "Q8MM_FAILURES": str(failures_folder()),
@@ -180,8 +104,7 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
 
     started = time.perf_counter()
     accident = _execute([*command, *run.plusargs], env, folder, run.timeout, echo)
-    log = (folder / "sim.log").read_text(errors="replace")
-    cases = _read_cases(folder / "results.xml", log, accident, choices)
+    cases, never_ran = read_cases(folder, accident, choices)
     if not any(case.failure for case in cases):
         for choice in choices:
             if not any(choice.covers(case.name) for case in cases):
@@ -189,10 +112,44 @@ def simulate(run: Run, *, echo: bool = False) -> Report:
                 raise ValueError(
                     f"{choice.name} holds no test" if whole_file else f"no test is named {choice.name!r}"
                 )
-    ran = tuple(case for case in cases if not case.skipped)
-    return Report(
-        run, config, sources.hash, folder, ran, time.perf_counter() - started, len(cases) - len(ran)
+    seconds = time.perf_counter() - started
+    ran = [case for case in cases if not case.skipped]
+    if in_verilator and not run.fail_fast:
+        _look_at_the_array(replace(run, rtl=sources), ran)
+    formats = folder / FORMATS_FILE
+    has, tested = json.loads(formats.read_text()) if formats.exists() else (config.formats, ())
+    report = Report(
+        run,
+        config,
+        sources.hash,
+        folder,
+        tuple(ran),
+        seconds,
+        skipped=len(cases) - len(ran),
+        never_ran=never_ran,
+        formats=tuple(has),
+        tested_formats=tuple(tested),
     )
+    if run.waves and report.failures:
+        (folder / FAILURE_FILE).write_text(f"{report.failures[0].failure}\n", encoding="utf-8")
+    return report
+
+
+def _look_at_the_array(run: Run, cases: list[Case]) -> None:
+    """Add to the first wrong output whether its sum was wrong, by running that test again with the probe."""
+    for index, case in enumerate(cases):
+        if not (written := _WRITTEN.search(case.failure or "")):
+            continue
+        if not written[2]:
+            with tempfile.TemporaryDirectory(prefix="q8mm-") as scratch:
+                env = {**run.env, "Q8MM_FAILURES": scratch}
+                again = replace(run, tests=case.name, probe=True, fail_fast=True, env=env)
+                told = simulate(replace(again, folder=Path(scratch, "run"))).cases[0].failure
+            seen = _WRITTEN.search(told or "")
+            alone = "\narray: not known, since the test does not fail in this way when it runs alone"
+            verdict = seen[2] if seen and seen[1] == written[1] else alone
+            cases[index] = replace(case, failure=written.string.replace(written[0], written[0] + verdict))
+        return
 
 
 def _verilator(run: Run, design: toolchain.Design, config: Config, sources: Sources) -> list[str]:
@@ -237,7 +194,7 @@ def _execute(command: list[str], env: dict[str, str], folder: Path, timeout: flo
     """Run the simulator, and tell what went wrong with the process, if anything."""
     deadline = time.monotonic() + timeout
     with (
-        (folder / "sim.log").open("w", buffering=1) as log,
+        (folder / LOG_FILE).open("w", buffering=1) as log,
         process_group() as group,
         subprocess.Popen(
             command,
@@ -253,9 +210,12 @@ def _execute(command: list[str], env: dict[str, str], folder: Path, timeout: flo
         watchdog = threading.Timer(timeout, process.kill)
         watchdog.start()
         try:
+            in_failure = False  # Its traceback is left to the log, since the report tells each kind once.
             for line in process.stdout or ():
                 log.write(line)
-                if echo:
+                hidden = in_failure and (line.startswith(_INDENT) or not line.strip())
+                in_failure = hidden or bool(_FAILED.search(line))
+                if echo and not hidden:
                     print(line, end="", flush=True)
             status = process.wait()
         finally:
@@ -264,31 +224,3 @@ def _execute(command: list[str], env: dict[str, str], folder: Path, timeout: flo
     if status and time.monotonic() >= deadline:
         return f"the simulation was stopped after {timeout:g} s on the wall clock"
     return f"the simulator ended with status {status}" if status else None
-
-
-def _read_cases(results: Path, log: str, accident: str | None, choices: list[Choice]) -> list[Case]:
-    """The verdicts come from cocotb's XML, since the exit status is 0 for a test that failed or never ran."""
-    assertion, tests = _ASSERTION.search(log), ",".join(choice.name for choice in choices)
-    try:
-        elements = list(ElementTree.parse(results).iter("testcase"))
-    except (OSError, ElementTree.ParseError):
-        if "No tests were discovered" in log or ("No tests left after filtering" in log and not accident):
-            return []
-        if started := _STARTED.findall(log):  # It died in this one.
-            failure = assertion[0] if assertion else f"{accident}:\n{excerpt(log)}"
-            return [Case(case_name(started[-1], choices), failure)]
-        return [Case(tests, f"{accident or 'the bench could not start'}:\n{excerpt(log)}")]
-    cases = []
-    for element in elements:
-        name = case_name(f"{element.get('classname')}.{element.get('name')}", choices)
-        problem = next((child for child in element if child.tag in ("failure", "error")), None)
-        if problem is None:
-            cases.append(Case(name, None, skipped=element.find("skipped") is not None))
-            continue
-        message = problem.get("message") or problem.get("error_msg") or problem.text or "failed"
-        if assertion and "SimFailure" in ElementTree.tostring(problem, "unicode"):
-            return [*cases, Case(name, assertion[0])]  # It ended the simulation: no later test ran.
-        cases.append(Case(name, message))
-    if accident and not any(case.failure for case in cases):
-        cases.append(Case(tests, f"{accident}:\n{excerpt(log)}"))
-    return cases

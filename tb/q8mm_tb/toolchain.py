@@ -72,6 +72,7 @@ def build(
     hdl |= read_hdl("public.vlt", *design.files)
     arguments = [
         *("--no-public-flat-rw", "--assert", "--no-timing", "--x-assign", "unique", "--x-initial", "unique"),
+        *("--timescale-override", "1ns/1ns"),  # Times are in ns, whatever a user's files declare.
         *(*verilator.known(*LOOP_FLAGS), *QUIET_FLAGS),
         *(("--coverage-line", "--coverage-toggle") if coverage else ()),
         *(f"-G{name}={value}" for name, value in design.parameters(config, sources, gate_clocks).items()),
@@ -95,7 +96,6 @@ def build(
                     compile_args=arguments,
                     make_args=make_args,
                     waves=waves,
-                    timescale="1ns/1ns",
                     compile_only=True,
                 )
                 simulator.lib_dir = libraries

@@ -11,8 +11,9 @@ import pywellen
 from q8mm.debug.saved import load, save
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job
-from q8mm_tb import waves
 from q8mm_tb.cli import main
+from q8mm_tb.waves.groups import read_groups
+from q8mm_tb.waves.view import latest
 from support.operands import random_operands
 from support.planted import PAGE, examples, plant, shell
 
@@ -58,7 +59,7 @@ def test_the_page_finds_its_planted_bugs(tmp_path, smollm2):
 
     fst, option, script = (tmp_path / "viewed").read_text().splitlines()
     assert option == "--command-file"
-    signals = {s.label: s.path for s in waves.read_groups(Path(fst))["accumulate"]}
+    signals = {s.label: s.path for s in read_groups(Path(fst))["accumulate"]}
     assert all(f"variable_add {path}\n" in Path(script).read_text() for path in signals.values())
     found = {var.full_name: var for var in pywellen.Waveform(fst).all_vars()}
     pulses = [time for time, high in found[signals["cols_o"]].tv[1:] if high]
@@ -89,7 +90,7 @@ def test_a_bench_saves_its_failure_which_shrinks_where_it_lay(sim):
     small = load(re.search(r"Replay that: q8mm-sim --replay (\S+)", text)[1])
     assert small.job.shape == (1, 1, 288)
     assert (small.config, small.seed, small.bench) == (first.config, first.seed, first.bench)
-    assert small.placement["y"].address in changes(waves.latest(), "u_host.job_o.y.addr")
+    assert small.placement["y"].address in changes(latest(), "u_host.job_o.y.addr")
     assert "1 of 1 outputs differ in 1×1×288" in text
 
 
@@ -105,7 +106,7 @@ def test_a_right_job_passes_at_its_saved_addresses(sim):
     status, text = sim("--replay", path, "--shrink")
     assert status == 0
     assert all(words in text for words in ("other RTL", "Not shrunk", "Passed: no bit differs in 2×3×64"))
-    assert 0x7_0000_0FF0 in changes(waves.latest(), "m_axi_araddr")
+    assert 0x7_0000_0FF0 in changes(latest(), "m_axi_araddr")
     assert not Path("failures").exists()
 
 
@@ -120,16 +121,27 @@ def test_a_replayed_hang_leaves_waves_in_groups(sim, monkeypatch):
     assert status == 1
     assert "Not shrunk" in text
     assert "hang" in text
-    assert changes(waves.latest(), "irq_o")[-1] == 0
+    assert changes(latest(), "irq_o")[-1] == 0
 
-    groups = waves.read_groups(waves.latest())
-    stages = ["host", "planner", "reader", "load", "compute", "accumulate", "store"]
+    groups = read_groups(latest())
+    stages = [
+        "host",
+        "planner",
+        "reader",
+        "load",
+        "sequencer",
+        "accumulate",
+        "compute",
+        "store",
+        "drain",
+        "writer",
+    ]
     assert list(groups) == ["clock", "register_port", "memory_read", "memory_write", *stages]
     monkeypatch.setattr("shutil.which", lambda name: None)
     status, text = sim("--view")
     assert status == 1
     assert "surfer or gtkwave must be on the PATH" in text
-    layout = waves.latest().with_name("waves-stages.gtkw").read_text()
+    layout = latest().with_name("waves-stages.gtkw").read_text()
     assert "+{sum_o[0][1]} q8_0_matmul.u_compute.sum_o.[0].sum_o[0][1][31:0]\n" in layout
 
 

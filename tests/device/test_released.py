@@ -13,7 +13,7 @@ import q8mm
 from q8mm import golden
 from q8mm.device import regmap
 from q8mm.simulator.config import MODES, get_config
-from q8mm_tb.runner import Run, simulate
+from q8mm_tb.api import Run, simulate
 from support.operands import assert_same_bits, random_operands
 from support.spy import CopyingPort
 

@@ -5,8 +5,9 @@ import pytest
 
 import q8mm
 from q8mm import golden
+from q8mm.simulator.sources import read_sources, users_list
 from q8mm_tb.env.stimulus import make_job
-from q8mm_tb.regression import LONG_MATRIX, QUICK_MATRIX, UNGATED
+from q8mm_tb.regression import LONG_MATRIX, QUICK_MATRIX, UNGATED, users_matrix
 from q8mm_tb.runner import Run, simulate
 
 
@@ -16,10 +17,17 @@ def cells(matrix, *marks):
     ]
 
 
-@pytest.mark.parametrize(("config", "bench"), cells(QUICK_MATRIX) + cells(LONG_MATRIX, pytest.mark.nightly))
+OUR_CELLS = cells(QUICK_MATRIX) + cells(LONG_MATRIX, pytest.mark.nightly)
+
+
+@pytest.mark.parametrize(
+    ("config", "bench"), cells(users_matrix(read_sources())) if users_list() else OUR_CELLS
+)
 def test_bench(config, bench, seed):
     report = simulate(Run(bench, config, seed=seed, gate_clocks=config != UNGATED))
     report.check()
+    if users_list() and not report.cases:
+        pytest.skip(" ".join(report.gaps()))
     assert report.cases
 
 

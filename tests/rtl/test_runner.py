@@ -86,13 +86,13 @@ def test_a_flipped_bit_fails_make_with_a_command_that_replays_it(faulty):
 @pytest.mark.parametrize(
     ("fault", "test", "message"),
     [
-        ("wide", "smoke", "a guard byte"),
+        ("wide", "smoke", r"at \d+ ns: the core wrote to 0x\w+, which is a guard byte"),
         ("narrow", "smoke", "has not been written"),
-        ("wild", "smoke", "outside the job's matrices"),
-        ("endless", "smoke", "WLAST is missing"),
-        ("fickle", "directed.store_backpressure", "VALID fell before READY"),
-        ("restless", "hangs.dead_channel/channel=ar", "payload changed before READY"),
-        ("long", "directed.page_boundaries", "crosses 4 KiB"),
+        ("wild", "smoke", r"at \d+ ns: .* beat at 0x\w+, which is outside the job's matrices"),
+        ("endless", "smoke", r"at \d+ ns: .*WLAST is missing from beat \d+ of the write at 0x"),
+        ("fickle", "directed.store_backpressure", r"at \d+ ns: .*fell before READY, in the data .* 0x"),
+        ("restless", "hangs.dead_channel/channel=ar", r"at \d+ ns: .*changed before READY, .*read at 0x"),
+        ("long", "directed.page_boundaries", r"at \d+ ns: .*read of 256 beats at 0x\w+ crosses 4 KiB"),
     ],
 )
 def test_bus_faults_are_named(faulty, fault, test, message):

@@ -1,5 +1,7 @@
 """A wrong result, told in the core's own terms: tile, lane and block."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -10,23 +12,38 @@ from q8mm.reference import GGML, Comparison, Reference
 from q8mm.reference.comparison import first_quant
 from q8mm.simulator.config import Config
 
+Origin = Callable[[Comparison], Iterable[str]]
+"""Gives lines that tell where and when the first wrong output was made."""
+
 _MOST_BLOCKS = 256  # Of a longer sum, the middle is left out.
 _MOST_RUNS = 8
 
 
-def explain(job: Job, actual: Output, config: Config, reference: Reference = GGML) -> str | None:
+def explain(
+    job: Job, actual: Output, config: Config, reference: Reference = GGML, origin: Origin | None = None
+) -> str | None:
     """How `actual` differs from the reference's output, or None if it passes."""
     comparison = Comparison(job, actual, reference)
     if comparison:
         return None
-    spec = job.output_format
-    row, column, lines = _first_block(comparison, spec, config) if spec else _first_value(comparison, config)
-    lines = [f"{comparison.headline} in {describe(job)} on {config.name}", *lines, *comparison.diagnosis()]
+    spec, (row, column) = job.output_format, first_output(comparison)
+    lines = [f"{comparison.headline} in {describe(job)} on {config.name}"]
+    lines += _first_block(comparison, spec, config) if spec else _first_value(comparison, config)
+    lines += [*(origin(comparison) if origin else ()), *comparison.diagnosis()]
     if job.mode:
         lines.append(f"the job uses: {', '.join(mode_words(job))}")
     if reference.arithmetic.name == "ggml" and not job.stream:
         lines += _history(job, row, column, np.float32("nan") if spec else actual[row, column])
     return "\n".join(lines)
+
+
+def first_output(comparison: Comparison) -> tuple[int, int]:
+    """The row and the column of the first that is wrong. A wrong scale counts as its block's first."""
+    row, place = comparison.mismatches[0].tolist()
+    if not (spec := comparison.job.output_format):
+        return row, place
+    block, byte = divmod(place, spec.block_bytes)
+    return row, block * spec.block + min(max(byte - first_quant(spec), 0), spec.block - 1)
 
 
 def describe(job: Job) -> str:
@@ -40,34 +57,32 @@ def mode_words(job: Job) -> list[str]:
     return [valued.get(field, field) for field in job.mode]
 
 
-def _first_value(comparison: Comparison, config: Config) -> tuple[int, int, list[str]]:
+def _first_value(comparison: Comparison, config: Config) -> list[str]:
     rows, columns = comparison.mismatches.T
-    row, column = int(rows[0]), int(columns[0])
+    row, column = first_output(comparison)
     got, wanted = comparison.actual[row, column], comparison.expected[row, column]
     x_lanes, w_lanes = runs(rows % config.cols), runs(columns % config.rows)
     lanes = f"  lanes: x {x_lanes} of {config.cols}; w {w_lanes} of {config.rows}"
-    lines = [
+    return [
         f"  rows {runs(rows)}; columns {runs(columns)}",
         *[lanes] * (not comparison.job.stream),
         _place(comparison.job, row, column, config),
         *_beside(comparison, _number(got), _number(wanted)),
         f"  xor     {_bits(got) ^ _bits(wanted):#010x}",
     ]
-    return row, column, lines
 
 
-def _first_block(comparison: Comparison, spec: Format, config: Config) -> tuple[int, int, list[str]]:
+def _first_block(comparison: Comparison, spec: Format, config: Config) -> list[str]:
     size = spec.block_bytes
     rows, places = comparison.mismatches.T
-    row, (block, place) = int(rows[0]), divmod(int(places[0]), size)
-    column = block * spec.block + min(max(place - first_quant(spec), 0), spec.block - 1)
+    row, column = first_output(comparison)
+    block = column // spec.block
     got, wanted = (y[row, block * size :][:size].tobytes() for y in (comparison.actual, comparison.expected))
-    lines = [
+    return [
         f"  rows {runs(rows)}; blocks {runs(places // size)}",
         _place(comparison.job, row, column, config),
         *_beside(comparison, got.hex(), wanted.hex()),
     ]
-    return row, column, lines
 
 
 def _place(job: Job, row: int, column: int, config: Config) -> str:

@@ -99,6 +99,9 @@ class Driver:
     def read(self, register: Register) -> dict[str, int]:
         return register.unpack(self.port.read_register(register.offset))
 
+    def read_words(self, offsets: Sequence[int]) -> list[int]:
+        return [self.port.read_register(offset) for offset in offsets]
+
     def write(self, register: Register, **values: int) -> None:
         self.port.write_register(register.offset, register.pack(**values))
 
@@ -209,7 +212,7 @@ class Driver:
             if waited > limit:
                 raise RtlError(f"hang: the job has not ended after {waited} cycles, though the bus is busy")
             if on_progress:
-                on_progress(min(self._counter("compute_cycles") / max(steps, 1), 1.0))
+                on_progress(min(self._counters("compute_cycles")[0] / max(steps, 1), 1.0))
 
     def finish(self) -> Counters:
         """Acknowledge the interrupt, and raise `JobError` if the job did not run to its end."""
@@ -220,7 +223,7 @@ class Driver:
         return self.counters()
 
     def counters(self) -> Counters:
-        return Counters(*(self._counter(field.name) for field in fields(Counters)))
+        return Counters(*self._counters(*(field.name for field in fields(Counters))))
 
     def jobs_done(self) -> int:
         """After an error, this is the index in the queue of the job that failed."""
@@ -282,6 +285,8 @@ class Driver:
             self.port.reset()
             raise
 
-    def _counter(self, name: str) -> int:
-        low, high = (self.port.read_register(REGISTERS[f"{name}_{half}"].offset) for half in ("lo", "hi"))
-        return high * WORD + low
+    def _counters(self, *names: str) -> list[int]:
+        words = self.read_words(
+            [REGISTERS[f"{name}_{half}"].offset for name in names for half in ("lo", "hi")]
+        )
+        return [high * WORD + low for low, high in zip(words[::2], words[1::2], strict=True)]

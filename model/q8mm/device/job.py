@@ -142,6 +142,11 @@ class Job:
         return tuple(filter(used.get, used))
 
     @property
+    def has_stages(self) -> bool:
+        """Whether its output is anything but its sums."""
+        return not {"sparse", "sums", "stream"}.issuperset(self.mode)
+
+    @property
     def features(self) -> tuple[str, ...]:
         """What it needs of the core."""
         return features_of(self.mode)
@@ -189,7 +194,7 @@ class Job:
     def apply_stages(self, y: Floats) -> Output:
         """The output that follows from these sums, which may be overwritten."""
         output = self.new_output() if self.quantize or self.reduce else y
-        if y.size and not {"sparse", "sums", "stream"}.issuperset(self.mode):
+        if y.size and self.has_stages:
             step = max(_SLAB_VALUES // y.shape[1], 1)
             for top in range(0, len(y), step):
                 output[top : top + step] = self._stages(y, slice(top, top + step))

@@ -161,7 +161,8 @@ class Comparison:
         return {"ggml": self._values(self.job.expected()), "exact": self._values(self._exact_output)}
 
     @cached_property
-    def _magnitudes(self) -> exact.Doubles:
+    def magnitudes(self) -> exact.Doubles:
+        """For each output, the sum of its terms' magnitudes."""
         return exact.magnitudes(self.job.dense_w(), self.job.x, self.job.sums)
 
     def _values(self, output: Output) -> Floats:
@@ -172,7 +173,7 @@ class Comparison:
         """Which outputs the job's stages cannot make of any sum that is within the tolerance of `sums`."""
         actual, expected = self._values(self.actual), self._values(self.job.apply_stages(sums.copy()))
         with np.errstate(all="ignore"):
-            low, high = reach(self.job, sums, tolerance * self._magnitudes)
+            low, high = reach(self.job, sums, tolerance * self.magnitudes)
         inside = (actual == expected) | ((low <= actual) & (actual <= high))
         if spec := self.job.output_format:
             inside &= ~wrong_sums(spec, self.actual)

@@ -7,7 +7,6 @@ import numpy as np
 from q8mm.device import regmap
 from q8mm.device.job import Job
 from q8mm.simulator.config import LANE_VALUES, MODES
-from q8mm_tb.env import scoreboard
 from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
 from q8mm_tb.env.features import CORNERS, FLOATS, make_floats
 from q8mm_tb.env.memory import READ_IDS
@@ -70,7 +69,7 @@ def strobes_of_the_table(bench: Bench) -> None:
         noise, lanes = make_floats(bench.rng, (1,), "ordinary"), strobe >> np.arange(4) & 1 == 1
         assert bench.port.write_lanes(regmap.TABLE[index], noise.view(np.uint32).item(), strobe % 16) == 0
         words[index, lanes] = noise.view(np.uint8)[lanes]
-    scoreboard.check_output(replace(job, table=table), bench.execute(job)[0], bench.config)
+    bench.check_output(replace(job, table=table), bench.execute(job)[0])
 
 
 @core_test(needs=["lookup"])

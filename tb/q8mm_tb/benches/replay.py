@@ -15,7 +15,7 @@ from q8mm_tb.shrink import Box, moved, shrink
 @core_test()
 def as_saved(bench: Bench) -> None:
     found = replay.given_job()
-    scoreboard.check_output(found.job, _execute(bench, found), bench.config)
+    bench.check_output(found.job, _execute(bench, found))
 
 
 @core_test()

@@ -14,7 +14,8 @@ from q8mm.tools.process import usable_cores
 from q8mm_tb.coverage import page
 from q8mm_tb.coverage.points import Score, read_points, read_waivers, waive
 from q8mm_tb.regression import OUR_BENCHES, SMALL
-from q8mm_tb.runner import Run, simulate
+from q8mm_tb.run import Run
+from q8mm_tb.runner import simulate
 
 GOALS = {"line": 1.0, "branch": 1.0, "toggle": 0.9, "functional": 1.0}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from q8mm.simulator.sources import Sources
-from q8mm_tb.runner import FUNCTIONAL_FILE
+from q8mm_tb.run import FUNCTIONAL_FILE
 
 KINDS = ("line", "branch", "toggle", "functional")
 

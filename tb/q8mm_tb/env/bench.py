@@ -27,6 +27,7 @@ from q8mm.formats.blocks import Floats
 from q8mm.simulator.config import get_config
 from q8mm.simulator.top import CORE_TOP
 from q8mm_tb.env import features, functional, scoreboard
+from q8mm_tb.env.origin import origin
 from q8mm_tb.env.port import BusPort
 from q8mm_tb.env.stimulus import IN_PLACE, Place, Traffic, make_job
 from q8mm_tb.env.store import PAGE
@@ -50,22 +51,29 @@ class _PostingDriver(Driver):
         with self.port.posting():
             super().load_table(table)
 
+    def read_words(self, offsets: Sequence[int]) -> list[int]:
+        return self.port.read_registers(offsets)
+
 
 class Bench:
     """A core, just reset, with its driver. `rng` depends on the run's seed and the test's name alone."""
 
     def __init__(self, port: BusPort, rng: np.random.Generator) -> None:
         self.port, self.memory, self.rng = port, port.memory, rng
-        self.memory.on_burst = functools.partial(functional.sample_burst, bus_bytes=self.memory.bus_bytes)
-        self.memory.on_overtaking = functools.partial(functional.hit, "read_order")
+        self._samples = bool(os.environ["Q8MM_TB_COVERAGE"])
+        if self._samples:
+            self.memory.on_burst = functools.partial(functional.sample_burst, bus_bytes=self.memory.bus_bytes)
+            self.memory.on_overtaking = functools.partial(functional.hit, "read_order")
         port.reset()
         self.driver = _PostingDriver(port, get_config())
         self.config = self.driver.config
+        scoreboard.note_formats(self.config)
         self.has = {*self.config.features, *self.config.formats}
         self.has |= {MORE_FORMATS} if self.driver.read(regmap.CAPABILITY)[MORE_FORMATS] else set()
         self.parameters: dict[str, int | str] = json.loads(os.environ["Q8MM_TB_PARAMETERS"])
         """Those that the core was built with. A user's core may have none."""
         self._placement: dict[str, Matrix] = {}
+        self._y = Matrix(0, 0)
         self.set_traffic(Traffic())
 
     def needs(self, *any_of: str) -> None:
@@ -123,7 +131,8 @@ class Bench:
                         place = Matrix(self.random_page(zone) + place.offset, matrix.stride + place.gap)
                     moved[name] = replace(place, stride=matrix.stride) if one_row else place
                     self.port.move(matrix, moved[name], one_row=one_row)
-            self._placement = moved
+            self._placement, self._y = moved, moved.get("y", descriptor.y)
+            self.port.probe.seen.clear()
             yield replace(descriptor, **moved), y
 
     def execute(
@@ -139,7 +148,8 @@ class Bench:
             scoreboard.check_written(self.memory.store)
             counters = self.driver.finish()
         scoreboard.check_counters(counters, self.memory.transfers - before)
-        functional.sample_job(job, descriptor, self.config, self.traffic, counters)
+        if self._samples:
+            functional.sample_job(job, descriptor, self.config, self.traffic, counters)
         return y, counters
 
     def ending(self, *descriptors: Descriptor) -> str:
@@ -171,8 +181,13 @@ class Bench:
             job, self.memory.timing, self.traffic.settings(), lambda: self._placement
         ):
             y, counters = self.execute(job, meanwhile, **places)
-            scoreboard.check_output(job, y, self.config)
+            self.check_output(job, y)
         return counters
+
+    def check_output(self, job: Job, y: Output, where: Matrix | None = None) -> None:
+        """Compare the output that was written `where`, or else that of the last job."""
+        sources = where or self._y, self.memory, self.port.probe, self.config
+        scoreboard.check_output(job, y, self.config, lambda wrong: origin(wrong, *sources))
 
     def compare(self, job: Job, y: Output, descriptor: Descriptor, where: str) -> None:
         """The same for a job that has run among others."""
@@ -181,7 +196,7 @@ class Bench:
             with scoreboard.saved_on_failure(
                 job, self.memory.timing, self.traffic.settings(), lambda: placement
             ):
-                scoreboard.check_output(job, y, self.config)
+                self.check_output(job, y, descriptor.y)
         except RtlError as error:
             raise RtlError(f"{where}, {error}") from None
 

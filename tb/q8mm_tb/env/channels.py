@@ -11,25 +11,11 @@ from typing import Any
 from cocotb.handle import Immediate
 from cocotb.triggers import Event, RisingEdge
 
-from q8mm.errors import RtlError
 from q8mm_tb.env.clock import edges, now
-from q8mm_tb.env.noise import noise
+from q8mm_tb.env.signals import babble, reader, writer
 
 SPELLS = (1, 1, 1, 2, 3, 5, 12)
 """The cycles for which a channel stalls, or runs, before it draws again."""
-
-
-def _reader(signal: Any) -> Callable[[], int]:
-    """As `int(signal.value)`, which takes five times as long to make its objects. It also refuses an X."""
-    bits = signal._handle.get_signal_val_binstr
-
-    def read() -> int:
-        try:
-            return int(bits(), 2)
-        except ValueError:
-            raise RtlError(f"{signal._name} is unknown: {bits()}") from None
-
-    return read
 
 
 class Channel:
@@ -43,7 +29,9 @@ class Channel:
         """The share of the time for which it is held back."""
         self._clock, self._edge, self._random = clock, RisingEdge(clock), random
         self._ours, self._theirs = (self.valid, self.ready)[:: 1 if isinstance(self, Source) else -1]
-        self._read_theirs, *self._read_payload = map(_reader, (self._theirs, *self._payload))
+        self._read_theirs, *self._read_payload = map(reader, (self._theirs, *self._payload))
+        self._write_ours, *self._write_payload = map(writer, (self._ours, *self._payload))
+        self._theirs_rises = RisingEdge(self._theirs)
         self._ours.value = Immediate(0)
         self._raised = False
         self._runs_until = 0
@@ -51,7 +39,8 @@ class Channel:
 
     def rest(self) -> None:
         if self._raised:
-            self._ours.value = self._raised = False
+            self._raised = False
+            self._write_ours(0)
 
     def reset(self) -> None:
         self.rest()
@@ -76,7 +65,8 @@ class Channel:
 
     def _raise(self) -> None:
         if not self._raised:
-            self._ours.value = self._raised = True
+            self._raised = True
+            self._write_ours(1)
 
 
 class Sink(Channel):
@@ -88,7 +78,7 @@ class Sink(Channel):
             await self._edge
             if self._read_theirs():
                 return [read() for read in self._read_payload]
-            await RisingEdge(self._theirs)
+            await self._theirs_rises
 
 
 class Source(Channel):
@@ -99,12 +89,12 @@ class Source(Channel):
             await self._stalled()
         for index, value in enumerate(payload):
             if not self._raised or value != self._driven[index]:
-                self._payload[index].value = value
+                self._write_payload[index](value)
         self._driven = payload
         self._raise()
         await self._edge
         while not self._read_theirs():
-            await RisingEdge(self._theirs)
+            await self._theirs_rises
             await self._edge
 
     def rest(self) -> None:
@@ -116,4 +106,4 @@ class Source(Channel):
         """A payload means nothing while VALID is low, so it is then noise."""
         if not self._raised:
             for signal in self._payload:
-                signal.value = noise(signal, self._random)
+                babble(signal, self._random)

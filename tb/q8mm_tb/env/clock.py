@@ -11,9 +11,9 @@ from cocotb.simtime import get_sim_time
 from cocotb.task import resume
 from cocotb.triggers import RisingEdge, Timer
 
-T = TypeVar("T")
+from q8mm_tb.run import PERIOD_NS
 
-_PERIOD = 10  # Steps of 1 ns.
+T = TypeVar("T")
 
 
 class Caller:
@@ -45,20 +45,24 @@ def start_in_reset(dut: Any) -> None:
     dut.rst_ni.value = Immediate(1)
     cocotb.start_soon(fall())
     dut.clk_i.value = Immediate(0)
-    Clock(dut.clk_i, _PERIOD, "step", impl="gpi").start(start_high=False)
+    Clock(dut.clk_i, PERIOD_NS, "step", impl="gpi").start(start_high=False)
+
+
+def time_ns() -> int:
+    return int(get_sim_time("step"))
 
 
 def now() -> int:
-    return int(get_sim_time("step")) // _PERIOD
+    return time_ns() // PERIOD_NS
 
 
 async def edges(clock: Any, count: int) -> None:
     """From one rising edge to a later one, with two wake-ups at most."""
     if count > 1:
-        await Timer(count * _PERIOD - _PERIOD // 2, "step")
+        await Timer(count * PERIOD_NS - PERIOD_NS // 2, "step")
     await RisingEdge(clock)
 
 
 def cycles(count: int) -> Timer:
     """Unlike `ClockCycles`, it does not wake Python at each edge."""
-    return Timer(count * _PERIOD, "step")
+    return Timer(count * PERIOD_NS, "step")

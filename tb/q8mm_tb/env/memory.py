@@ -17,7 +17,7 @@ from cocotbext.axi import AxiBus, AxiResp
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
 from q8mm_tb.env.channels import Channel, Sink, Source
-from q8mm_tb.env.clock import cycles, edges, now
+from q8mm_tb.env.clock import cycles, edges, now, time_ns
 from q8mm_tb.env.store import Store
 
 WriteOrder = Literal["any", "data_first", "address_first"]
@@ -33,6 +33,8 @@ class _Read:
     id: int
     beats: range
     """The addresses of those still to send."""
+    asked: int
+    """The time of its address, in ns."""
 
 
 @dataclass
@@ -41,6 +43,7 @@ class _Writes:
 
     addresses: deque[list[int]] = field(default_factory=deque)
     data: deque[list[list[int]]] = field(default_factory=deque)
+    """A beat is its data, its strobes and its time in ns."""
     whole: deque[tuple[int, int, int, list[list[int]]]] = field(default_factory=deque)
     """When the response is due, the ID, the address and the beats."""
     lead: int = 0
@@ -50,7 +53,7 @@ class _Writes:
 class Memory:
     def __init__(self, dut: Any, timing: Config, random: Random) -> None:
         self._random, self._clock = random, dut.clk_i
-        bus = AxiBus.from_prefix(dut, "m_axi")
+        bus = AxiBus.from_prefix(dut, "m_axi", case_insensitive=False)
         self._ar = Sink(dut.clk_i, bus.read.ar, "ar", "id addr len", random)
         self._r = Source(dut.clk_i, bus.read.r, "r", "id data resp last", random)
         self._aw = Sink(dut.clk_i, bus.write.aw, "aw", "id addr len", random)
@@ -85,6 +88,7 @@ class Memory:
         self._tasks: list[Task[None]] = []
         self._in_flight: Counter[str] = Counter()
         self._asked = Event()
+        self._written: list[tuple[int, int, int]] = []  # Each beat's address, strobes and time.
         self.babble()
 
     def stop(self) -> None:
@@ -122,13 +126,19 @@ class Memory:
                 return f"the {name.upper()} channel owes a response"
         return None
 
+    def written_at(self, address: int) -> int | None:
+        """The time in ns of the last beat that wrote this byte."""
+        lane = address % self.bus_bytes
+        beats = reversed(self._written)
+        return next((time for at, strobe, time in beats if at == address - lane and strobe >> lane & 1), None)
+
     def _count(self, channel: str, address: int | None = None) -> AxiResp:
         self.transfers[channel] += 1
         usual = AxiResp.SLVERR if address in self.failing else AxiResp.OKAY
         return self.errors.pop((channel, self.transfers[channel]), usual)
 
-    def _report(self, fault: RtlError) -> AxiResp:
-        self.fault = self.fault or fault
+    def _report(self, time: int, fault: object) -> AxiResp:
+        self.fault = self.fault or RtlError(f"at {time} ns: {fault}")
         self.faulted.set()
         return AxiResp.DECERR
 
@@ -141,7 +151,8 @@ class Memory:
             self.on_burst("ar", address, length + 1)
             due = now() + self.timing.read_latency + (self.id_delays[id] if self.id_delays else 0)
             first = address - address % self.bus_bytes
-            reads.append(_Read(due, id, range(first, first + (length + 1) * self.bus_bytes, self.bus_bytes)))
+            beats = range(first, first + (length + 1) * self.bus_bytes, self.bus_bytes)
+            reads.append(_Read(due, id, beats, time_ns()))
             self._asked.set()
 
     async def _next_read(self, reads: list[_Read]) -> _Read:
@@ -175,7 +186,7 @@ class Memory:
             try:
                 data = self.store.read(read.beats[0])
             except RtlError as fault:
-                response = self._report(fault)
+                response = self._report(read.asked, fault)
             read.beats = read.beats[1:]
             await self._r.send(read.id, data, response, not read.beats)
             if not read.beats:
@@ -202,8 +213,10 @@ class Memory:
         while True:
             await self._w.rest_until(lambda: self.order != "address_first" or writes.lead > 0)
             beats: list[list[int]] = []
-            while not (beats and beats[-1][-1]):
-                beats.append(await self._w.receive())
+            last = 0
+            while not last:
+                data, strobe, last = await self._w.receive()
+                beats.append([data, strobe, time_ns()])
                 self._count("w")
                 if len(beats) == 1:
                     writes.lead -= 1
@@ -215,7 +228,8 @@ class Memory:
         if writes.addresses and writes.data:
             (id, address, length), beats = writes.addresses.popleft(), writes.data.popleft()
             if len(beats) != length + 1:
-                self._report(RtlError(f"AXI: WLAST came on beat {len(beats)} of {length + 1}"))
+                burst = f"{length + 1} of the write at {address:#x}"
+                self._report(time_ns(), f"AXI: WLAST came on beat {len(beats)} of {burst}")
             self._in_flight["b"] += 1
             writes.whole.append((now() + self.timing.write_latency, id, address, beats))
             self._b.wake()
@@ -228,11 +242,12 @@ class Memory:
                 self._b.rest()
                 await edges(self._clock, left)
             response = self._count("b", address)
-            try:
-                for index, (data, strobe, _) in enumerate(beats, address // self.bus_bytes):
+            for index, (data, strobe, time) in enumerate(beats, address // self.bus_bytes):
+                self._written.append((index * self.bus_bytes, strobe, time))
+                try:
                     self.store.write(index * self.bus_bytes, data, strobe)
-            except RtlError as fault:
-                response = self._report(fault)
+                except RtlError as fault:
+                    response = self._report(time, fault)
             await self._b.send(id, response)
             self._in_flight["b"] -= 1
             self._aw.wake()

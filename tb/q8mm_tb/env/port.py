@@ -13,7 +13,7 @@ import numpy as np
 from cocotb.task import Task
 from cocotb.triggers import FallingEdge, First, RisingEdge
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiResp
-from cocotbext.axi.axil_channels import AxiLiteAWTransaction, AxiLiteWTransaction
+from cocotbext.axi.axil_channels import AxiLiteARTransaction, AxiLiteAWTransaction, AxiLiteWTransaction
 from numpy.typing import NDArray
 
 from q8mm.device.driver import Matrix
@@ -23,7 +23,8 @@ from q8mm.simulator.simulator import longest_silence
 from q8mm_tb.env.channels import SPELLS
 from q8mm_tb.env.clock import Caller, cycles, now, start_in_reset
 from q8mm_tb.env.memory import Memory, WriteOrder
-from q8mm_tb.env.noise import noise
+from q8mm_tb.env.origin import ArrayProbe
+from q8mm_tb.env.signals import babble, reader
 from q8mm_tb.env.store import PAGE, Region
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ _DRIVEN = {
     "lite_aw": "awaddr awprot",
     "lite_w": "wdata wstrb",
 }
+_ALL_LANES = 0b1111
 _REGISTER_PATIENCE = 10_000
 _WATCH_CYCLES = 1000
 
@@ -49,7 +51,9 @@ class BusPort(Caller):
         if hasattr(dut, "test_en_i"):
             dut.test_en_i.value = 0
         self.memory = Memory(dut, config, self._random)
-        self.host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axil"), dut.clk_i, dut.rst_ni, False)
+        self.probe = ArrayProbe(dut)
+        bus = AxiLiteBus.from_prefix(dut, "s_axil", case_insensitive=False)
+        self.host = AxiLiteMaster(bus, dut.clk_i, dut.rst_ni, False)
         self.channels: dict[str, Any] = {}
         """Those of `host`."""
         for name in MEMORY_CHANNELS:
@@ -66,10 +70,11 @@ class BusPort(Caller):
         cocotb.start_soon(self._watch_accesses())
 
     def read_register(self, offset: int) -> int:
-        answer = self.access(self.host.read(offset, 4))
-        if answer.resp != AxiResp.OKAY:
-            raise RtlError(f"reading the register at {offset:#x} was answered with {answer.resp.name}")
-        return int.from_bytes(answer.data, "little")
+        return self.read_registers([offset])[0]
+
+    def read_registers(self, offsets: Sequence[int]) -> list[int]:
+        """In turn, with one change of threads for all."""
+        return self.access(self._read(offsets))
 
     def write_register(self, offset: int, value: int) -> None:
         if self._posted is None:
@@ -90,13 +95,7 @@ class BusPort(Caller):
 
     def write_lanes(self, offset: int, value: int, strobe: int) -> AxiResp:
         """A write with any strobes. All of `value` is on the bus."""
-
-        async def transfer() -> AxiResp:
-            await self.channels["lite_aw"].send(AxiLiteAWTransaction(awaddr=offset))
-            await self.channels["lite_w"].send(AxiLiteWTransaction(wdata=value, wstrb=strobe))
-            return AxiResp(int((await self.channels["lite_b"].recv()).bresp))
-
-        return self.access(transfer())
+        return self.access(self._write_lanes(offset, value, strobe))
 
     def access(self, transfer: Coroutine[Any, Any, T]) -> T:
         """Carry out a transfer of `host`."""
@@ -180,12 +179,29 @@ class BusPort(Caller):
             self.channels[name].pause = False
         self._stalls = {name: share for name, share in shares.items() if share and name in self.channels}
 
+    # These use the channels of `host`, and not its queues of commands, which would take as long again.
+    async def _read(self, offsets: Sequence[int]) -> list[int]:
+        words = []
+        for offset in offsets:
+            self.channels["lite_ar"].send_nowait(AxiLiteARTransaction(araddr=offset))
+            answer = await self.channels["lite_r"].recv()
+            self._answered("reading", offset, AxiResp(int(answer.rresp)))
+            words.append(int(answer.rdata))
+        return words
+
     async def _write(self, writes: Sequence[tuple[int, int]]) -> None:
         for offset, value in writes:
-            answer = await self.host.write(offset, value.to_bytes(4, "little"))
-            if answer.resp != AxiResp.OKAY:
-                raise RtlError(f"writing the register at {offset:#x} was answered with {answer.resp.name}")
-            self._answers += 1
+            self._answered("writing", offset, await self._write_lanes(offset, value, _ALL_LANES))
+
+    async def _write_lanes(self, offset: int, value: int, strobe: int) -> AxiResp:
+        self.channels["lite_aw"].send_nowait(AxiLiteAWTransaction(awaddr=offset))
+        self.channels["lite_w"].send_nowait(AxiLiteWTransaction(wdata=value, wstrb=strobe))
+        return AxiResp(int((await self.channels["lite_b"].recv()).bresp))
+
+    def _answered(self, doing: str, offset: int, response: AxiResp) -> None:
+        if response != AxiResp.OKAY:
+            raise RtlError(f"{doing} the register at {offset:#x} was answered with {response.name}")
+        self._answers += 1
 
     async def _access(self, transfer: Coroutine[Any, Any, T]) -> T:
         staller = cocotb.start_soon(self._stall()) if self._stalls else None
@@ -207,15 +223,18 @@ class BusPort(Caller):
 
     async def _babble(self, moment: FallingEdge, names: list[str], *, memory: bool = False) -> None:
         """A payload means nothing while VALID is low, so it is then noise."""
+        payloads = [
+            (reader(channel.valid), [getattr(channel.bus, field) for field in _DRIVEN[name].split()])
+            for name in names
+            for channel in [self.channels[name]]
+        ]
         while True:
             await moment
             if memory:
                 self.memory.babble()
-            for name in names:
-                channel = self.channels[name]
-                if not channel.valid.value:
-                    for signal in (getattr(channel.bus, field) for field in _DRIVEN[name].split()):
-                        signal.value = noise(signal, self._random)
+            for valid, signals in payloads:
+                for signal in () if valid() else signals:
+                    babble(signal, self._random)
 
     async def _stall(self) -> None:
         """One task for all of the host's channels, which sleeps between changes."""

@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple
+from pathlib import Path
 
-from q8mm.debug.mismatch import explain
+from q8mm.debug.mismatch import Origin, explain
 from q8mm.device.driver import Counters, Matrix
 from q8mm.device.failures import keep
 from q8mm.device.job import Job, Output
@@ -17,6 +18,10 @@ from q8mm.errors import RtlError
 from q8mm.reference import Reference
 from q8mm.simulator.config import Config
 from q8mm_tb.env.store import Store
+from q8mm_tb.run import FORMATS_FILE
+
+_FORMATS_PATH = Path(FORMATS_FILE).absolute()
+_tested_formats: set[str] = set()
 
 
 @functools.cache
@@ -25,8 +30,17 @@ def reference() -> Reference:
     return Reference(*json.loads(os.environ["Q8MM_TB_REFERENCE"]))
 
 
-def check_output(job: Job, y: Output, config: Config) -> None:
-    if difference := explain(job, y, config, reference()):
+def note_formats(config: Config, *tested: str) -> None:
+    """Leave for the report what the RTL takes and what has been tested, as the run may end at any time."""
+    if not tested or not _tested_formats.issuperset(tested):
+        _tested_formats.update(tested)
+        _FORMATS_PATH.write_text(json.dumps([config.formats, sorted(_tested_formats)]))
+
+
+def check_output(job: Job, y: Output, config: Config, origin: Origin | None = None) -> None:
+    if job.macs:
+        note_formats(config, job.w.format)
+    if difference := explain(job, y, config, reference(), origin):
         raise RtlError(difference)
 
 

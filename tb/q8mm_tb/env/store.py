@@ -83,9 +83,11 @@ class Store:
     def write(self, address: int, beat: int, strobe: int) -> None:
         page, start = divmod(address, PAGE)
         data, roles = self._pages.get(page) or (bytearray(PAGE), bytearray(PAGE))
-        values, whole = beat.to_bytes(self._bus_bytes, "little"), slice(start, start + self._bus_bytes)
-        if strobe.bit_count() == self._bus_bytes and min(roles[whole]) >= _UNWRITTEN:
-            data[whole], roles[whole] = values, bytes([_WRITTEN]) * self._bus_bytes
+        values, count = beat.to_bytes(self._bus_bytes, "little"), strobe.bit_count()
+        first = strobe.bit_length() - count
+        run = slice(start + first, start + first + count)
+        if count and strobe >> first == (1 << count) - 1 and min(roles[run]) >= _UNWRITTEN:
+            data[run], roles[run] = values[first : first + count], bytes([_WRITTEN]) * count
             return
         for lane, value in enumerate(values):
             if strobe >> lane & 1:

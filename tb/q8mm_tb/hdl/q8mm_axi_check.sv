@@ -7,6 +7,7 @@ module q8mm_axi_check #(
 
     input logic s_axil_awvalid, s_axil_awready, s_axil_wvalid, s_axil_wready, s_axil_bvalid, s_axil_bready,
     input logic s_axil_arvalid, s_axil_arready, s_axil_rvalid, s_axil_rready,
+    input logic [10:0] lite_awaddr, lite_araddr,  // A user's core may have more bits or fewer.
     input logic [1:0] s_axil_bresp, s_axil_rresp,
     input logic [31:0] s_axil_rdata,
 
@@ -23,29 +24,41 @@ module q8mm_axi_check #(
   localparam int unsigned PageBytes = 4096;
   localparam logic [1:0] Increment = 2'b01, ExclusiveOkay = 2'b01;
 
-  q8mm_handshake_check #(63) u_ar (
-      clk_i, rst_ni, m_axi_arvalid, m_axi_arready, {m_axi_arid, m_axi_araddr, m_axi_arlen, m_axi_arsize, m_axi_arburst});
-  q8mm_handshake_check #(63) u_aw (
-      clk_i, rst_ni, m_axi_awvalid, m_axi_awready, {m_axi_awid, m_axi_awaddr, m_axi_awlen, m_axi_awsize, m_axi_awburst});
-  q8mm_handshake_check #(9 * BusBytes + 1) u_w (
-      clk_i, rst_ni, m_axi_wvalid, m_axi_wready, {m_axi_wdata, m_axi_wstrb, m_axi_wlast});
-  q8mm_handshake_check #(2) u_lite_b (clk_i, rst_ni, s_axil_bvalid, s_axil_bready, s_axil_bresp);
-  q8mm_handshake_check #(34) u_lite_r (clk_i, rst_ni, s_axil_rvalid, s_axil_rready, {s_axil_rdata, s_axil_rresp});
+  // For the messages: the addresses of the oldest burst that lacks data, and of the last register accesses.
+  logic [47:0] open_write_q, lite_write_q, lite_read_q;
+  logic has_open_write_q, data_leads_q;
 
-  function automatic void check_burst(logic [47:0] addr, logic [7:0] len, logic [2:0] size, logic [1:0] burst);
+  q8mm_handshake_check #(63, "the read") u_ar (
+      clk_i, rst_ni, m_axi_arvalid, m_axi_arready, {m_axi_arid, m_axi_araddr, m_axi_arlen, m_axi_arsize, m_axi_arburst},
+      1'b1, m_axi_araddr);
+  q8mm_handshake_check #(63, "the write") u_aw (
+      clk_i, rst_ni, m_axi_awvalid, m_axi_awready, {m_axi_awid, m_axi_awaddr, m_axi_awlen, m_axi_awsize, m_axi_awburst},
+      1'b1, m_axi_awaddr);
+  q8mm_handshake_check #(9 * BusBytes + 1, "the data of the write") u_w (
+      clk_i, rst_ni, m_axi_wvalid, m_axi_wready, {m_axi_wdata, m_axi_wstrb, m_axi_wlast},
+      has_open_write_q || m_axi_awvalid && !data_leads_q, has_open_write_q ? open_write_q : m_axi_awaddr);
+  q8mm_handshake_check #(2, "the response of the register") u_lite_b (
+      clk_i, rst_ni, s_axil_bvalid, s_axil_bready, s_axil_bresp, 1'b1, lite_write_q);
+  q8mm_handshake_check #(34, "the value of the register") u_lite_r (
+      clk_i, rst_ni, s_axil_rvalid, s_axil_rready, {s_axil_rdata, s_axil_rresp}, 1'b1, lite_read_q);
+
+  function automatic void check_burst(bit writes, logic [47:0] addr, logic [7:0] len, logic [2:0] size, logic [1:0] burst);
     assert (burst == Increment && 1 << size == BusBytes)
-    else $error("AXI: the burst at %h is not of whole, incrementing beats", addr);
+    else $error("AXI: the %0s at 0x%0h is not of whole, incrementing beats", writes ? "write" : "read", addr);
     assert (addr % PageBytes / BusBytes + len < PageBytes / BusBytes)
-    else $error("AXI: the burst of %0d beats at %h crosses 4 KiB", len + 1, addr);
+    else $error("AXI: the %0s of %0d beats at 0x%0h crosses 4 KiB", writes ? "write" : "read", len + 1, addr);
   endfunction
 
   // Addresses and data may come in either order, so the lengths of each wait for the other's.
   int unsigned promised[$], sent[$];
+  logic [47:0] addresses[$];
   int beats, reads, writes, lite_addresses, lite_data, lite_reads;
 
   always @(posedge clk_i)
     if (!rst_ni) begin
       promised.delete();
+      addresses.delete();
+      {has_open_write_q, data_leads_q} <= '0;
       sent.delete();
       {beats, reads, writes, lite_addresses, lite_data, lite_reads} = '0;
     end else begin
@@ -55,14 +68,19 @@ module q8mm_axi_check #(
         else $error("the interrupt is raised with %0d reads and %0d writes unanswered, or more on offer", reads, writes);
       if (s_axil_bvalid)
         assert (lite_addresses > 0 && lite_data > 0 && s_axil_bresp != ExclusiveOkay)
-        else $error("AXI-Lite: a write response is illegal, or answers no write");
+        else $error("AXI-Lite: a write response is illegal, or answers no write; the last register was 0x%0h", lite_write_q);
       if (s_axil_rvalid)
         assert (lite_reads > 0 && s_axil_rresp != ExclusiveOkay)
-        else $error("AXI-Lite: a read response is illegal, or answers no read");
-      if (m_axi_arvalid) check_burst(m_axi_araddr, m_axi_arlen, m_axi_arsize, m_axi_arburst);
-      if (m_axi_awvalid) check_burst(m_axi_awaddr, m_axi_awlen, m_axi_awsize, m_axi_awburst);
+        else $error("AXI-Lite: a read response is illegal, or answers no read; the last register was 0x%0h", lite_read_q);
+      if (m_axi_arvalid) check_burst(0, m_axi_araddr, m_axi_arlen, m_axi_arsize, m_axi_arburst);
+      if (m_axi_awvalid) check_burst(1, m_axi_awaddr, m_axi_awlen, m_axi_awsize, m_axi_awburst);
 
-      if (m_axi_awvalid && m_axi_awready) promised.push_back(m_axi_awlen + 1);
+      if (s_axil_awvalid && s_axil_awready) lite_write_q <= 48'(lite_awaddr);
+      if (s_axil_arvalid && s_axil_arready) lite_read_q <= 48'(lite_araddr);
+      if (m_axi_awvalid && m_axi_awready) begin
+        promised.push_back(m_axi_awlen + 1);
+        addresses.push_back(m_axi_awaddr);
+      end
       if (m_axi_wvalid && m_axi_wready) begin
         beats++;
         if (m_axi_wlast) begin
@@ -71,11 +89,17 @@ module q8mm_axi_check #(
         end
       end
       if (promised.size() != 0 && sent.size() != 0) begin
-        assert (promised[0] == sent[0]) else $error("AXI: WLAST came on beat %0d of %0d", sent[0], promised[0]);
+        assert (promised[0] == sent[0])
+        else $error("AXI: WLAST came on beat %0d of %0d of the write at 0x%0h", sent[0], promised[0], addresses[0]);
+        void'(addresses.pop_front());
         void'(promised.pop_front());
         void'(sent.pop_front());
       end else if (promised.size() != 0)
-        assert (beats < promised[0]) else $error("AXI: WLAST is missing from beat %0d", beats);
+        assert (beats < promised[0])
+        else $error("AXI: WLAST is missing from beat %0d of the write at 0x%0h", beats, addresses[0]);
+      has_open_write_q <= promised.size() != 0;
+      data_leads_q <= sent.size() != 0;
+      if (promised.size() != 0) open_write_q <= addresses[0];
 
       reads += int'(m_axi_arvalid && m_axi_arready) - int'(m_axi_rvalid && m_axi_rready && m_axi_rlast);
       writes += int'(m_axi_awvalid && m_axi_awready) - int'(m_axi_bvalid && m_axi_bready);
@@ -110,4 +134,5 @@ module q8mm_axi_check #(
   end
 endmodule
 
-bind q8_0_matmul q8mm_axi_check #(.BusBytes($bits(m_axi_wstrb))) u_axi_check (.*);
+bind q8_0_matmul q8mm_axi_check #(.BusBytes($bits(m_axi_wstrb))) u_axi_check (
+    .*, .lite_awaddr(11'(s_axil_awaddr)), .lite_araddr(11'(s_axil_araddr)));

@@ -109,7 +109,10 @@ module q8mm_units
 
   q8mm_clock_gate #(.Gate(1'b1)) u_gate (.clk_i, .en_i(gate_en), .test_en_i(gate_test_en), .clk_o(gated_clk));
 
-  q8mm_handshake_check #(AddrWidth + 10) u_ar (clk_i, rst_ni, ar_valid, ar_ready, {ar_id, ar_addr, ar_len});
-  q8mm_handshake_check #(AddrWidth + 8) u_aw (clk_i, rst_ni, aw_valid, aw_ready, {aw_addr, aw_len});
-  q8mm_handshake_check #(9 * BusBytes + 1) u_w (clk_i, rst_ni, w_valid, w_ready, {w_data, w_strobe, w_last});
+  q8mm_handshake_check #(AddrWidth + 10, "the read") u_ar (
+      clk_i, rst_ni, ar_valid, ar_ready, {ar_id, ar_addr, ar_len}, 1'b1, ar_addr);
+  q8mm_handshake_check #(AddrWidth + 8, "the write") u_aw (
+      clk_i, rst_ni, aw_valid, aw_ready, {aw_addr, aw_len}, 1'b1, aw_addr);
+  q8mm_handshake_check #(9 * BusBytes + 1, "the data of the write") u_w (
+      clk_i, rst_ni, w_valid, w_ready, {w_data, w_strobe, w_last}, 1'b0, '0);
 endmodule

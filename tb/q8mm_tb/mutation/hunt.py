@@ -12,7 +12,9 @@ from q8mm.tools.progress import progress
 from q8mm_tb import arithmetic
 from q8mm_tb.mutation.sites import Mutant
 from q8mm_tb.regression import NARROW, OUR_BENCHES, SMALL, WIDE
-from q8mm_tb.runner import Report, Run, simulate
+from q8mm_tb.report import Report
+from q8mm_tb.run import Run
+from q8mm_tb.runner import simulate
 
 _RUNS = (
     Run(",".join(OUR_BENCHES), SMALL),

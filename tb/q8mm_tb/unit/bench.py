@@ -12,6 +12,7 @@ from cocotb.task import bridge
 from q8mm.device.driver import Counters
 from q8mm.device.job import Job, Output
 from q8mm.device.unit import UnitDriver
+from q8mm.reference import Comparison
 from q8mm.simulator.config import get_config
 from q8mm.simulator.top import UNIT_TOP
 from q8mm.simulator.unit import Unit
@@ -49,8 +50,18 @@ class UnitBench:
         """Run a job and compare its output with the reference. A job that fails is saved."""
         with scoreboard.saved_on_failure(job, self.config, self.stalls.settings(), dict):
             y, counters = self.execute(job)
-            scoreboard.check_output(job, y, self.config)
+            self.check_output(job, y)
         return counters
+
+    def check_output(self, job: Job, y: Output) -> None:
+        """Compare the output of the last job."""
+
+        def origin(wrong: Comparison) -> list[str]:
+            row, column = wrong.mismatches[0].tolist()
+            word = row % self.unit.cols * self.unit.rows + column % self.unit.rows
+            return [f"taken: from word {word} of out_y_o at {self.port.taken[row, column]} ns"]
+
+        scoreboard.check_output(job, y, self.config, origin)
 
 
 def unit_test(**parameters: Sequence[Any]) -> Callable[[Callable[..., None]], Any]:

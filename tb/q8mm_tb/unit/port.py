@@ -15,8 +15,8 @@ from q8mm.device.job import Output
 from q8mm.errors import RtlError
 from q8mm.simulator.simulator import UNIT_PATIENCE
 from q8mm.simulator.unit import Unit
-from q8mm_tb.env.clock import Caller, now, start_in_reset
-from q8mm_tb.env.noise import noise
+from q8mm_tb.env.clock import Caller, now, start_in_reset, time_ns
+from q8mm_tb.env.signals import babble
 
 _RESET_CYCLES = 4
 _SPELLS = (1, 1, 1, 1, 2, 3, 5, 12, 30)  # A long stall fills a pipeline, or drains it.
@@ -53,7 +53,10 @@ class StreamPort(Caller):
         self.dut, self.unit = dut, unit
         self._offers: Iterator[tuple[int, int, bool]] = iter(())
         self._offer: tuple[int, int, bool] | None = None
-        self._places: deque[Output] = deque()  # Where each result goes that has not been taken.
+        self._y: Output = np.empty((0, 0), np.float32)
+        self.taken: NDArray[np.int64] = np.empty((0, 0), np.int64)
+        """The time in ns at which each output of the last job was taken."""
+        self._places: deque[tuple[slice, slice]] = deque()  # Of each result that has not been taken.
         self._due = 0  # Groups whose last block is taken, and whose result is not.
         self._left = 0  # Blocks that have not been taken.
         self._held: int | None = None
@@ -81,7 +84,8 @@ class StreamPort(Caller):
             for block in range(blocks)
             for m, n in groups[first : first + turns]
         )
-        self._places = deque(y[m : m + cols, n : n + rows] for m, n in groups)
+        self._y, self.taken = y, np.zeros(y.shape, np.int64)
+        self._places = deque((slice(m, m + cols), slice(n, n + rows)) for m, n in groups)
         self._left, self._counts = len(groups) * blocks, dict.fromkeys(_COUNTS, 0)
         self._last_transfer = now()
 
@@ -130,10 +134,11 @@ class StreamPort(Caller):
         if self._offer is None:
             if self._left and not next(self._no_block):
                 self._offer = next(self._offers)
-            # A payload means nothing while in_valid_i is low, so it is then noise.
-            inputs = dut.in_w_i, dut.in_x_i, dut.in_last_i
-            payload = self._offer or [noise(signal, self._random) for signal in inputs]
-            dut.in_w_i.value, dut.in_x_i.value, dut.in_last_i.value = payload
+            if self._offer:
+                dut.in_w_i.value, dut.in_x_i.value, dut.in_last_i.value = self._offer
+            else:
+                for signal in (dut.in_w_i, dut.in_x_i, dut.in_last_i):
+                    babble(signal, self._random)
             dut.in_valid_i.value = self._offer is not None
         ready = not next(self._not_ready) and (self._held is not None or not self.stalls.ready_waits)
         dut.out_ready_i.value = ready
@@ -160,7 +165,8 @@ class StreamPort(Caller):
             raise _broken("out_y_o changed before out_ready_i")
         self._held = None if ready else result
         if ready:
-            place, shape = self._places.popleft(), (self.unit.cols, self.unit.rows)
+            where, shape = self._places.popleft(), (self.unit.cols, self.unit.rows)
+            place, self.taken[where] = self._y[where], time_ns()
             words = np.frombuffer(result.to_bytes(len(self.dut.out_y_o) // 8, "little"), np.float32)
             place[...] = words.reshape(shape)[: place.shape[0], : place.shape[1]]
             self._due, self._last_transfer = self._due - 1, now()
@@ -171,4 +177,4 @@ class StreamPort(Caller):
 
 
 def _broken(rule: str) -> RtlError:
-    return RtlError(f"handshake: {rule}, in cycle {now()} of the simulation")
+    return RtlError(f"at {time_ns()} ns: handshake: {rule}")

@@ -12,7 +12,7 @@ from q8mm_tb.unit.port import Stalls
 @unit_test()
 def as_saved(bench: UnitBench) -> None:
     found = replay.given_job()
-    scoreboard.check_output(found.job, _execute(bench, found, found.job), bench.config)
+    bench.check_output(found.job, _execute(bench, found, found.job))
 
 
 @unit_test()
