@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from q8mm.device.saved import load
-from q8mm_tb import cli, waves
+from q8mm_tb import cli
+from q8mm_tb.waves.groups import read_groups
+from q8mm_tb.waves.view import latest
 
 ROOT = Path(__file__).parents[2]
 
@@ -73,13 +75,13 @@ def test_an_exact_sum_fails_is_shrunk_and_passes_against_its_own_reference(my_un
     replay = re.search(r"Replay it: (.*)", told)[1]
     shrunk = re.search(r"Replay that: q8mm-sim --replay (\S+)", shell(f"{replay} --shrink", status=1))[1]
     assert load(shrunk).job.shape < (1, 1, 1024)
-    groups = waves.read_groups(waves.latest())
+    groups = read_groups(latest())
     assert [signal.label for signal in groups["results"]] == ["out_valid_o", "out_ready_i", "out_y_o"]
     assert "no bit differs from the exact sum" in shell(f"{replay} --reference exact")
     assert "18 passed" in shell("q8mm-sim --rtl my_unit/unit.f --reference exact --waves")
     assert "within the tolerance" in shell("q8mm-sim --rtl my_unit/unit.f --tolerance 1e-5 --waves")
     told = shell("q8mm-sim --rtl my_unit/unit.f --tolerance 1e-12 --test smoke --waves", status=1)
-    assert len(re.findall(r"(?:Replay it|replay): .*--tolerance 1e-12", told)) >= 2
+    assert len(re.findall(r"(?:Replay it|replay): .*--tolerance 1e-12", told)) == 2
 
 
 def test_the_examples_own_tests_pass_as_the_page_runs_them(my_unit):
