@@ -8,6 +8,11 @@ VENV := .venv/installed
 # Containers often set this. Each of the many Python processes would then compile NumPy anew.
 unexport PYTHONDONTWRITEBYTECODE
 
+# `NAME=value` on make's command line becomes an option. The shell reads it from the environment, so it stays text.
+given = $(if $(filter command line,$(origin $(1))),$($(1)))
+option = $(if $(call given,$(1)),$(2) "$$$(1)")
+switch = $(if $(filter-out 0,$(call given,$(1))),$(2))
+
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 .PHONY: help test lint lint-python ci nightly nightly-tests clean

@@ -1,4 +1,4 @@
-.PHONY: synth place sim-netlist core lint-core
+.PHONY: synth place sim-netlist
 
 synth_options = $(call option,CONFIG,--config) $(call option,RTL,--rtl) $(ARGS)
 
@@ -12,11 +12,3 @@ sim-netlist: $(VENV) ## Run benches on the ECP5 netlist: TEST= CONFIG= (tiny) RT
 	$(BIN)/python -m q8mm synth --config tiny --netlist build/netlist $(strip $(synth_options))
 	$(BIN)/q8mm-sim --config tiny --rtl build/netlist/netlist.f \
 		$(strip $(call option,CONFIG,--config) $(call option,TEST,--test))
-
-core: $(VENV) ## Regenerate the FuseSoC core file from the file list
-	$(BIN)/python scripts/generate_core.py
-
-lint: lint-core
-
-lint-core: $(VENV)
-	$(BIN)/python scripts/generate_core.py --check

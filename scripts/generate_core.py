@@ -1,17 +1,14 @@
 """Write rtl/q8mm.core, for FuseSoC, from the file list and the top module."""
 
-import argparse
 import re
 import sys
 import tomllib
 from collections.abc import Iterator
-from pathlib import Path
+
+from generated import ROOT, update
 
 from q8mm.simulator.sources import Sources, read_sources
 from q8mm.simulator.top import CORE_TOP
-
-ROOT = Path(__file__).resolve().parents[1]
-CORE = ROOT / "rtl/q8mm.core"
 
 
 def core_lines(sources: Sources) -> Iterator[str]:
@@ -50,18 +47,9 @@ targets:
     flow_options: {{tool: verilator, mode: binary, verilator_options: [--assert, -j 0]}}"""
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="change nothing, and fail if it has drifted")
-    check = parser.parse_args().check
-    text = "\n".join(core_lines(read_sources(ROOT / "rtl/q8mm.f"))) + "\n"
-    if not check:
-        CORE.write_text(text)
-    elif not CORE.exists() or CORE.read_text() != text:
-        print("rtl/q8mm.core does not match the RTL: run `make core`", file=sys.stderr)
-        return 1
-    return 0
+def generate() -> dict[str, str]:
+    return {"rtl/q8mm.core": "\n".join(core_lines(read_sources(ROOT / "rtl/q8mm.f"))) + "\n"}
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(update(__doc__, generate, "core"))

@@ -1,11 +1,11 @@
 """Generate all that follows from the register map: RTL, C header, Python and the manual's page."""
 
-import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from generated import ROOT, update
 from peakrdl_cheader.exporter import CHeaderExporter
 from peakrdl_regblock import RegblockExporter
 from peakrdl_regblock.cpuif.passthrough import PassthroughCpuif
@@ -13,7 +13,6 @@ from peakrdl_regblock.udps import ALL_UDPS
 from systemrdl.compiler import RDLCompiler
 from systemrdl.node import AddressableNode, AddrmapNode, FieldNode, MemNode, Node, RegfileNode, RegNode
 
-ROOT = Path(__file__).resolve().parents[1]
 SOURCE = "rtl/regs/q8mm_regs.rdl"
 NOTICE = f"Generated from {SOURCE} by `make regs`. Do not edit."
 DESCRIPTOR_BYTES = 128  # The job registers, and room for more.
@@ -170,22 +169,5 @@ def generate() -> dict[str, str]:
     }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="change nothing, and fail if a file has drifted")
-    check = parser.parse_args().check
-    stale = {
-        name: text
-        for name, text in generate().items()
-        if not (ROOT / name).exists() or (ROOT / name).read_text() != text
-    }
-    for name, text in stale.items():
-        if check:
-            print(f"{name} does not match {SOURCE}: run `make regs`", file=sys.stderr)
-        else:
-            (ROOT / name).write_text(text)
-    return int(check and bool(stale))
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(update(__doc__, generate, "regs"))

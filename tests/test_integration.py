@@ -19,8 +19,9 @@ from q8mm.formats import FORMATS
 from q8mm.simulator.config import CONFIGS, FEATURES
 from q8mm.simulator.sources import read_sources, shipped_rtl
 from q8mm.simulator.top import CORE_TOP
+from q8mm.tools.paths import build_folder
 from q8mm.tools.process import run
-from q8mm.tools.verilator import build_folder, find_verilator
+from q8mm.tools.verilator import find_verilator
 from q8mm_tb.api import Run, simulate
 from support.operands import assert_same_bits, random_operands
 from support.planted import plant, shell

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from q8mm.debug.mismatch import describe
 from q8mm.device import saved
 from q8mm.device.failures import replay_command, save_failure
 from q8mm.device.job import refusal
@@ -36,7 +37,7 @@ def replay(
     if seed is None:
         seed = 1 if found.seed is None else found.seed
     run = replace(run, config=core, rtl=sources, seed=seed)
-    print(f"Replaying {_named(found)} on {core.name}, RTL {sources.hash}, seed {seed}")
+    print(f"Replaying {describe(found.job)} on {core.name}, RTL {sources.hash}, seed {seed}")
     if found.rtl_hash not in (None, sources.hash):
         print(f"It was saved from other RTL, {found.rtl_hash!r}")
 
@@ -53,9 +54,11 @@ def replay(
                 reason=small.reason,
             )
             if kept is None:
-                raise Error(f"the job shrinks to {_named(small)}, {small.reason}, but that cannot be saved")
+                raise Error(
+                    f"the job shrinks to {describe(small.job)}, {small.reason}, but that cannot be saved"
+                )
             again = replay_command(kept, rtl, reference=run.reference)
-            print(f"Shrunk to {_named(small)}: {small.reason}\nReplay that: {again}")
+            print(f"Shrunk to {describe(small.job)}: {small.reason}\nReplay that: {again}")
             path, found = kept, small
         else:
             print("Not shrunk, as only a job that ends with a wrong result can be")
@@ -67,7 +70,7 @@ def replay(
         raise RtlError(f"the job fails under cocotb (log: {report.log})\n{report.failures[0].failure}")
     if small:
         raise RtlError("the shrunk job was wrong before but is right now: try q8mm trace, or another --seed")
-    print(f"Passed: {run.reference.verdict} in {_named(found)}")
+    print(f"Passed: {run.reference.verdict} in {describe(found.job)}")
 
 
 def given_job() -> saved.SavedJob:
@@ -102,8 +105,3 @@ def _shrink_in_bench(path: Path, run: Run) -> saved.SavedJob | None:
 
 def _simulate(test: str, path: Path, run: Run) -> Report:
     return simulate(replace(run, tests=f"replay.{test}", env={_JOB_VARIABLE: str(path)}))
-
-
-def _named(found: saved.SavedJob) -> str:
-    m, n, k = found.job.shape
-    return f"{m}×{n}×{k} {found.job.w.format}"

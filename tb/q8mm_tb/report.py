@@ -12,7 +12,7 @@ from q8mm_tb.run import LOG_FILE, WAVES_FILE, Run
 
 _FORMAT = re.compile(r"\d+×\d+×\d+ (\w+): ")
 _NUMBER = re.compile(r"\b(?:0x[0-9a-f]+|\d+)\b")
-_JOB = re.compile(r"^(?:job \d+ of a queue of \d+, )?(?:\d+×\d+×\d+ \w+: )?")
+_JOB = re.compile(r"^.*?\d×\d+ \w+: ")
 _WRONG_OUTPUT = re.compile(r"\d+ (?:of \d+ outputs|quantised bytes) ")
 _CASE = re.compile(r"(?:/\w+=[^/]*)+$")
 _MOST_NAMES = 8

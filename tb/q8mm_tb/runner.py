@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 import threading
 import time
@@ -15,7 +14,7 @@ from q8mm.device.failures import failures_folder
 from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources, read_sources, users_list
 from q8mm.tools.cache import digest
-from q8mm.tools.process import process_group
+from q8mm.tools.process import process_group, start
 from q8mm_tb import benches, icarus, toolchain
 from q8mm_tb.report import Case, Report
 from q8mm_tb.results import read_cases
@@ -196,16 +195,7 @@ def _execute(command: list[str], env: dict[str, str], folder: Path, timeout: flo
     with (
         (folder / LOG_FILE).open("w", buffering=1) as log,
         process_group() as group,
-        subprocess.Popen(
-            command,
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            process_group=group,
-        ) as process,
+        start(command, group, folder, env) as process,
     ):
         watchdog = threading.Timer(timeout, process.kill)
         watchdog.start()

@@ -22,8 +22,9 @@ from q8mm.simulator.parts import join_parts
 from q8mm.simulator.sources import Sources
 from q8mm.simulator.top import CORE_TOP, UNIT_TOP
 from q8mm.tools.cache import cached, digest
+from q8mm.tools.paths import build_folder, plain_path, write_files
 from q8mm.tools.process import run
-from q8mm.tools.verilator import build_folder, find_verilator, plain_path
+from q8mm.tools.verilator import find_verilator
 
 logger = logging.getLogger(__name__)
 
@@ -57,9 +58,7 @@ def staged(sources: Sources, hdl: Mapping[str, bytes]) -> Iterator[Path]:
     """A folder to build in, with rtl/ and hdl/. Relative paths keep messages short and let ccache hit."""
     with build_folder() as folder:
         sources.copy_to(folder / "rtl")
-        for name, content in hdl.items():
-            (folder / "hdl" / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / "hdl" / name).write_bytes(content)
+        write_files(folder / "hdl", hdl)
         yield folder
 
 

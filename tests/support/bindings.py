@@ -4,8 +4,9 @@ import os
 import sys
 
 from q8mm.tools import cache
+from q8mm.tools.paths import build_folder
 from q8mm.tools.process import run, usable_cores
-from q8mm.tools.verilator import build_folder, cpu_identity, find_verilator
+from q8mm.tools.verilator import cpu_identity, find_verilator
 
 # llama-cpp-python is published as source alone. Its binding needs only libllama and ggml, and no speed.
 _CMAKE = """

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from q8mm.tools import cache, conda
+from q8mm.tools.paths import plain_path
 from q8mm.tools.process import run
-from q8mm.tools.verilator import find_verilator, plain_path
+from q8mm.tools.verilator import find_verilator
 
 PROGRAMS = Path(__file__).parents[1] / "bridge" / "programs"
 EXAMPLE_UNIT = Path(__file__).parents[2] / "examples" / "unit"

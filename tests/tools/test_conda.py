@@ -18,7 +18,7 @@ import time
 import pytest
 
 from q8mm.errors import ToolError
-from q8mm.tools import conda
+from q8mm.tools import cache, conda
 
 PLACEHOLDER = "/opt/placeholder"
 SCRIPT = f"#!/bin/sh\ncat {PLACEHOLDER}/share/greeting\n".encode()
@@ -106,20 +106,20 @@ def test_first_use_installs_and_says_so_even_in_an_event_loop(channel, capfd):
     async def in_loop():
         return greeting()
 
-    assert not conda.is_installed("hello")
+    assert not cache.is_whole(conda.location("hello"))
     assert asyncio.run(in_loop()) == b"hello\n"
     out, err = capfd.readouterr()
     assert not out
     assert "installing hello 1.0" in err
     assert "MB" in err
-    assert conda.is_installed("hello")
+    assert cache.is_whole(conda.location("hello"))
     assert greeting() == b"hello\n"
     assert (channel.requests, capfd.readouterr().err) == (1, "")
 
 
 def test_truncated_file_is_mended_though_the_download_shares_it(channel):
     os.truncate(conda.environment("hello") / "share" / "greeting", 2)
-    assert not conda.is_installed("hello")
+    assert not cache.is_whole(conda.location("hello"))
     assert greeting() == b"hello\n"
 
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from q8mm.tools.cache import cached, digest
+from q8mm.tools.paths import build_folder, plain_path
 from q8mm.tools.process import run
-from q8mm.tools.verilator import build_folder, find_verilator, plain_path
+from q8mm.tools.verilator import find_verilator
 
 _NATIVE = Path(__file__).with_name("native")
 # Plain C, so that no C++ library of ours gets into the program ahead of its own.

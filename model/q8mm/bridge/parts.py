@@ -18,13 +18,13 @@ _NO_EXPERT = -1  # From ggml 1.0 on. Its row of the result is zero.
 
 
 @dataclass(frozen=True)
-class Part:
+class OpJob:
     job: Job
     rows: Rows
     """Of the op's result, which the job gives."""
 
 
-def split(op: Op, operands: Operands) -> list[Part]:
+def split(op: Op, operands: Operands) -> list[OpJob]:
     spec = FORMATS[op.w_type]
     matrices = operands.w.reshape(-1, *operands.w.shape[2:])
     x = operands.x.reshape(-1, operands.x.shape[-1])
@@ -32,7 +32,7 @@ def split(op: Op, operands: Operands) -> list[Part]:
         x = quantize(x, spec.activation).data
     uses = _broadcast(op) if operands.ids is None else _routed(op, operands.ids)
     return [
-        Part(Job(QTensor(spec, matrices[matrix]), QTensor(spec.activation, x[x_rows])), y_rows)
+        OpJob(Job(QTensor(spec, matrices[matrix]), QTensor(spec.activation, x[x_rows])), y_rows)
         for matrix, x_rows, y_rows in uses
     ]
 

@@ -61,7 +61,7 @@ class ClusterDevice(Device):
             super().__init__(
                 wanted, max(2 * threads, usable_cores()) if workers is None else workers, rtl=rtl
             )
-            self._core = worker.Core(wanted, users_list(rtl) or None, worker.identity(self.rtl_hash))
+            self._core = worker.WantedCore(wanted, users_list(rtl) or None, worker.identity(self.rtl_hash))
             self._client.run(worker.admit, self._core)  # One that joins later is checked at its first job.
             self._owned = owned.pop_all()
         self._resident: WeakKeyDictionary[Weights, Any] = WeakKeyDictionary()

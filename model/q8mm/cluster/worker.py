@@ -22,7 +22,7 @@ _MOST_THREADS = 4096  # Dask decides how many run at once.
 
 
 @dataclass(frozen=True)
-class Core:
+class WantedCore:
     """The core that the client means."""
 
     config: Config
@@ -43,7 +43,7 @@ def identity(rtl_hash: str) -> str:
     return f"RTL {rtl_hash} under q8mm {version('q8mm')}"
 
 
-def admit(core: Core) -> None:
+def admit(core: WantedCore) -> None:
     core.admit(read_sources(core.rtl))
 
 
@@ -52,7 +52,7 @@ def assemble(*pieces: bytes) -> Any:
 
 
 def run_parts(
-    core: Core, parts: Sequence[tuple[Weights, dict[str, Any], bool, tuple[slice, slice]]]
+    core: WantedCore, parts: Sequence[tuple[Weights, dict[str, Any], bool, tuple[slice, slice]]]
 ) -> tuple[list[Output], Counters]:
     """Each part is a matmul's weights, its other operands, whether the weights are uploaded, and a place."""
     entries = []
@@ -67,7 +67,7 @@ def run_parts(
 
 
 @functools.lru_cache(maxsize=8)
-def _pool(core: Core) -> CorePool:
+def _pool(core: WantedCore) -> CorePool:
     builds = Builds(core.config, core.rtl)
     core.admit(builds.sources)
     return CorePool(builds, _MOST_THREADS, {})

@@ -10,8 +10,9 @@ from pathlib import Path
 from q8mm.commands import options
 from q8mm.debug.mismatch import describe, explain
 from q8mm.debug.samples import random_job
-from q8mm.debug.watch import Ending, OnProgress
+from q8mm.debug.watch import Ending
 from q8mm.device import saved
+from q8mm.device.driver import OnProgress
 from q8mm.device.job import Job, refusal
 from q8mm.formats import get_format
 from q8mm.reference import Reference

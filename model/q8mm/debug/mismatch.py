@@ -10,7 +10,7 @@ from q8mm.device.job import Job, Output
 from q8mm.formats import Format
 from q8mm.reference import GGML, Comparison, Reference
 from q8mm.reference.comparison import first_quant
-from q8mm.simulator.config import Config
+from q8mm.simulator.config import LANE_VALUES, Config
 
 Origin = Callable[[Comparison], Iterable[str]]
 """Gives lines that tell where and when the first wrong output was made."""
@@ -88,9 +88,10 @@ def _first_block(comparison: Comparison, spec: Format, config: Config) -> list[s
 def _place(job: Job, row: int, column: int, config: Config) -> str:
     if job.stream or config.is_unit:  # Neither has tiles.
         return f"first: row {row}, column {column}"
+    high, wide = config.tile(superblocks=job.w.spec.block > LANE_VALUES)
     return (
-        f"first: row {row}, column {column}, in tile ({row // config.tile_m}, {column // config.tile_n}) "
-        f"of the {config.tile_m}×{config.tile_n} grid, at ({row % config.tile_m}, {column % config.tile_n})"
+        f"first: row {row}, column {column}, in tile ({row // high}, {column // wide}) "
+        f"of the {high}×{wide} grid, at ({row % high}, {column % wide})"
     )
 
 

@@ -18,7 +18,7 @@ from q8mm.debug.random_jobs import Drawn, random_start
 from q8mm.device.descriptor import Descriptor, pack
 from q8mm.device.driver import Counters, Driver, JobError
 from q8mm.device.job import Job, Output
-from q8mm.device.unit import Core, UnitDriver, drive
+from q8mm.device.unit import AnyDriver, UnitDriver, drive
 from q8mm.errors import RtlError
 from q8mm.reference import GGML, Reference
 from q8mm.simulator.config import Config
@@ -139,7 +139,12 @@ class _Start:
     """One job through the registers, or several through the queue."""
 
     def __init__(
-        self, rng: Generator, simulator: Simulator, driver: Core, reference: Reference, drawn: list[Drawn]
+        self,
+        rng: Generator,
+        simulator: Simulator,
+        driver: AnyDriver,
+        reference: Reference,
+        drawn: list[Drawn],
     ) -> None:
         self._rng, self._simulator, self._driver, self._reference = rng, simulator, driver, reference
         self._drawn = drawn

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.debug.watch import Ending, OnProgress, WatchedSimulator
-from q8mm.device.driver import REGISTERS, Counters
+from q8mm.debug.watch import Ending, WatchedSimulator
+from q8mm.device.driver import REGISTERS, Counters, OnProgress
 from q8mm.device.job import Job
 from q8mm.errors import RtlError
 from q8mm.simulator.build import build_library

@@ -4,7 +4,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from q8mm.debug.watch import Ending, Enough, OnProgress, WatchedSimulator
+from q8mm.debug.watch import Ending, Enough, WatchedSimulator
+from q8mm.device.driver import OnProgress
 from q8mm.device.job import Job
 from q8mm.simulator.build import build_library
 from q8mm.simulator.config import Config

@@ -1,21 +1,17 @@
 """The fast simulator, paused at chosen cycles while the ordinary driver runs a job on it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.device.driver import Counters
+from q8mm.device.driver import Counters, OnProgress
 from q8mm.device.job import Job, refusal
 from q8mm.device.unit import drive
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
 from q8mm.simulator.simulator import Simulator, longest_silence
-
-OnProgress = Callable[[float], None]
-"""Hears the share of the job that is done."""
 
 _NEVER = 1 << 62
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from q8mm.device.unit import Core, drive
+from q8mm.device.unit import AnyDriver, drive
 from q8mm.errors import BuildError, Error
 from q8mm.simulator.build import Recipe
 from q8mm.simulator.config import Config, get_config
@@ -57,7 +57,7 @@ class Builds:
             with progress(f"optimising the simulator of {config.name}", None):
                 self._guide(0)
 
-    def open_core(self) -> Core:
+    def open_core(self) -> AnyDriver:
         return drive(Simulator(self.library, self._config), self._config)
 
     @contextmanager

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from q8mm.device.builds import Builds
-from q8mm.device.unit import Core
+from q8mm.device.unit import AnyDriver
 
 Uploads = dict[int, NDArray[np.uint8]]
 
 
 @dataclass
 class _Held:
-    driver: Core
+    driver: AnyDriver
     build: str | None
     uploads: Uploads = field(default_factory=dict)
 
@@ -37,7 +37,7 @@ class CorePool:
     a plain build make way for those of the guided one.
     """
 
-    def __init__(self, source: Builds | Callable[[], Core], size: int, uploads: Uploads) -> None:
+    def __init__(self, source: Builds | Callable[[], AnyDriver], size: int, uploads: Uploads) -> None:
         self.pid = os.getpid()
         self.requests = ThreadPoolExecutor(size, thread_name_prefix="q8mm")
         self._builds = source if isinstance(source, Builds) else None
@@ -47,7 +47,7 @@ class CorePool:
         self._idle: list[_Held] = []
 
     @contextmanager
-    def borrow(self) -> Iterator[Core]:
+    def borrow(self) -> Iterator[AnyDriver]:
         with self._places, self._builds.simulating() if self._builds else nullcontext():
             core, build = None, self._builds.kind if self._builds else None
             with suppress(IndexError):

@@ -9,7 +9,7 @@ from q8mm.device.chain import Plan, Step, Values
 from q8mm.device.cut import Work, cut, runs
 from q8mm.device.driver import Counters, Entry, OnProgress
 from q8mm.device.job import Job, Output
-from q8mm.device.unit import Core
+from q8mm.device.unit import AnyDriver
 from q8mm.simulator.config import Config
 
 
@@ -43,7 +43,7 @@ class Submission:
     def macs(self) -> int:
         return sum(part.work.macs for part in self.parts)
 
-    def run(self, core: Core, on_progress: OnProgress) -> Counters:
+    def run(self, core: AnyDriver, on_progress: OnProgress) -> Counters:
         with ExitStack() as kept:
             for output, scratch in self.shared:
                 core.memory.keep(output, writable=True, scratch=scratch)

@@ -81,10 +81,10 @@ class UnitDriver:
         self.feeder.feed(w, x, y, job.shape[2] // job.w.spec.block)
 
 
-Core = Driver | UnitDriver
+AnyDriver = Driver | UnitDriver
 
 
-def drive(simulator: Simulator, config: Config) -> Core:
+def drive(simulator: Simulator, config: Config) -> AnyDriver:
     """The driver for what the simulator holds."""
     unit = simulator.unit
     return UnitDriver(simulator, unit.config(config)) if unit else Driver(simulator, config)

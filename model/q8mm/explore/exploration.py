@@ -68,7 +68,7 @@ class Exploration:
     judged: int
     front: list[Candidate]
     winner: Candidate
-    profile: projection.Core | None
+    profile: projection.CoreProfile | None
     """The winner's, if finalists were simulated."""
     synthesized: Resources | None
     assumptions: list[str]

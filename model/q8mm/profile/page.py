@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, PercentFormatter, StrMethodFormatter
 
 from q8mm.profile import html
-from q8mm.profile.projection import Core, Profile
+from q8mm.profile.projection import CoreProfile, Profile
 from q8mm.profile.system import PARTS
 from q8mm.profile.tables import tables
 
@@ -40,7 +40,7 @@ def _time(profile: Profile) -> str:
     return html.picture(figure, "Where the time goes")
 
 
-def _roofline(cores: list[Core]) -> str:
+def _roofline(cores: list[CoreProfile]) -> str:
     figure = Figure(figsize=(9.5, 4.6), layout="constrained")
     axes = figure.subplots()
     ridges = [core.macs_per_cycle / core.bytes_per_cycle for core in cores]

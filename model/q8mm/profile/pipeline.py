@@ -11,7 +11,7 @@ from q8mm.profile.system import Cost
 
 
 @dataclass(frozen=True)
-class Stage:
+class LayerSpan:
     first_layer: int
     last_layer: int
     seconds: float
@@ -20,7 +20,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Pipeline:
-    stages: list[Stage]
+    stages: list[LayerSpan]
     tokens_per_second: float
     """With every stage busy. The slowest sets it, or else the host, which serves them all."""
     seconds: float
@@ -53,5 +53,7 @@ def pipeline(
     slowest, firsts = best(len(numbers), min(cores, len(numbers)))
     host = before[-1] - sum(each.time["core"] for each in costs)
     spans = pairwise((*firsts, len(numbers)))
-    stages = [Stage(numbers[first], numbers[end - 1], before[end] - before[first]) for first, end in spans]
+    stages = [
+        LayerSpan(numbers[first], numbers[end - 1], before[end] - before[first]) for first, end in spans
+    ]
     return Pipeline(stages, tokens / max(slowest, host), before[-1])

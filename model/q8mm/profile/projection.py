@@ -78,7 +78,7 @@ class Phase:
 
 
 @dataclass(frozen=True)
-class Core:
+class CoreProfile:
     config: str
     rtl_hash: str
     cores: int
@@ -108,7 +108,7 @@ class Profile:
     host: Host
     energy: Energy
     assumptions: list[str]
-    cores: list[Core]
+    cores: list[CoreProfile]
 
 
 def profile(
@@ -169,7 +169,7 @@ def simulate(
     reference: Reference = GGML,
     *,
     shipped: bool = True,
-) -> Core:
+) -> CoreProfile:
     """`device` is one of the configuration's cores, and `shipped` tells whether its RTL is ours."""
     zeros = zeros if "sparse" in config.features else {}
     taken: Counter[tuple[Op, float | None]] = Counter()
@@ -195,7 +195,7 @@ def simulate(
     first_token = None
     if decode := phases.get("decode"):
         first_token = phases["prefill"].seconds + decode.seconds * workload.encodes
-    return Core(
+    return CoreProfile(
         config=config.name,
         rtl_hash=device.rtl_hash,
         cores=config.cores,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from q8mm.profile.projection import Core, Load, Phase, Profile
+from q8mm.profile.projection import CoreProfile, Load, Phase, Profile
 from q8mm.profile.system import PARTS
 from q8mm.profile.units import NOTHING, figure, with_unit
 
@@ -38,7 +38,7 @@ def limit(phase: Phase) -> str:
     return f"{phase.limit} on the host"
 
 
-def speed(cores: list[Core], context: int, batch: int) -> TextTable:
+def speed(cores: list[CoreProfile], context: int, batch: int) -> TextTable:
     cells: dict[str, Callable[[Phase], str]] = {
         "projected tokens/s": lambda phase: figure(phase.tokens_per_second),
         "the limit": limit,
@@ -66,7 +66,7 @@ def speed(cores: list[Core], context: int, batch: int) -> TextTable:
     return TextTable(title, ["", *map(_heading, cores)], rows)
 
 
-def time_taken(cores: list[Core]) -> TextTable:
+def time_taken(cores: list[CoreProfile]) -> TextTable:
     names = list(cores[0].phases)
     phases = [core.phases[name] for core in cores for name in names]
     columns = [f"{_heading(core)}\n{name}" if name == names[0] else name for core in cores for name in names]
@@ -82,8 +82,8 @@ def _footprint(profile: Profile) -> TextTable:
     )
 
 
-def _hardware(cores: list[Core]) -> TextTable:
-    cells: dict[str, Callable[[Core], str]] = {
+def _hardware(cores: list[CoreProfile]) -> TextTable:
+    cells: dict[str, Callable[[CoreProfile], str]] = {
         "Cores × MACs a cycle": lambda core: f"{core.cores}×{core.macs_per_cycle:,}",
         "Clock, MHz": lambda core: f"{core.clock_mhz:g}",
         "Memory": lambda core: core.memory,
@@ -96,7 +96,7 @@ def _hardware(cores: list[Core]) -> TextTable:
     return TextTable("The hardware", ["", *map(_heading, cores)], rows)
 
 
-def _kinds(cores: list[Core], name: str) -> Iterator[TextTable]:
+def _kinds(cores: list[CoreProfile], name: str) -> Iterator[TextTable]:
     phases = [core.phases[name] for core in cores]
     kinds = dict.fromkeys(kind for phase in phases for kind in phase.kinds)
     if kinds:
@@ -111,7 +111,7 @@ def _kinds(cores: list[Core], name: str) -> Iterator[TextTable]:
         )
 
 
-def _declined(cores: list[Core]) -> Iterator[TextTable]:
+def _declined(cores: list[CoreProfile]) -> Iterator[TextTable]:
     shares: dict[str, dict[str, float]] = {}
     for core in cores:
         for name, phase in core.phases.items():
@@ -124,7 +124,7 @@ def _declined(cores: list[Core]) -> Iterator[TextTable]:
         yield TextTable("MACs that the core cannot take", ["Reason", *names], rows)
 
 
-def _pipelines(cores: list[Core]) -> Iterator[TextTable]:
+def _pipelines(cores: list[CoreProfile]) -> Iterator[TextTable]:
     for core in cores:
         pipelines = {name: phase.pipeline for name, phase in core.phases.items() if phase.pipeline}
         columns = [
@@ -143,7 +143,7 @@ def _pipelines(cores: list[Core]) -> Iterator[TextTable]:
             yield TextTable(f"The layers as a pipeline on {core.config}", ["", *pipelines], rows)
 
 
-def _heading(core: Core) -> str:
+def _heading(core: CoreProfile) -> str:
     """One setting a line, so that several cores fit side by side."""
     return core.config.replace(",", ",\n")
 

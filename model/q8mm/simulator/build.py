@@ -14,10 +14,10 @@ from q8mm.simulator.parts import PREAMBLE, SPLIT_FLAGS, join_parts
 from q8mm.simulator.sources import Sources
 from q8mm.simulator.unit import Unit
 from q8mm.tools.cache import cached, digest, find
-from q8mm.tools.paths import write_files
+from q8mm.tools.paths import build_folder, write_files
 from q8mm.tools.process import run, usable_cores
 from q8mm.tools.progress import progress
-from q8mm.tools.verilator import build_folder, cpu_identity, find_verilator
+from q8mm.tools.verilator import cpu_identity, find_verilator
 
 logger = logging.getLogger(__name__)
 

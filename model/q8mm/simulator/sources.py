@@ -13,6 +13,7 @@ from q8mm.simulator.file_list import read_list
 from q8mm.simulator.top import CORE_TOP, UNIT_TOP, Top
 from q8mm.simulator.unit import Unit, read_unit
 from q8mm.tools.cache import digest
+from q8mm.tools.paths import write_files
 
 RtlPath = str | os.PathLike[str] | None
 
@@ -51,9 +52,7 @@ class Sources:
     def copy_to(self, folder: Path) -> None:
         for name in self.include_dirs:  # An include may lead through one that holds no file of ours.
             (folder / name).mkdir(parents=True, exist_ok=True)
-        for name, content in self.contents.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
+        write_files(folder, self.contents)
 
     def arguments(self) -> list[str]:
         """For slang or Verilator, run in `root` or in a copy. Verilator may also need `options`."""

@@ -85,11 +85,6 @@ def location(name: str) -> Path:
     return cache.entry_path(_KIND, _key(read_lock(name)))
 
 
-def is_installed(name: str) -> bool:
-    """Whether `environment(name)` would return without installing anything."""
-    return cache.is_whole(location(name))
-
-
 def environment(name: str, *, thorough: bool = False) -> Path:
     """The prefix of a locked environment, with its programs in `bin/`. The path holds no space.
 

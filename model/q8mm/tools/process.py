@@ -35,16 +35,7 @@ def run(
     """Run `command` and return its output, both streams in one. `what` reads like "building the RTL"."""
     with process_group() as group:
         try:
-            step = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                errors="replace",
-                process_group=group,
-            )
+            step = start(command, group, cwd, env)
         except OSError as error:
             raise ToolError(f"{what} failed: {error}") from error
         try:
@@ -58,6 +49,22 @@ def run(
     if step.returncode:
         raise BuildError(f"{what} failed with status {step.returncode}:\n{excerpt(log)}")
     return log
+
+
+def start(
+    command: Sequence[str | os.PathLike[str]], group: int, cwd: Path | None, env: Mapping[str, str] | None
+) -> subprocess.Popen[str]:
+    """Start `command` in a `process_group`, with no input, and with both output streams in one pipe."""
+    return subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+        process_group=group,
+    )
 
 
 @contextmanager

@@ -10,10 +10,7 @@ from pathlib import Path
 from q8mm.errors import BuildError, ToolError
 from q8mm.tools import conda
 from q8mm.tools.cache import cache_dir, digest
-from q8mm.tools.paths import build_folder, plain_path
 from q8mm.tools.process import run
-
-__all__ = ["Verilator", "build_folder", "cpu_identity", "find_verilator", "plain_path"]
 
 OLDEST_VERSION = "5.050"  # 5.046 cannot assign '{default: ...} to our arrays of arrays.
 _PINNED_CXX = "x86_64-conda-linux-gnu-c++"

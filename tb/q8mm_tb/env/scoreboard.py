@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import astuple
 from pathlib import Path
 
-from q8mm.debug.mismatch import Origin, explain
+from q8mm.debug.mismatch import Origin, describe, explain
 from q8mm.device.driver import Counters, Matrix
 from q8mm.device.failures import keep
 from q8mm.device.job import Job, Output
@@ -80,8 +80,7 @@ def saved_on_failure(
     try:
         yield
     except RtlError as error:
-        m, n, k = job.shape
-        raise RtlError(f"{m}×{n}×{k} {job.w.format}: {error}\n{saved(str(error))}") from None
+        raise RtlError(f"{describe(job)}: {error}\n{saved(str(error))}") from None
     except CancelledError:  # As by an assertion in the RTL.
         print(saved("the simulation ended during this job"), flush=True)
         raise

@@ -41,7 +41,7 @@ _FIRST = {
 # A mutant counts as hung after this many times the unchanged core's time, and a minute more.
 _PATIENCE, _GRACE_SECONDS = 8, 60
 
-Stage = Callable[[int, Mutant], str | None]
+Trial = Callable[[int, Mutant], str | None]
 """Tells the first failure with this mutant awake."""
 
 
@@ -63,14 +63,14 @@ def hunt(planted: Sources, mutants: Mapping[int, Mutant], folder: Path, workers:
     return killers
 
 
-def _stages(planted: Sources, folder: Path) -> Iterator[tuple[str, tuple[str, ...], Callable[[], Stage]]]:
+def _stages(planted: Sources, folder: Path) -> Iterator[tuple[str, tuple[str, ...], Callable[[], Trial]]]:
     """A label, the files whose mutants it can catch, and how to set it up."""
     yield "arithmetic", _ARITHMETIC_FILES, partial(_arithmetic, planted)
     for index, run in enumerate(_RUNS, 1):
         yield f"stage {index}", ("",), partial(_benches, replace(run, rtl=planted, fail_fast=True), folder)
 
 
-def _benches(run: Run, folder: Path) -> Stage:
+def _benches(run: Run, folder: Path) -> Trial:
     def attempt(number: int, timeout: float, tests: str) -> Report:
         own = folder / str(number)
         settings = {"Q8MM_FAILURES": str(own)}
@@ -94,7 +94,7 @@ def _benches(run: Run, folder: Path) -> Stage:
     return stage
 
 
-def _arithmetic(planted: Sources) -> Stage:
+def _arithmetic(planted: Sources) -> Trial:
     def attempt(number: int, file: str) -> str | None:
         try:
             for unit in sorted(arithmetic.UNITS, key=lambda unit: unit.partition("_")[0] not in file):
