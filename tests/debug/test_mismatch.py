@@ -7,6 +7,7 @@ import pytest
 
 from q8mm import RtlError, golden
 from q8mm.debug.mismatch import explain, runs
+from q8mm.debug.samples import random_job
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job
 from q8mm.formats import get_format
@@ -28,6 +29,13 @@ def test_equal_bits_need_no_explanation_and_any_nan_is_equal():
     assert np.isnan(y).any()
     y[np.isnan(y)] = np.uint32(0x7FC12345).view(np.float32)
     assert explain(job, y, TINY) is None
+
+
+def test_a_k_quant_is_placed_in_its_own_smaller_tiles():
+    job = random_job((20, 3, 256), "q4_K")
+    y = job.expected()
+    y[17, 2] += 1
+    assert "in tile (1, 0) of the 16×64 grid, at (1, 2)" in explain(job, y, get_config("small"))
 
 
 def test_a_mismatch_is_named_with_its_tile_bits_and_sums():

@@ -22,7 +22,7 @@ _CHANNELS = {
 # Our stages, in the order in which a job meets them, with how the path of each one's instance ends.
 _STAGES = {
     **{name: f"u_{name}" for name in ("host", "queue", "planner", "reader", "load", "superblocks", "sparse")},
-    "floats": "u_floats",
+    "floats": "g_floats.u_floats",
     "sums": "u_seeds",
     **{name: f"u_{name}" for name in ("sequencer", "accumulate", "combine", "compute")},
     "add": "g_add.u_plus",
