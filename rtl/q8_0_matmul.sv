@@ -158,8 +158,9 @@ module q8_0_matmul
   logic [Askers-1:0] range_valid, range_ready;
   range_t range[Askers];
   readers_t beat_valid;
-  logic beat_error;
+  logic beat_error, unused_readers;
   logic [8*BusBytes-1:0] beat;
+  assign unused_readers = ^beat_valid;
 
   job_t job;
   table_write_t table_write;
@@ -194,10 +195,10 @@ module q8_0_matmul
       .beat_valid_i (beat_valid[ForQueue]),
       .beat_error_i (beat_error),
       .beat_i       (beat),
+      .activity_i   (activity),
+      .read_beat_i  (m_axi_rvalid && m_axi_rready),
+      .write_beat_i (write_beat),
       .report_i     (report_t'{
-          activity: activity,
-          read_beat: beat_valid != 0,
-          write_beat: write_beat,
           quiet: reads_quiet && writes_quiet,
           written: written,
           write_error: write_error,
@@ -217,6 +218,18 @@ module q8_0_matmul
       .en_i (needs.supers || !path_rst_n),
       .test_en_i,
       .clk_o(supers_clk)
+  );
+
+  // The books of reads and of their buffer slots change only once in many beats.
+  logic reads_clk, reader_working, load_working, compute_working;
+
+  q8mm_clock_gate #(
+      .Gate(Gate)
+  ) u_reads_gate (
+      .clk_i,
+      .en_i (reader_working || load_working || compute_working || !path_rst_n),
+      .test_en_i,
+      .clk_o(reads_clk)
   );
 
   logic [Consumers-1:0] pass_valid, pass_ready;
@@ -259,8 +272,9 @@ module q8_0_matmul
       .Ports   (Askers),
       .Queue   (Queue)
   ) u_reader (
-      .clk_i,
+      .clk_i     (reads_clk),
       .rst_ni    (path_rst_n),
+      .working_o (reader_working),
       .halt_i    (halt),
       .quiet_o   (reads_quiet),
       .fault_o   (read_error),
@@ -301,8 +315,10 @@ module q8_0_matmul
       .Sparse  (ModeSet[ModeSparse])
   ) u_load (
       .clk_i,
+      .reads_clk_i  (reads_clk),
       .supers_clk_i (supers_clk),
       .rst_ni       (path_rst_n),
+      .working_o    (load_working),
       .pass_valid_i (pass_valid[ToLoad]),
       .pass_ready_o (pass_ready[ToLoad]),
       .pass_i       (load_pass),
@@ -311,7 +327,6 @@ module q8_0_matmul
       .range_o      (range[FromLoad]),
       .bus_valid_i  (blocks_on_bus),
       .bus_i        (m_axi_rdata),
-      .beat_valid_i (beat_valid[ForBlocks]),
       .records_o    (records_reserved),
       .expanded_i   (expanded),
       .w_vacant_i   (w_vacant),
@@ -350,9 +365,11 @@ module q8_0_matmul
       .GateClocks (Gate)
   ) u_compute (
       .clk_i,
+      .slots_clk_i  (reads_clk),
       .supers_clk_i (supers_clk),
       .test_en_i,
       .rst_ni       (path_rst_n),
+      .working_o    (compute_working),
       .activity_o   (activity),
       .pass_valid_i (pass_valid[ToCompute]),
       .pass_ready_o (pass_ready[ToCompute]),

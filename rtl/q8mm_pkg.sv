@@ -413,14 +413,11 @@ package q8mm_pkg;
 
   // How the jobs are going. Each event lasts one cycle.
   typedef struct packed {
-    activity_e activity;
-    logic      read_beat;
-    logic      write_beat;
-    logic      quiet;        // no burst is offered or in flight
-    logic      written;      // the oldest job's last write has been answered
-    logic      write_error;  // in the oldest job
-    fault_t    read_error;
-    fault_t    bad_stream;
+    logic   quiet;        // no burst is offered or in flight
+    logic   written;      // the oldest job's last write has been answered
+    logic   write_error;  // in the oldest job
+    fault_t read_error;
+    fault_t bad_stream;
   } report_t;
 
   typedef logic [47:0] count_t;

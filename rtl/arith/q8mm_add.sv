@@ -60,16 +60,19 @@ module q8mm_add
   struct {word_t big[Cols][Rows], little[Cols][Rows], gap[Cols][Rows];} ordered_q;
 
   // Of two equal magnitudes the positive one is big, so that x - x is +0.
-  always_ff @(posedge clk_i)
+  task automatic order();
     for (int unsigned c = 0; c < Cols && c < cols_i; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : order
-        automatic word_t a = a_i.of[c][r], b = b_i.of[c][r];
-        automatic word_t swap = {a[30:0], !negative(a)} > {b[30:0], 1'b0} ? 0 : a ^ b;
-        automatic word_t lead = weight(a) - weight(b), gap = low_bits(negative(lead) ? -lead : lead, 8);
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t a = a_i.of[c][r], b = b_i.of[c][r];
+        word_t swap = {a[30:0], !negative(a)} > {b[30:0], 1'b0} ? 0 : a ^ b;
+        word_t lead = weight(a) - weight(b), gap = low_bits(negative(lead) ? -lead : lead, 8);
         ordered_q.big[c][r]    <= a ^ swap;
         ordered_q.little[c][r] <= b ^ swap;
         ordered_q.gap[c][r]    <= gap >> GapBits != 0 ? low_bits('1, GapBits) : gap;
       end
+  endtask
+
+  always_ff @(posedge clk_i) order();
 
   // `little` has the sign bit set if it is to be subtracted.
   struct {
@@ -77,12 +80,12 @@ module q8mm_add
     head_t head[Cols][Rows];
   } aligned_q;
 
-  always_ff @(posedge clk_i)
+  task automatic align();
     for (int unsigned c = 0; c < Cols && c < cols_q[Align]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : align
-        automatic word_t big = ordered_q.big[c][r], gap = low_bits(ordered_q.gap[c][r], GapBits);
-        automatic word_t little = significand_of(ordered_q.little[c][r]) << GuardBits;
-        automatic word_t hidden = magnitude(big) != 0 ? HiddenBit : 0;
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t big = ordered_q.big[c][r], gap = low_bits(ordered_q.gap[c][r], GapBits);
+        word_t little = significand_of(ordered_q.little[c][r]) << GuardBits;
+        word_t hidden = magnitude(big) != 0 ? HiddenBit : 0;
         aligned_q.big[c][r] <= (AnyFloat ? significand_of(big) : fraction(big) | hidden) << GuardBits;
         aligned_q.little[c][r] <= (big ^ ordered_q.little[c][r]) & SignBit | little >> gap | lost_bit(little, gap);
         aligned_q.head[c][r] <= '{
@@ -93,6 +96,9 @@ module q8mm_add
             default: '0
         };
       end
+  endtask
+
+  always_ff @(posedge clk_i) align();
 
   typedef struct {
     word_t value[Cols][Rows];
@@ -101,13 +107,16 @@ module q8mm_add
 
   numbers_t total_q, normal;
 
-  always_ff @(posedge clk_i)
+  task automatic add();
     for (int unsigned c = 0; c < Cols && c < cols_q[Add]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : add
-        automatic word_t little = aligned_q.little[c][r], subtract = negative(little) ? '1 : '0;
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t little = aligned_q.little[c][r], subtract = negative(little) ? '1 : '0;
         total_q.value[c][r] <= aligned_q.big[c][r] + (little ^ subtract) + (little >> 31) << FreeBits;
         total_q.head[c][r]  <= aligned_q.head[c][r];
       end
+  endtask
+
+  always_ff @(posedge clk_i) add();
 
   q8mm_normalize #(
       .Rows     (Rows),

@@ -95,7 +95,8 @@ module q8mm_dot
     endfunction
 
     task automatic multiply();
-      integer_t w[BlockValues][Rows], x, next_x;
+      static integer_t w[BlockValues][Rows];  // or a simulator would clear it at each call
+      integer_t x, next_x;
       for (int unsigned k = 0; k < BlockValues; k++)
         for (int unsigned r = 0; r < Rows; r++) w[k][r] = signed_bits(operands_i.w[k][r], WeightBits);
       for (int unsigned c = 0; c < Cols && c < cols_i; c++)
@@ -110,14 +111,17 @@ module q8mm_dot
 
     always_ff @(posedge clk_i) if (cols_i != 0) multiply();
 
-    always_ff @(posedge clk_i)
+    task automatic fours();
       for (int unsigned c = 0; c < Cols && c < cols_q[Fours]; c++)
         for (int unsigned p = 0; p < Parts; p++)
-          for (int unsigned r = 0; r < Rows; r++) begin : fours
-            automatic integer_t sum = products_q.of[c][p][0][r] + products_q.of[c][p][1][r];
-            if (!Wide) sum += products_q.of[c][p][Each-2][r] + products_q.of[c][p][Each-1][r];
+          for (int unsigned r = 0; r < Rows; r++) begin
+            integer_t sum = products_q.of[c][p][0][r] + products_q.of[c][p][1][r];
+            if (!Wide) sum = sum + products_q.of[c][p][Each-2][r] + products_q.of[c][p][Each-1][r];
             parts_q.of[c][p][r] <= signed_bits(sum, PartBits);
           end
+    endtask
+
+    always_ff @(posedge clk_i) fours();
   end
 
   always_ff @(posedge clk_i)

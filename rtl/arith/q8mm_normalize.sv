@@ -41,19 +41,25 @@ module q8mm_normalize
 
   numbers_t coarse_q;
 
-  always_ff @(posedge clk_i)
+  task automatic coarse();
     for (int unsigned c = 0; c < Cols && c < cols_i[0]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : coarse
-        automatic word_t value = numbers_i.value[c][r], by16 = take_up(value, 16);
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t value = numbers_i.value[c][r], by16 = take_up(value, 16);
         coarse_q.value[c][r] <= take_up(by16, 8);
         coarse_q.head[c][r]  <= noting(numbers_i.head[c][r], slack(value, 16) | slack(by16, 8));
       end
+  endtask
 
-  always_ff @(posedge clk_i)
+  always_ff @(posedge clk_i) coarse();
+
+  task automatic fine();
     for (int unsigned c = 0; c < Cols && c < cols_i[1]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : fine
-        automatic word_t value = coarse_q.value[c][r], by4 = take_up(value, 4), by2 = take_up(by4, 2);
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t value = coarse_q.value[c][r], by4 = take_up(value, 4), by2 = take_up(by4, 2);
         normal_o.value[c][r] <= take_up(by2, 1);
         normal_o.head[c][r]  <= noting(coarse_q.head[c][r], slack(value, 4) | slack(by4, 2) | slack(by2, 1));
       end
+  endtask
+
+  always_ff @(posedge clk_i) fine();
 endmodule

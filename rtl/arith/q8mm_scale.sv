@@ -108,8 +108,8 @@ module q8mm_scale
 
   scales_t scales_q, scales;
 
-  always_ff @(posedge clk_i)
-    if (cols_i != 0) begin : split_scales
+  task automatic split_scales();
+    if (cols_i != 0) begin
       for (int unsigned r = 0; r < Rows; r++) begin
         scales_q.value[0][r] <= scale_value(spread(sides_i.w[r]));
         scales_q.head[0][r]  <= scale_head(spread(sides_i.w[r]), spread(HalfInfinity), HalfBias);
@@ -129,6 +129,9 @@ module q8mm_scale
           scales_q.head[0][Rows+c]  <= scale_head(sides_i.x[c], Infinity, FloatBias);
         end
     end
+  endtask
+
+  always_ff @(posedge clk_i) split_scales();
 
   typedef struct {
     word_t value[Cols][Rows];
@@ -137,13 +140,16 @@ module q8mm_scale
 
   numbers_t dots_q, dots;
 
-  always_ff @(posedge clk_i)
+  task automatic split();
     for (int unsigned c = 0; c < Cols && c < cols_i; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : split
-        automatic word_t dot = dot_i.of[c][r];
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t dot = dot_i.of[c][r];
         dots_q.value[c][r] <= (negative(dot) ? -dot : dot) << 32 - DotBits;
         dots_q.head[c][r]  <= '{sign: negative(dot), default: '0};
       end
+  endtask
+
+  always_ff @(posedge clk_i) split();
 
   logic [NormalizeLatency-1:0] normalizing;
 
@@ -197,34 +203,43 @@ module q8mm_scale
     head_t head[Cols][Rows];
   } first_parts_q;
 
-  always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && c < cols_q[FirstMultiply]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : first_multiply
-        automatic word_t dw = scales.value[0][r] >> 31 - HalfFractionBits;
-        automatic word_t dx = scales.value[0][Rows+c] >> 31 - FractionBits;
+  task automatic first_multiply();
+    for (int unsigned c = 0; c < Cols && c < cols_q[FirstMultiply]; c++) begin
+      word_t dx = scales.value[0][Rows+c] >> 31 - FractionBits;
+      head_t x = scales.head[0][Rows+c];
+      logic in_turn = HasInTurn && term_i == InTurn;
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t dw = scales.value[0][r] >> 31 - HalfFractionBits;
         // Only the dot of the minimums can have more bits than a float32.
-        automatic word_t dot = HasMinimums ? low_bits(round_off(dots.value[c][r] >> 7, 1), 24) : dots.value[c][r] >> 8;
-        automatic word_t second = HasInTurn && term_i == InTurn ? dot : dx;
+        word_t dot = HasMinimums ? low_bits(round_off(dots.value[c][r] >> 7, 1), 24) : dots.value[c][r] >> 8;
+        word_t second = in_turn ? dot : dx;
         first_parts_q.high[c][r]  <= (second >> LowBits) * dw;
         first_parts_q.low[c][r]   <= HasSupers ? low_bits(second, LowBits) * dw : 0;
-        first_parts_q.third[c][r] <= HasInTurn && term_i == InTurn ? dx : dot;
-        first_parts_q.head[c][r]  <= product_head(scales.head[0][r], scales.head[0][Rows+c], dots.head[c][r]);
+        first_parts_q.third[c][r] <= in_turn ? dx : dot;
+        first_parts_q.head[c][r]  <= product_head(scales.head[0][r], x, dots.head[c][r]);
       end
+    end
+  endtask
+
+  always_ff @(posedge clk_i) first_multiply();
 
   struct {
     word_t value[Cols][Rows], third[Cols][Rows];
     head_t head[Cols][Rows];
   } first_q, factors_q;
 
-  always_ff @(posedge clk_i)
+  task automatic first_sum();
     for (int unsigned c = 0; c < Cols && c < cols_q[FirstSum]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : first_sum
-        automatic word_t high = first_parts_q.high[c][r], low = first_parts_q.low[c][r];
-        automatic word_t product = low_bits(high + (low >> LowBits) | lost_bit(low, LowBits), FirstTop + 1);
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t high = first_parts_q.high[c][r], low = first_parts_q.low[c][r];
+        word_t product = low_bits(high + (low >> LowBits) | lost_bit(low, LowBits), FirstTop + 1);
         first_q.value[c][r] <= product >> FirstTop != 0 ? product : low_bits(product << 1, FirstTop + 1);
         first_q.third[c][r] <= first_parts_q.third[c][r];
         first_q.head[c][r]  <= raised(first_parts_q.head[c][r], product >> FirstTop);
       end
+  endtask
+
+  always_ff @(posedge clk_i) first_sum();
 
   // The value stays in its place, so it ends as zero or between 1 and 2, both included.
   function automatic word_t rounded(word_t value, head_t head);
@@ -235,8 +250,8 @@ module q8mm_scale
   endfunction
 
   // The product of two fp16 needs no rounding.
-  always_ff @(posedge clk_i)
-    for (int unsigned c = 0; c < Cols && c < cols_q[FirstRound]; c++) begin : first_round
+  task automatic first_round();
+    for (int unsigned c = 0; c < Cols && c < cols_q[FirstRound]; c++) begin
       if ((AnyRange || HasInTurn) && term_i != Scaled && term_i != WithOffset)
         for (int unsigned r = 0; r < Rows; r++) factors_q.value[c][r] <= rounded(first_q.value[c][r], first_q.head[c][r]);
       else for (int unsigned r = 0; r < Rows; r++) factors_q.value[c][r] <= first_q.value[c][r] >> FirstSpare;
@@ -245,6 +260,9 @@ module q8mm_scale
         factors_q.head[c][r]  <= first_q.head[c][r];
       end
     end
+  endtask
+
+  always_ff @(posedge clk_i) first_round();
 
   // ---------------------------------------------------------------- the second product
 
@@ -256,12 +274,12 @@ module q8mm_scale
     head_t head[Cols][Rows];
   } parts_q;
 
-  always_ff @(posedge clk_i)
+  task automatic multiply();
     for (int unsigned c = 0; c < Cols && c < cols_q[Multiply]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : multiply
-        automatic word_t a = factors_q.value[c][r], b = factors_q.third[c][r];
-        automatic head_t head = factors_q.head[c][r];
-        automatic word_t room = exponent(Infinity) - 1 - exponent_of(head) - (a >> 24);
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t a = factors_q.value[c][r], b = factors_q.third[c][r];
+        head_t head = factors_q.head[c][r];
+        word_t room = exponent(Infinity) - 1 - exponent_of(head) - (a >> 24);
         parts_q.high[c][r]  <= (a >> Half) * (b >> Half);
         parts_q.left[c][r]  <= (a >> Half) * low_bits(b, Half);
         parts_q.right[c][r] <= low_bits(a, Half) * (b >> Half);
@@ -274,24 +292,33 @@ module q8mm_scale
             default: '0
         };
       end
+  endtask
+
+  always_ff @(posedge clk_i) multiply();
 
   numbers_t product_q;
 
-  always_ff @(posedge clk_i)
+  task automatic sum();
     for (int unsigned c = 0; c < Cols && c < cols_q[Sum]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : sum
-        automatic word_t low = parts_q.low[c][r], middle = parts_q.left[c][r] + parts_q.right[c][r] + (low >> Half);
-        automatic word_t kept = (parts_q.high[c][r] << Spare) + (middle >> Half - Spare);
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t low = parts_q.low[c][r], middle = parts_q.left[c][r] + parts_q.right[c][r] + (low >> Half);
+        word_t kept = (parts_q.high[c][r] << Spare) + (middle >> Half - Spare);
         product_q.value[c][r] <= (kept | lost_bit(middle, Half - Spare) | lost_bit(low, Half)) << 32 - 2 * Half - Spare;
         product_q.head[c][r]  <= parts_q.head[c][r];
       end
+  endtask
 
-  always_ff @(posedge clk_i)
+  always_ff @(posedge clk_i) sum();
+
+  task automatic round();
     for (int unsigned c = 0; c < Cols && c < cols_q[Round]; c++)
-      for (int unsigned r = 0; r < Rows; r++) begin : round
-        automatic word_t value = product_q.value[c][r];
-        automatic head_t head = product_q.head[c][r];
+      for (int unsigned r = 0; r < Rows; r++) begin
+        word_t value = product_q.value[c][r];
+        head_t head = product_q.head[c][r];
         head.shift = value < SignBit ? 1 : 0;
         term_o.of[c][r] <= to_float(head, value < SignBit ? value << 1 : value, AnyRange);
       end
+  endtask
+
+  always_ff @(posedge clk_i) round();
 endmodule

@@ -18,6 +18,7 @@ module q8mm_banks
 #(
     parameter type entry_t = block_t,
     parameter type entries_t = batch_t,  // a struct with an array `of` of them
+    parameter int unsigned Blocks = 1,  // that an entry belongs to; places and pitches count blocks
     parameter int unsigned Width = 4,
     parameter int unsigned Spread = 6,  // the counts that one cycle's entries can span
     parameter int unsigned Lanes = 8,
@@ -32,7 +33,7 @@ module q8mm_banks
     input  logic    [Width-1:0] valid_i,           // a thermometer code
     input  slot_t               fill_slot_i,
     input  place_t              place_i[Width],
-    input  blocks_t             pitch_i,           // entries in each row
+    input  blocks_t             pitch_i,           // blocks in each row
     input  depth_t              depth_i,
     input  entries_t            entry_i,
     input  logic                read_i,
@@ -47,31 +48,36 @@ module q8mm_banks
   typedef logic [index_width(Banks)-1:0] bank_t;
   typedef logic [$clog2(Depth)-1:0] index_t;
 
-  function automatic bank_t bank_of(place_t place, blocks_t pitch);
-    return bank_t'((32'(place.row) % Banks * (32'(pitch) % Banks | 1) + 32'(place.block)) % Banks);
+  // From the bank of an entry to that of the entry below it.
+  function automatic bank_t step_of(blocks_t pitch);
+    return bank_t'(32'(pitch) / Blocks | 1);
+  endfunction
+
+  function automatic bank_t bank_of(place_t place, bank_t step);
+    return bank_t'((32'(place.row) % Banks * 32'(step) + 32'(place.block) / Blocks) % Banks);
   endfunction
 
   function automatic index_t index_of(slot_t slot, place_t place, depth_t depth);
-    int unsigned row = 32'(place.row) / Banks % BankRows * Pitch;
-    int unsigned inside_slot = Deep ? row << depth | 32'(place.block) : row | 32'(place.block) % Pitch;
+    int unsigned row = 32'(place.row) / Banks % BankRows * Pitch, entry = 32'(place.block) / Blocks;
+    int unsigned inside_slot = Deep ? row << depth | entry : row | entry % Pitch;
     return index_t'(32'(slot) * BankRows * Pitch + inside_slot);
   endfunction
 
   // Which banks are written, where, and with which of the cycle's entries.
   logic [Banks-1:0] write_q;
-  struct {
-    index_t index[Banks];
-    logic [index_width(Width)-1:0] source[Banks];
-  } route_q;
+  struct {word_t index[Banks], source[Banks];} route_q;
 
   always_ff @(posedge clk_i) begin : route
     automatic logic [Banks-1:0] write = '0;
+    automatic slot_t slot = fill_slot_i;
+    automatic depth_t depth = depth_i;
+    automatic bank_t step = step_of(pitch_i);
     for (int unsigned i = 0; i < Width && valid_i[i]; i++) begin
-      automatic bank_t bank = bank_of(place_i[i], pitch_i);
-      if (rst_ni) `Q8MM_ASSERT(!write[bank], "two entries of one cycle met at a bank")
+      automatic bank_t bank = bank_of(place_i[i], step);
+      if (write[bank]) `Q8MM_ASSERT(!rst_ni, "two entries of one cycle met at a bank")
       write |= Banks'(1) << bank;
-      route_q.index[bank]  <= index_of(fill_slot_i, place_i[i], depth_i);
-      route_q.source[bank] <= index_width(Width)'(i);
+      route_q.index[bank]  <= word_t'(index_of(slot, place_i[i], depth));
+      route_q.source[bank] <= i;
     end
     write_q <= write;
   end
@@ -84,7 +90,7 @@ module q8mm_banks
     (* ram_style = "block", no_rw_check *) entry_t ram[Depth];
 
     always_ff @(posedge clk_i)
-      if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= entry_i.of[32'(route_q.source[b])];
+      if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= entry_i.of[route_q.source[b]];
 
     always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot_i, lookup_i.place, lookup_i.depth)];
   end
@@ -95,8 +101,8 @@ module q8mm_banks
   always_ff @(posedge clk_i) begin
     valid_q <= read_i;
     if (read_i) begin
-      first_bank_q <= bank_of(lookup_i.place, lookup_i.blocks);
-      step_q       <= bank_t'(lookup_i.blocks | blocks_t'(1));
+      first_bank_q <= bank_of(lookup_i.place, step_of(lookup_i.blocks));
+      step_q       <= step_of(lookup_i.blocks);
     end
   end
 

@@ -23,6 +23,7 @@ module q8mm_buffer
     localparam int unsigned Supers = per_beat(supers(Formats), BusBytes)
 ) (
     input  logic                 clk_i,
+    input  logic                 slots_clk_i,      // may stop unless reserve_i, filled_o or free_i is high
     input  logic                 supers_clk_i,     // may stop unless a job has superblocks
     input  logic                 rst_ni,
     output logic                 vacant_o,
@@ -33,6 +34,7 @@ module q8mm_buffer
     input  place_t               place_i [ Width],
     input  arrival_t             arrival_i,
     input  header_t              header_i[Supers],
+    output logic                 filled_o,         // the last blocks of a slot are coming
     output logic                 full_o,           // the slot to read is full
     output rows_t                whole_rows_o,     // or else it has this many rows
     input  logic                 read_i,
@@ -47,19 +49,19 @@ module q8mm_buffer
   typedef logic [$clog2(Slots)-1:0] slot_t;
 
   slot_t fill_turn, read_turn, fill_slot, read_slot;
-  logic vacant, filled;
+  logic vacant;
 
-  assign filled = valid_i[0] && arrival_i.last;
+  assign filled_o = valid_i[0] && arrival_i.last;
 
   q8mm_slots #(
       .Slots(Slots)
   ) u_slots (
-      .clk_i,
+      .clk_i      (slots_clk_i),
       .rst_ni,
       .vacant_o   (vacant),
       .reserve_i,
       .fill_slot_o(fill_turn),
-      .filled_i   (filled),
+      .filled_i   (filled_o),
       .full_o,
       .read_slot_o(read_turn),
       .free_i
@@ -78,8 +80,8 @@ module q8mm_buffer
     assign fill_slot = fill_turn + fill_skips_q;
     assign read_slot = read_turn + read_skips_q;
 
-    always_ff @(posedge clk_i) begin
-      if (filled && arrival_i.depth != 0) fill_skips_q <= fill_skips_q + 1'b1;
+    always_ff @(posedge slots_clk_i) begin
+      if (filled_o && arrival_i.depth != 0) fill_skips_q <= fill_skips_q + 1'b1;
       if (free_i && frees_two) read_skips_q <= read_skips_q + 1'b1;
       if (reserve_i || free_i)
         used_q <= used_q + (reserve_i ? slots_t'(1) << double_i : '0) - (free_i ? slots_t'(1) << frees_two : '0);
@@ -120,10 +122,6 @@ module q8mm_buffer
   );
 
   if (has_supers(Formats)) begin : g_headers
-    function automatic place_t of_header(place_t place);
-      return '{row: place.row, block: place.block / blocks_t'(SuperBlocks)};
-    endfunction
-
     typedef struct {header_t of[max(Supers, Lanes)];} headers_t;
 
     headers_t written, read;
@@ -132,7 +130,7 @@ module q8mm_buffer
 
     for (genvar s = 0; s < Supers; s++) begin : g_super
       assign valid[s] = valid_i[s*SuperBlocks] && arrival_i.is_super && place_i[0].block % blocks_t'(SuperBlocks) == 0;
-      assign place[s] = of_header(place_i[s*SuperBlocks]);
+      assign place[s] = place_i[s*SuperBlocks];
       assign written.of[s] = header_i[s];
     end
 
@@ -141,6 +139,7 @@ module q8mm_buffer
     q8mm_banks #(
         .entry_t (header_t),
         .entries_t(headers_t),
+        .Blocks  (SuperBlocks),
         .Width   (Supers),
         .Spread  (2 * Supers - 1),
         .Lanes   (Lanes),
@@ -154,12 +153,12 @@ module q8mm_buffer
         .valid_i    (valid),
         .fill_slot_i(fill_slot),
         .place_i    (place),
-        .pitch_i    (arrival_i.blocks / blocks_t'(SuperBlocks)),
+        .pitch_i    (arrival_i.blocks),
         .depth_i    (arrival_i.depth),
         .entry_i    (written),
         .read_i     (read_header_i),
         .read_slot_i(read_slot),
-        .lookup_i   ('{of_header(lookup_i.place), lookup_i.blocks / blocks_t'(SuperBlocks), lookup_i.depth}),
+        .lookup_i,
         .entry_o    (read)
     );
   end else begin : g_no_headers

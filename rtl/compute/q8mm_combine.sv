@@ -50,28 +50,27 @@ module q8mm_combine
   word_t totals[Turns][Cols][Rows];
   logic in_adder_q[Turns];  // only the assertion reads it
   cols_t adding_q;
-  lanes_t a_q, b_q;
+  // The two adders form a loop, which a simulator breaks at an array: here, where the clock mostly stands.
+  lanes_t pair_q[2];
 
-  logic entering, leaving;
+  logic offsets, entering, leaving;
+  assign offsets  = HasOffsets && term_i == WithOffset && term_cols_i != 0;
   assign entering = HasSupers && sum_cols_i != 0 && step_i.close;
   assign leaving  = HasSupers && cols_o != 0 && is_partial(term_i);
 
   // A total opens at +0, which changes no sum but -0. The partial sum that follows is never -0, so
   // that gives the same result.
-  always_ff @(posedge clk_i) begin : fetch
-    adding_q <= '0;
-    if (HasOffsets && term_i == WithOffset && term_cols_i != 0) begin
-      adding_q <= term_cols_i;
-      a_q      <= scaled_i;
-      b_q      <= offset_i;
+  always_ff @(posedge clk_i)
+    if (offsets) begin
+      pair_q[0] <= scaled_i;
+      pair_q[1] <= offset_i;
     end else if (entering) begin
-      adding_q <= sum_cols_i;
-      a_q.of   <= totals[turn_t'(step_i.turn)];
-      b_q      <= sum_i;
-      if (step_i.open) a_q.of <= '{default: '0};
+      if (step_i.open) pair_q[0].of <= '{default: '0};
+      else pair_q[0].of <= totals[turn_t'(step_i.turn)];
+      pair_q[1] <= sum_i;
     end
-    if (!rst_ni) adding_q <= '0;
-  end
+
+  always_ff @(posedge clk_i) adding_q <= !rst_ni ? '0 : offsets ? term_cols_i : entering ? sum_cols_i : '0;
 
   q8mm_add #(
       .Rows    (Rows),
@@ -82,8 +81,8 @@ module q8mm_combine
       .clk_i,
       .rst_ni,
       .cols_i(adding_q),
-      .a_i   (a_q),
-      .b_i   (b_q),
+      .a_i   (pair_q[0]),
+      .b_i   (pair_q[1]),
       .soon_o,
       .cols_o,
       .sum_o (total_o)

@@ -19,9 +19,11 @@ module q8mm_compute
     localparam int unsigned Supers = per_beat(supers(Formats), BusBytes)
 ) (
     input  logic                  clk_i,
+    input  logic                  slots_clk_i,   // may stop unless working_o is high, or a slot is reserved
     input  logic                  supers_clk_i,  // may stop unless a job has superblocks
     input  logic                  test_en_i,
     input  logic                  rst_ni,
+    output logic                  working_o,     // an operand buffer's slot is filled or freed
     output activity_e             activity_o,
     // Passes
     input  logic                  pass_valid_i,
@@ -59,12 +61,14 @@ module q8mm_compute
   localparam int unsigned PartSums = has_supers(Formats) ? super_tile_n(TileN) / Rows * (SuperTileM / Cols) : 0;
   localparam int unsigned Subtiles = max(TileN / Rows * (TileM / Cols), (SuperBlocks + 1) * PartSums);
 
-  logic w_full, x_full, x_read, w_read_header, x_read_header, w_free, x_free, empty;
+  logic w_filled, x_filled, w_full, x_full, x_read, w_read_header, x_read_header, w_free, x_free, empty;
   term_e term;
   rows_t x_rows, unused_w_rows;
   lookup_t w_lookup, x_lookup;
   logic step_valid;
   step_t step;
+
+  assign working_o = w_filled || x_filled || w_free || x_free;
 
   q8mm_sequencer #(
       .Rows(Rows),
@@ -115,6 +119,7 @@ module q8mm_compute
       .Formats    (Formats)
   ) u_weights (
       .clk_i,
+      .slots_clk_i,
       .supers_clk_i,
       .rst_ni,
       .vacant_o    (w_vacant_o),
@@ -125,6 +130,7 @@ module q8mm_compute
       .place_i     (w_place_i),
       .arrival_i   (w_arrival_i),
       .header_i    (w_header_i),
+      .filled_o    (w_filled),
       .full_o      (w_full),
       .whole_rows_o(unused_w_rows),
       .read_i      (step_valid),
@@ -148,6 +154,7 @@ module q8mm_compute
       .Formats    (Formats)
   ) u_activations (
       .clk_i,
+      .slots_clk_i,
       .supers_clk_i,
       .rst_ni,
       .vacant_o    (x_vacant_o),
@@ -158,6 +165,7 @@ module q8mm_compute
       .place_i     (x_place_i),
       .arrival_i   (x_arrival_i),
       .header_i    (x_header_i),
+      .filled_o    (x_filled),
       .full_o      (x_full),
       .whole_rows_o(x_rows),
       .read_i      (x_read),

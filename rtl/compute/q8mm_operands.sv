@@ -41,17 +41,15 @@ module q8mm_operands
   always_ff @(posedge clk_i) cols_o <= rst_ni ? cols_i : '0;
 
   function automatic integer_t byte_of(word_t word, int unsigned b, int unsigned bits);
-    return signed_bits(word >> 8 * b, bits);
+    return signed'(word << 32 - 8 * b - bits) >>> 32 - bits;
   endfunction
 
   // Byte b of word i becomes operand b * Words + i. The words are transposed by way of a plain copy,
   // as only that simulates as vector code.
   task automatic take_weights();
     word_t rows[Rows][Words], words[Words][Rows];
-    for (int unsigned r = 0; r < Rows; r++) begin
-      for (int unsigned i = 0; i < Words; i++) rows[r][i] = w_i.of[r].quants[i];
-      sides_o.w[r] <= {w_i.of[r].offset, w_i.of[r].scale};
-    end
+    for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words; i++) rows[r][i] = w_i.of[r].quants[i];
+    for (int unsigned r = 0; r < Rows; r++) sides_o.w[r] <= {w_i.of[r].offset, w_i.of[r].scale};
     for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words; i++) words[i][r] = rows[r][i];
     if (HasSupers && is_partial(term_i)) begin
       // Two neighbouring quants share a scale, so a word of scales serves two words of quants.

@@ -8,12 +8,15 @@ module q8mm_counters
     input  logic      start_i,
     input  logic      busy_i,
     input  activity_e activity_i,
-    input  logic      read_beat_i,
+    input  logic      read_beat_i,  // straight from the bus
     input  logic      write_beat_i,
     output count_t    counts_o[Counters]
 );
   // A start write takes three cycles to raise busy_i, and the interrupt is seen one after its fall.
   localparam count_t Unseen = 4;
+
+  logic read_beat_q;
+  always_ff @(posedge clk_i) read_beat_q <= read_beat_i;
 
   always_ff @(posedge clk_i)
     if (!rst_ni || start_i) begin
@@ -21,7 +24,7 @@ module q8mm_counters
       if (rst_ni) {counts_o[CounterCycles], counts_o[CounterIdleCycles]} <= {Unseen, Unseen};
     end else if (busy_i) begin
       counts_o[CounterCycles] <= counts_o[CounterCycles] + 1'b1;
-      if (read_beat_i) counts_o[CounterReadBeats] <= counts_o[CounterReadBeats] + 1'b1;
+      if (read_beat_q) counts_o[CounterReadBeats] <= counts_o[CounterReadBeats] + 1'b1;
       if (write_beat_i) counts_o[CounterWriteBeats] <= counts_o[CounterWriteBeats] + 1'b1;
       case (activity_i)
         Computing:     counts_o[CounterComputeCycles] <= counts_o[CounterComputeCycles] + 1'b1;

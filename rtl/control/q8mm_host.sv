@@ -34,6 +34,9 @@ module q8mm_host
     output logic                          halt_o,
     output logic                          flush_o,
     input  report_t                       report_i,
+    input  activity_e                     activity_i,
+    input  logic                          read_beat_i,
+    input  logic                          write_beat_i,
     // The reader
     output logic                          range_valid_o,
     input  logic                          range_ready_i,
@@ -131,6 +134,7 @@ module q8mm_host
 
   always_comb begin
     registers = '0;
+    /*verilator unroll_full*/
     for (int unsigned i = 0; i < JobWords; i++) if (i != JobAfter) registers[i] = words[i];
   end
 
@@ -212,12 +216,12 @@ module q8mm_host
   q8mm_counters u_counters (
       .clk_i,
       .rst_ni,
-      .start_i     (started),
-      .busy_i      (busy),
-      .activity_i  (report_i.activity),
-      .read_beat_i (report_i.read_beat),
-      .write_beat_i(report_i.write_beat),
-      .counts_o    (counts)
+      .start_i (started),
+      .busy_i  (busy),
+      .activity_i,
+      .read_beat_i,
+      .write_beat_i,
+      .counts_o(counts)
   );
 
   assign irq_o = from_regs.status.done.value && from_regs.irq_enable.done.value;

@@ -10,6 +10,7 @@ module q8mm_fetch
 ) (
     input  logic       clk_i,
     input  logic       rst_ni,
+    output logic       working_o,   // otherwise only a filled slot or a taken range changes anything
     input  logic       valid_i,
     output logic       ready_o,
     input  load_pass_t pass_i,
@@ -52,6 +53,7 @@ module q8mm_fetch
   assign records_o = w_reserve_o && pass_i.path == AsRecords;
   assign ready_o = x_reserve_o || w_reserve_o && !pass_i.load_x;
   assign valid_o = state_q == Request;
+  assign working_o = reserve || state_q inside {Measure, Merge};
 
   task automatic start_at(addr_t addr);
     range_o.addr <= addr;

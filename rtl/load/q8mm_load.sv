@@ -16,8 +16,10 @@ module q8mm_load
     localparam int unsigned Supers = per_beat(supers(Formats), BusBytes)
 ) (
     input  logic                       clk_i,
+    input  logic                       reads_clk_i,   // may stop unless working_o is high, a slot fills or a range is taken
     input  logic                       supers_clk_i,  // may stop unless a job has superblocks
     input  logic                       rst_ni,
+    output logic                       working_o,
     // The scheduler
     input  logic                       pass_valid_i,
     output logic                       pass_ready_o,
@@ -28,7 +30,6 @@ module q8mm_load
     output range_t                     range_o,
     input  logic                       bus_valid_i,
     input  logic      [8*BusBytes-1:0] bus_i,
-    input  logic                       beat_valid_i,  // a cycle after bus_valid_i
     // Sparse weights
     output logic                       records_o,
     input  expanded_t                  expanded_i,
@@ -57,14 +58,15 @@ module q8mm_load
   localparam int unsigned XWidth = per_beat(activations(Singles), BusBytes);
   localparam int unsigned SuperWidth = super_width(Formats, BusBytes);
 
-  logic range_valid, runs_ready;
+  logic fetching, range_valid, runs_ready;
   run_t range_run;
 
   q8mm_fetch #(
       .BusBytes(BusBytes)
   ) u_fetch (
-      .clk_i,
+      .clk_i     (reads_clk_i),
       .rst_ni,
+      .working_o (fetching),
       .valid_i   (pass_valid_i),
       .ready_o   (pass_ready_o),
       .pass_i,
@@ -91,7 +93,7 @@ module q8mm_load
       .data_t(run_t),
       .Depth (RunsInFlight)
   ) u_runs (
-      .clk_i,
+      .clk_i  (reads_clk_i),
       .rst_ni,
       .valid_i(range_valid && range_ready_i),
       .ready_o(runs_ready),
@@ -101,13 +103,17 @@ module q8mm_load
       .data_o (run)
   );
 
-  logic is_super, unused_ends;
+  assign working_o = fetching || run_valid && run_ready;
+
+  logic beat_valid_q, is_super, unused_ends;
   logic [RawWidth-1:0] ends, valid;
   lane_t last[RawWidth];
   place_t place[RawWidth];
   arrival_t arrival;
   stored_bytes_t size;
   logic [8*RawBytes-1:0] raw;
+
+  always_ff @(posedge clk_i) beat_valid_q <= rst_ni && bus_valid_i;
 
   q8mm_aligner #(
       .BusBytes(BusBytes),
@@ -119,7 +125,7 @@ module q8mm_load
       .run_valid_i(run_valid),
       .run_ready_o(run_ready),
       .run_i      (run),
-      .valid_i    (beat_valid_i),
+      .valid_i    (beat_valid_q),
       .ends_o     (ends),
       .last_o     (last),
       .size_o     (size),

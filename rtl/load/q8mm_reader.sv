@@ -11,8 +11,9 @@ module q8mm_reader
     parameter int unsigned Ports = 4,
     parameter bit Queue = 1'b1
 ) (
-    input  logic                    clk_i,
+    input  logic                    clk_i,           // may stop unless working_o is high
     input  logic                    rst_ni,
+    output logic                    working_o,
     input  logic                    halt_i,
     output logic                    quiet_o,
     output fault_t                  fault_o,         // but for the queue, whose beats carry error_o
@@ -32,7 +33,7 @@ module q8mm_reader
     input  logic   [8*BusBytes-1:0] r_data_i,
     input  logic                    r_error_i,
     input  logic                    r_last_i,
-    // Beats. Those of blocks are not copied here, but taken from the bus when blocks_o is high.
+    // Beats. Those of blocks do not pass through here, but are taken from the bus when blocks_o is high.
     input  logic                    room_i,
     output logic                    blocks_o,
     output readers_t                valid_o,
@@ -83,6 +84,13 @@ module q8mm_reader
   assign taken = r_valid_i && r_ready_o;
   assign blocks_o = taken && r_id_i == 2'(ForBlocks);
 
+  // A good beat of blocks leaves no trace here, unless it ends its burst.
+  logic asking, answering, answered;
+  assign asking = bursts_ready ? valid_i != 0 : !ar_valid_o;
+  assign answering = taken && (!blocks_o || r_last_i || r_error_i);
+  assign answered = valid_o != 0 || retire_q || fault_o.valid;
+  assign working_o = asking || ar_valid_o && ar_ready_i || answering || answered;
+
   // The owners of the bursts in flight. Each ID's are answered in order. Without a queue there is one
   // job, and the ID says all.
   owner_t owners[Ids*MostBursts];
@@ -94,9 +102,9 @@ module q8mm_reader
       owners[{ar_id_o, asked_q[ar_id_o]}] <= asker;
       asked_q[ar_id_o] <= asked_q[ar_id_o] + 1'b1;
     end
-    if (taken) begin
+    if (answering) begin
       automatic owner_t owner = Queue ? owners[{r_id_i, answered_q[r_id_i]}] : '{reader_e'(r_id_i), '0};
-      valid_o  <= readers_t'(1) << owner.reader;
+      valid_o  <= readers_t'(!blocks_o) << owner.reader;
       error_o  <= r_error_i;
       fault_o  <= '{valid: r_error_i && owner.reader != ForQueue, tag: owner.tag};
       retire_q <= r_last_i;

@@ -49,11 +49,12 @@ module q8mm_superblocks
   // Eight scales and eight minimums of six bits. The last four of each keep their top bits with the first four.
   function automatic w_header_t scales_and_minimums(logic [11:0][7:0] bytes);
     w_header_t header;
-    /*verilator unroll_full*/
-    for (int unsigned g = 0; g < Groups; g++) begin
-      logic [5:0] scale = g < 4 ? bytes[g][5:0] : {bytes[g%4][7:6], bytes[g+4][3:0]};
-      header.minimums[g] = g < 4 ? bytes[g+4][5:0] : {bytes[g][7:6], bytes[g+4][7:4]};
-      header.scales[2*g+:2] = {2{8'(scale)}};
+    begin /*verilator unroll_full*/
+      for (int unsigned g = 0; g < Groups; g++) begin
+        logic [5:0] scale = g < 4 ? bytes[g][5:0] : {bytes[g%4][7:6], bytes[g+4][3:0]};
+        header.minimums[g] = g < 4 ? bytes[g+4][5:0] : {bytes[g][7:6], bytes[g+4][7:4]};
+        header.scales[2*g+:2] = {2{8'(scale)}};
+      end
     end
     return header;
   endfunction
@@ -69,37 +70,40 @@ module q8mm_superblocks
   // Each unpacker gives the blocks from `first` on, of superblock s.
   task automatic q3_k(q3_k_t raw, int unsigned s, index_t first);
     automatic word_t [3:0] scales;
-    /*verilator unroll_full*/
-    for (int unsigned i = 0; i < Each; i++) begin
-      automatic index_t l = first | index_t'(i);
-      automatic word_t high = column(raw.hmask, l);
-      automatic word_t [1:0] low = {column(raw.qs[1], l), column(raw.qs[0], l)};
-      automatic quants_t quants;
-      /*verilator unroll_full*/
-      for (int unsigned g = 0; g < Groups; g++) begin
-        quants[g] = centred(field(low[g/4], g % 4 * 2, 2) | field(high, g, 1) << 2, 4);
+    begin /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Each; i++) begin
+        automatic index_t l = first | index_t'(i);
+        automatic word_t high = column(raw.hmask, l);
+        automatic word_t [1:0] low = {column(raw.qs[1], l), column(raw.qs[0], l)};
+        automatic quants_t quants;
+        /*verilator unroll_full*/
+        for (int unsigned g = 0; g < Groups; g++) begin
+          quants[g] = centred(field(low[g/4], g % 4 * 2, 2) | field(high, g, 1) << 2, 4);
+        end
+        block_o.of[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
       end
-      block_o.of[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
     end
-    /*verilator unroll_full*/
-    for (int unsigned j = 0; j < 4; j++) begin
-      scales[j] = centred(field(raw.scales[j%2*4+:4], j / 2 * 4, 4) | field(raw.scales[8+:4], 2 * j, 2) << 4, 32);
+    begin /*verilator unroll_full*/
+      for (int unsigned j = 0; j < 4; j++) begin
+        scales[j] = centred(field(raw.scales[j%2*4+:4], j / 2 * 4, 4) | field(raw.scales[8+:4], 2 * j, 2) << 4, 32);
+      end
     end
     out_q.w_headers[s] <= '{minimums: '0, scales: scales};
   endtask
 
   // Q4_K is Q5_K with no fifth bits.
   task automatic q5_k(q5_k_t raw, int unsigned s, index_t first);
-    /*verilator unroll_full*/
-    for (int unsigned i = 0; i < Each; i++) begin
-      automatic index_t l = first | index_t'(i);
-      automatic word_t high = column(raw.qh, l);
-      automatic quants_t quants;
-      /*verilator unroll_full*/
-      for (int unsigned g = 0; g < Groups; g++) begin
-        quants[g] = field(column(raw.qs[g/2], l), g % 2 * 4, 4) | field(high, g, 1) << 4;
+    begin /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Each; i++) begin
+        automatic index_t l = first | index_t'(i);
+        automatic word_t high = column(raw.qh, l);
+        automatic quants_t quants;
+        /*verilator unroll_full*/
+        for (int unsigned g = 0; g < Groups; g++) begin
+          quants[g] = field(column(raw.qs[g/2], l), g % 2 * 4, 4) | field(high, g, 1) << 4;
+        end
+        block_o.of[s*Each+i] <= '{quants: quants, offset: raw.dmin, scale: raw.d};
       end
-      block_o.of[s*Each+i] <= '{quants: quants, offset: raw.dmin, scale: raw.d};
     end
     out_q.w_headers[s] <= scales_and_minimums(raw.scales);
   endtask
@@ -109,29 +113,31 @@ module q8mm_superblocks
   endfunction
 
   task automatic q6_k(q6_k_t raw, int unsigned s, index_t first);
-    /*verilator unroll_full*/
-    for (int unsigned i = 0; i < Each; i++) begin
-      automatic index_t l = first | index_t'(i);
-      automatic quants_t quants;
-      /*verilator unroll_full*/
-      for (int unsigned g = 0; g < Groups; g++) begin
-        automatic word_t low = column(raw.ql[g/4*2+g%2], l), high = column(raw.qh[g/4], l);
-        quants[g] = centred(field(low, g % 4 / 2 * 4, 4) | field(high, g % 4 * 2, 2) << 4, 32);
+    begin /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Each; i++) begin
+        automatic index_t l = first | index_t'(i);
+        automatic quants_t quants;
+        /*verilator unroll_full*/
+        for (int unsigned g = 0; g < Groups; g++) begin
+          automatic word_t low = column(raw.ql[g/4*2+g%2], l), high = column(raw.qh[g/4], l);
+          quants[g] = centred(field(low, g % 4 / 2 * 4, 4) | field(high, g % 4 * 2, 2) << 4, 32);
+        end
+        block_o.of[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
       end
-      block_o.of[s*Each+i] <= '{quants: quants, offset: '0, scale: raw.d};
     end
     out_q.w_headers[s] <= '{minimums: '0, scales: raw.scales};
   endtask
 
   task automatic q8_k(q8_k_t raw, int unsigned s, index_t first);
-    /*verilator unroll_full*/
-    for (int unsigned i = 0; i < Each; i++) begin
-      automatic quants_t quants;
-      /*verilator unroll_full*/
-      for (int unsigned g = 0; g < Groups; g++) begin
-        quants[g] = column(raw.qs[g], first | index_t'(i));
+    begin /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Each; i++) begin
+        automatic quants_t quants;
+        /*verilator unroll_full*/
+        for (int unsigned g = 0; g < Groups; g++) begin
+          quants[g] = column(raw.qs[g], first | index_t'(i));
+        end
+        block_o.of[s*Each+i] <= {quants, raw.d};
       end
-      block_o.of[s*Each+i] <= {quants, raw.d};
     end
     out_q.x_headers[s] <= raw.bsums;
   endtask

@@ -64,13 +64,20 @@ module q8mm_unpack
     end else if (raw_valid_i[0]) begin
       /*verilator unroll_full*/
       for (int unsigned i = 0; i < RawWidth; i++)
-        if (is(Q8_0, i) || Formats == 1 << Q8_0) block_o.of[i] <= q8_0(q8_0_t'(raw_i >> i * $bits(q8_0_t)));
-        else if (is(Q8_1, i)) block_o.of[i] <= q8_1(q8_1_t'({16'b0, raw_i} >> i * $bits(q8_1_t)));
-        else if (is(Q4_0, i)) block_o.of[i] <= q4_0(q4_0_t'(raw_i >> i * $bits(q4_0_t)));
-        else if (is(Q4_1, i)) block_o.of[i] <= q4_1(q4_1_t'(raw_i >> i * $bits(q4_1_t)));
-        else if (is(Q5_0, i)) block_o.of[i] <= q5_0(q5_0_t'(raw_i >> i * $bits(q5_0_t)));
-        else if (is(Q5_1, i)) block_o.of[i] <= q5_1(q5_1_t'(raw_i >> i * $bits(q5_1_t)));
-        else if (is(IQ4_NL, i)) block_o.of[i] <= iq4_nl(iq4_nl_t'(raw_i >> i * $bits(iq4_nl_t)));
-        else if (is(MXFP4, i)) block_o.of[i] <= mxfp4(mxfp4_t'(raw_i >> i * $bits(mxfp4_t)));
+        if (raw_valid_i[i]) begin
+          if (is(Q8_0, i) || Formats == 1 << Q8_0)
+            block_o.of[i] <= '{
+                quants: quants_t'(raw_i >> i * $bits(q8_0_t) + $bits(half_t)),
+                offset: '0,
+                scale: half_t'(raw_i >> i * $bits(q8_0_t))
+            };
+          else if (is(Q8_1, i)) block_o.of[i] <= q8_1(q8_1_t'({16'b0, raw_i} >> i * $bits(q8_1_t)));
+          else if (is(Q4_0, i)) block_o.of[i] <= q4_0(q4_0_t'(raw_i >> i * $bits(q4_0_t)));
+          else if (is(Q4_1, i)) block_o.of[i] <= q4_1(q4_1_t'(raw_i >> i * $bits(q4_1_t)));
+          else if (is(Q5_0, i)) block_o.of[i] <= q5_0(q5_0_t'(raw_i >> i * $bits(q5_0_t)));
+          else if (is(Q5_1, i)) block_o.of[i] <= q5_1(q5_1_t'(raw_i >> i * $bits(q5_1_t)));
+          else if (is(IQ4_NL, i)) block_o.of[i] <= iq4_nl(iq4_nl_t'(raw_i >> i * $bits(iq4_nl_t)));
+          else if (is(MXFP4, i)) block_o.of[i] <= mxfp4(mxfp4_t'(raw_i >> i * $bits(mxfp4_t)));
+        end
     end
 endmodule

@@ -21,31 +21,30 @@ package q8mm_unpack_pkg;
   endfunction
 
   function automatic quants_t from_codes(nibbles_t nibbles, word_t fifth_bits, logic [7:0] zero);
-    /*verilator unroll_full*/
-    for (int unsigned j = 0; j < BlockValues / 4; j++) begin
-      logic [3:0] fifth = fifth_bits[4*j+:4];
-      word_t fifths = {3'b0, fifth[3], 7'b0, fifth[2], 7'b0, fifth[1], 7'b0, fifth[0], 4'b0};
-      from_codes[j] = centred(field(nibbles[j%4], j / 4 * 4, 4) | fifths, zero);
+    begin /*verilator unroll_full*/
+      for (int unsigned j = 0; j < BlockValues / 4; j++) begin
+        logic [3:0] fifth = fifth_bits[4*j+:4];
+        word_t fifths = {3'b0, fifth[3], 7'b0, fifth[2], 7'b0, fifth[1], 7'b0, fifth[0], 4'b0};
+        from_codes[j] = centred(field(nibbles[j%4], j / 4 * 4, 4) | fifths, zero);
+      end
     end
   endfunction
 
   typedef logic [7:0] values_t[16];  // the int8 that each code stands for
 
   function automatic quants_t from_table(nibbles_t nibbles, values_t values);
-    /*verilator unroll_full*/
-    for (int unsigned j = 0; j < BlockValues / 4; j++) begin
-      /*verilator unroll_full*/
-      for (int unsigned b = 0; b < 4; b++) begin
-        from_table[j][8*b+:8] = values[nibbles[j%4][8*b+j/4*4+:4]];
+    begin /*verilator unroll_full*/
+      for (int unsigned j = 0; j < BlockValues / 4; j++) begin
+        /*verilator unroll_full*/
+        for (int unsigned b = 0; b < 4; b++) begin
+          from_table[j][8*b+:8] = values[nibbles[j%4][8*b+j/4*4+:4]];
+        end
       end
     end
   endfunction
 
+  // It needs no unpacker.
   typedef struct packed {quants_t qs; half_t d;} q8_0_t;
-
-  function automatic block_t q8_0(q8_0_t raw);
-    return '{quants: raw.qs, offset: '0, scale: raw.d};
-  endfunction
 
   typedef struct packed {quants_t qs; half_t s, d;} q8_1_t;
 

@@ -24,10 +24,11 @@ module q8mm_expand
 
   function automatic word_t spaced(word_t kept, logic [3:0] present);
     spaced = '0;
-    /*verilator unroll_full*/
-    for (int unsigned j = 0; j < 4; j++) begin
-      spaced[8*j+:8] = kept[7:0] & {8{present[j]}};
-      kept >>= {present[j], 3'b0};
+    begin /*verilator unroll_full*/
+      for (int unsigned j = 0; j < 4; j++) begin
+        spaced[8*j+:8] = kept[7:0] & {8{present[j]}};
+        kept >>= {present[j], 3'b0};
+      end
     end
   endfunction
 

@@ -78,6 +78,7 @@ module q8mm_results
       if (read_i.read) begin : read
         automatic word_t subtile[Cols][Rows] = ram[index_of(read_slot, read_i.word)];
         automatic int unsigned first = 32'(read_i.word) % Rows / PartFloats * PartFloats;
+        /*verilator unroll_full*/
         for (int unsigned i = 0; i < PartFloats; i++)
           beat_o[32*(b*PartFloats+i)+:32] <= subtile[32'(read_i.col)%Cols][first+i];
       end

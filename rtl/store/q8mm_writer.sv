@@ -129,6 +129,7 @@ module q8mm_writer
     if (valid_q) begin
       beat.data   = (8 * BusBytes)'({data_q, earlier_q} >> 16 * (BusBytes / 2 - 32'(offset_q) / 2));
       beat.strobe = {BusBytes{1'b1}} << from_q & ~({BusBytes{1'b1}} << to_q);
+      /*verilator unroll_full*/
       for (int unsigned i = 0; i < BusBytes; i += 2) beat.data[8*i+:16] &= {16{beat.strobe[i]}};
       beat.last   = last_q && !spills_q || &beat_q;
     end

@@ -10,7 +10,7 @@ from pathlib import Path
 from q8mm.errors import BuildError
 from q8mm.simulator.config import Config
 from q8mm.simulator.file_list import QUIET_FLAGS as QUIET_FLAGS
-from q8mm.simulator.parts import PREAMBLE, SPLIT_FLAGS, join_parts
+from q8mm.simulator.parts import SPLIT_FLAGS, join_parts
 from q8mm.simulator.sources import Sources
 from q8mm.simulator.unit import Unit
 from q8mm.tools.cache import cached, digest, find
@@ -28,7 +28,7 @@ _HARNESS = Path(__file__).with_name("harness")
 LOOP_FLAGS = ("--unroll-count 2", "-fno-slice", "-fno-lift-expr", "--localize-max-size 8", *SPLIT_FLAGS)
 _UNIT_FLAGS = (*LOOP_FLAGS, "-O3", "--x-assign fast", "--x-initial fast")
 # A unit often computes straight from its inputs, so there it pays to skip that logic while they stand still.
-FAST_FLAGS = (*_UNIT_FLAGS, "-fno-ico-change-detect")
+FAST_FLAGS = (*_UNIT_FLAGS, "--expand-limit 19", "-fno-ico-change-detect")
 VECTOR_CFLAGS = ("-march=native", "-mtune=generic", "-fno-thread-jumps")
 
 _CFLAGS = (
@@ -42,7 +42,7 @@ _CFLAGS = (
 )
 _LDFLAGS = ("-shared", "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL")
 # Only the model's hot files and the cycle loop take these.
-_INLINING = "--param=large-function-growth=1000"
+_INLINING = ("--param=large-function-growth=1000", "--param=large-stack-frame-growth=100000")
 _PLAIN = (
     "-fno-gcse",
     "-fno-gcse-after-reload",
@@ -91,8 +91,8 @@ class Recipe:
             *rtl,
             f"../harness/{loop}",
         ]
-        self._loop, self._optimise = loop, " ".join(("-O3", *verilator.known_to_compiler(_INLINING)))
-        tools = verilator.identity, cpu_identity(), self._optimise, *_PLAIN, PREAMBLE
+        self._loop, self._optimise = loop, " ".join(("-O3", *verilator.known_to_compiler(*_INLINING)))
+        tools = verilator.identity, cpu_identity(), self._optimise, *_PLAIN
         self.key = digest(sources.hash, *tools, *self._arguments, *self._harness.values())
         self._guided_key = digest(self.key, _COUNTING, _GUIDED)
 

@@ -7,9 +7,7 @@ from q8mm.tools.process import usable_cores
 SPLIT_FLAGS = ("--output-split 20000", "--output-split-cfuncs 0", "--output-groups 0")
 """Verilator then writes many files, and keeps each function whole."""
 
-PREAMBLE = '#include "verilated.h"\n#define VL_ZERO_RESET_W VL_ZERO_W\n'
-"""Each call of a function with a wide result clears that result. This is the same step, but inline."""
-
+_RUNTIME = Path(__file__).with_name("harness") / "runtime.h"
 _LEAST_BYTES = 1 << 20  # of a part, beside which the headers count for little
 
 
@@ -45,4 +43,5 @@ def _shared(name: str, files: list[Path]) -> dict[str, list[Path]]:
 
 
 def _write_includes(path: Path, members: list[Path]) -> None:
-    path.write_text(PREAMBLE + "".join(f'#include "{member.name}"\n' for member in sorted(members)))
+    includes = (f'#include "{member.name}"\n' for member in sorted(members))
+    path.write_text(_RUNTIME.read_text() + "".join(includes))

@@ -71,10 +71,10 @@ protected:
         core_.rst_ni = 1;
     }
 
-    void fall() { edge(0); }
+    void fall() { edge<false>(); }
 
     void rise() {
-        edge(1);
+        edge<true>();
         context_->time(++now_);
         if (VL_UNLIKELY(context_->gotFinish())) finish();
     }
@@ -101,11 +101,11 @@ private:
         throw std::runtime_error(message);
     }
 
-    void edge(int level) {
-        core_.clk_i = level;
-        evaluate(core_);
+    template <bool kLevel>
+    void edge() {
+        evaluate<kLevel>(core_);
 #if VM_TRACE
-        if (waves_) waves_->dump(2 * now_ + level);
+        if (waves_) waves_->dump(2 * now_ + kLevel);
 #endif
     }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -142,14 +143,22 @@ private:
         std::array<uint8_t, kBeat> data;
         std::array<uint8_t, (kBeat + 7) / 8> strobe;
         bool last;
+
+        bool whole() const { return std::all_of(strobe.begin(), strobe.end(), [](uint8_t bits) { return bits == 0xff; }); }
     };
+
+    [[noreturn]] static void refuse(const char* channel, const char* fault, const Burst& burst) {
+        char address[32];
+        std::snprintf(address, sizeof address, " at 0x%llx", static_cast<unsigned long long>(burst.address));
+        throw std::runtime_error(std::string(channel) + ": " + fault + address);
+    }
 
     static Burst checked(const char* channel, Burst burst, unsigned size, unsigned type) {
         if (uint64_t(1) << size != kBeat || type != kIncrement)
-            throw std::runtime_error(std::string(channel) + ": this memory takes only INCR bursts of whole beats");
+            refuse(channel, "this memory takes only INCR bursts of whole beats", burst);
         burst.address -= burst.address % kBeat;
         if (burst.address % kPage + burst.beats * kBeat > kPage)
-            throw std::runtime_error(std::string(channel) + ": a burst crosses a 4 KiB boundary");
+            refuse(channel, "a burst crosses a 4 KiB boundary", burst);
         return burst;
     }
 
@@ -188,7 +197,7 @@ private:
         Burst burst = addresses_.front();
         const auto first = beats_.begin() + claimed_;
         if (std::find_if(first, beats_.end(), [](const Beat& b) { return b.last; }) - first + 1 != burst.beats)
-            throw std::runtime_error("W: WLAST does not agree with AWLEN");
+            refuse("W", "WLAST does not agree with AWLEN", burst);
         burst.due = now + timing_.write_latency;
         writes_.push_back(burst);
         if (dram_) dram_->request(true, burst.address, burst.beats);
@@ -204,12 +213,15 @@ private:
             const Beat& beat = beats_.front();
             const Region* found = find(address);
             const Region region = found && found->writable ? *found : Region{};
-            for (uint64_t lane = 0; lane < kBeat; lane++) {
-                if (!(beat.strobe[lane / 8] >> lane % 8 & 1)) continue;
-                const bool inside = address + lane >= region.begin && address + lane < region.end;
-                if (inside) region.data[address + lane - region.begin] = beat.data[lane];
-                okay &= inside;
-            }
+            if (address >= region.begin && address + kBeat <= region.end && beat.whole())
+                std::memcpy(region.data + (address - region.begin), beat.data.data(), kBeat);
+            else
+                for (uint64_t lane = 0; lane < kBeat; lane++) {
+                    if (!(beat.strobe[lane / 8] >> lane % 8 & 1)) continue;
+                    const bool inside = address + lane >= region.begin && address + lane < region.end;
+                    if (inside) region.data[address + lane - region.begin] = beat.data[lane];
+                    okay &= inside;
+                }
             beats_.pop_front();
         }
         claimed_ -= burst.beats;

@@ -43,7 +43,6 @@ module q8mm_control_proof
           write_error: under_way && write_fails_i,
           read_error: '{read_fails, tag_t'(victim_i)},
           quiet: quiet_i || done_o,
-          activity: NoPass,
           default: '0
       };
 
