@@ -1,4 +1,4 @@
-"""Reading each test's verdict from what the simulator left."""
+"""Reading what the simulator writes: its log as it grows, and each test's verdict in the end."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,8 @@ from q8mm_tb.selection import Choice, case_name
 _STARTED = re.compile(r"running (q8mm_.+) \((\d+)/(\d+)\)")
 _ENDED = re.compile(r"cocotb\.regression +(q8mm_.+) (passed|failed|skipped)\b")
 _ASSERTION = re.compile(r"^(?:\[(\d+)\] )?(.*%(?:Error|Fatal).*)$", re.MULTILINE)
+_SAVED = re.compile(r"^The job is saved.*", re.MULTILINE)
+_INDENT = " " * 20  # cocotb indents the further lines of a message by more than this.
 
 
 def read_cases(folder: Path, accident: str | None, choices: list[Choice]) -> tuple[list[Case], int]:
@@ -59,9 +61,25 @@ def read_cases(folder: Path, accident: str | None, choices: list[Choice]) -> tup
 
 
 def _assertion(log: str) -> str | None:
-    """Verilator gives its time as a bare number."""
-    found = _ASSERTION.search(log)
-    return found and (f"at {found[1]} ns: {found[2]}" if found[1] else found[2])
+    """With the job that was then saved. Verilator gives the time as a bare number."""
+    if not (found := _ASSERTION.search(log)):
+        return None
+    when = f"at {found[1]} ns: " if found[1] else ""
+    return "\n".join([when + found[2], *_SAVED.findall(log, found.end())])
+
+
+class Echo:
+    """Prints a log's lines as they come, but for those that the report tells better, and only once."""
+
+    def __init__(self) -> None:
+        self._in_failure = self._ended = False
+
+    def __call__(self, line: str) -> None:
+        self._ended |= bool(_ASSERTION.match(line))  # cocotb then calls each test that never ran a failure.
+        in_traceback = self._in_failure and (line.startswith(_INDENT) or not line.strip())
+        self._in_failure = in_traceback or any(end == "failed" for _, end in _ENDED.findall(line))
+        if not (self._ended or in_traceback):
+            print(line, end="", flush=True)
 
 
 def _timed(message: str, element: ElementTree.Element) -> str:

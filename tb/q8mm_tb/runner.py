@@ -17,7 +17,7 @@ from q8mm.tools.cache import digest
 from q8mm.tools.process import process_group, start
 from q8mm_tb import benches, icarus, toolchain
 from q8mm_tb.report import Case, Report
-from q8mm_tb.results import read_cases
+from q8mm_tb.results import Echo, read_cases
 from q8mm_tb.run import (
     FAILURE_FILE,
     FORMATS_FILE,
@@ -51,8 +51,6 @@ UNIT_BENCHES = ("smoke", "directed", "handshake", "random")
 
 _MOST_SEED = 2**31 - 1  # Verilator's. It takes 0 to mean a seed of its own choice.
 _WRITTEN = re.compile(r"^(written: to \w+) at .*$(\narray: .*)?", re.MULTILINE)
-_FAILED = re.compile(r"cocotb\.regression +q8mm_.+ failed")
-_INDENT = " " * 20  # cocotb indents the further lines of a message by more than this.
 
 
 def simulate(run: Run, *, echo: bool = False) -> Report:
@@ -200,13 +198,11 @@ def _execute(command: list[str], env: dict[str, str], folder: Path, timeout: flo
         watchdog = threading.Timer(timeout, process.kill)
         watchdog.start()
         try:
-            in_failure = False  # Its traceback is left to the log, since the report tells each kind once.
+            show = Echo()
             for line in process.stdout or ():
                 log.write(line)
-                hidden = in_failure and (line.startswith(_INDENT) or not line.strip())
-                in_failure = hidden or bool(_FAILED.search(line))
-                if echo and not hidden:
-                    print(line, end="", flush=True)
+                if echo:
+                    show(line)
             status = process.wait()
         finally:
             watchdog.cancel()

@@ -69,7 +69,7 @@ def planted(tmp_path):
     rtl = copy_of_core(tmp_path, BUGS)
 
     def run(bug, tests=f"{__file__}:spilling_rows", **options):
-        return simulate(Run(tests, CONFIG, rtl, waves=True, plusargs=(f"+{bug}",), **options))
+        return simulate(Run(tests, CONFIG, rtl, waves=True, plusargs=(f"+{bug}",), **options), echo=True)
 
     return run
 
@@ -137,11 +137,13 @@ def test_a_tolerance_changes_no_verdict(planted, bug, verdict):
     assert [verdict in case.failure for case in report.failures] == [True] * 6
 
 
-def test_a_protocol_error_has_its_address_and_time_and_counts_what_never_ran(planted):
+def test_a_protocol_error_has_its_address_and_time_and_counts_what_never_ran(planted, capsys):
     report = planted("protocol")
     text = told(report)
     address = re.search(r": at \d+ ns: .*AXI: the read at (0x\w+) is not of whole, incrementing", text)[1]
     assert "\n5 tests never ran" in text
+    assert "\nThe job is saved" in text
+    assert " failed" not in capsys.readouterr().out
     _, groups, value = opened(report)
     assert list(groups)[:2] == ["clock", "memory_read"]
     assert value("memory_read", "m_axi_araddr", "failure") == int(address, 16)
@@ -179,19 +181,23 @@ def test_each_viewer_gets_the_markers_the_folds_and_the_enums(planted, monkeypat
     assert f"marker_set failure {failure}\nmarker_set sum {of_sum}\ncursor_set {failure}\n" in script
 
 
-def test_without_waves_the_first_wrong_output_gets_a_second_look(tmp_path, monkeypatch, capsys):
-    """Its core has another inside than ours, and other units of time."""
+@pytest.mark.parametrize(
+    ("compute", "verdict"),
+    [("u_compute", "the sum was still right"), ("u_mine", "not known, since this core has no u_compute")],
+)
+def test_without_waves_the_first_wrong_output_gets_a_second_look(
+    tmp_path, monkeypatch, capsys, compute, verdict
+):
+    """The core declares other units of time than ours."""
     monkeypatch.setenv("Q8MM_FAILURES", "failures")
     rtl = copy_of_core(tmp_path, {"store/q8mm_writer.sv": ("data_q   <= data_i", "data_q   <= ~data_i")})
     top = rtl.with_name("q8_0_matmul.sv")
-    top.write_text("`timescale 1ns/1ps\n" + top.read_text().replace(") u_compute (", ") u_mine ("))
+    top.write_text("`timescale 1ns/1ps\n" + top.read_text().replace(") u_compute (", f") {compute} ("))
     assert main(["--config", "tiny", "--rtl", str(rtl), "--test", "smoke,directed.unaligned_tails"]) == 1
     out, err = capsys.readouterr()
     assert (out + err).count("\nwritten: ") == 1
     assert "Traceback" not in out
-    assert re.search(
-        r"written: to 0x\w+ at \d\d\d5 ns\narray: not known, since this core has no u_compute", err
-    )
+    assert re.search(rf"written: to 0x\w+ at \d\d\d5 ns\narray: {verdict}", err)
     assert len(list(Path("failures").iterdir())) == int(re.search(r"(\d+) of \d+ tests failed", err)[1])
 
 
