@@ -15,7 +15,7 @@ from llvmlite import binding, ir
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F32 = ir.FloatType()
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _lock = threading.Lock()  # LLVM's context is the whole process's.
 
 
@@ -89,6 +89,13 @@ class Value:
     def store(self, value: "Value") -> None:
         self.builder.store(value.raw, self._pointer(value.raw.type), align=1)
 
+    def prefetch(self) -> None:
+        """Ask for the cache line at this address, which need not be mapped."""
+        pointer, for_reading, locality, as_data = self._pointer(I8), I32(0), I32(2), I32(1)
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+        intrinsic = self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        self.builder.call(intrinsic, [pointer, for_reading, locality, as_data])
+
     @property
     def _element(self) -> Any:
         return getattr(self.raw.type, "element", self.raw.type)
@@ -132,7 +139,7 @@ class Function:
     def room(self, size: int) -> Value:
         """The address of so many bytes on the stack. Take it outside of any loop."""
         room = self._builder.alloca(I8, size)
-        room.align = _CACHE_LINE
+        room.align = CACHE_LINE
         return Value(self._builder, self._builder.ptrtoint(room, I64))
 
     @contextmanager

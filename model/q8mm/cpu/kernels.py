@@ -13,7 +13,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from q8mm.cpu.jit import F32, I16, I32, Function, Value, vector
+from q8mm.cpu.jit import CACHE_LINE, F32, I16, I32, Function, Value, vector
 from q8mm.cpu.unpacking import PAIRS, STEP, floats, steps
 from q8mm.formats import Format, QTensor
 from q8mm.formats.blocks import Floats
@@ -85,6 +85,10 @@ class _Kernel:
             rows = [w + (first + lane).minimum(n - 1) * w_stride for lane in range(self.panel)]
             with loop(blocks) as block:
                 offset = block * spec.block_bytes
+                # The processor cannot foresee so many rows at once, so we fetch the next panel as one run.
+                ahead = w + (first + self.panel) * w_stride + offset * self.panel
+                for line in range(0, self.panel * spec.block_bytes, CACHE_LINE):
+                    (ahead + line).prefetch()
                 each = [floats(spec, row + offset) for row in rows]
                 fields = {name: vector([found[name] for found in each]) for name in each[0]}
 
