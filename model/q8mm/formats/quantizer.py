@@ -1,5 +1,6 @@
 """From floats to blocks, with the bytes of ggml's quantisers on finite input."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from q8mm.formats.arrays import as_floats
 from q8mm.formats.blocks import Blocks, Floats, slabs
 from q8mm.formats.description import Format, get_format
 from q8mm.formats.tensor import QTensor
+from q8mm.tools.process import usable_cores
 
 _NIBBLES = 16  # bytes of them in a block of the 4- and 5-bit formats
 _LOW_NIBBLE = 0x0F
@@ -32,10 +34,17 @@ def quantize_floats(values: NDArray[Any], spec: Format) -> QTensor:
     blocks = data.view(spec.layout)
     values = values.reshape(*blocks.shape, spec.block)
     fill = _OURS.get(spec.name, ggml_quantizer.quantize_blocks)
-    with np.errstate(all="ignore"):
-        for slab in slabs(blocks.shape, spec.block):
-            floats = np.ascontiguousarray(values[slab], np.float32).reshape(-1)
-            fill(spec, floats, blocks[slab].reshape(-1))
+
+    @np.errstate(all="ignore")
+    def fill_slab(slab: tuple[int | slice, ...]) -> None:
+        fill(spec, np.ascontiguousarray(values[slab], np.float32).reshape(-1), blocks[slab].reshape(-1))
+
+    parts = list(slabs(blocks.shape, spec.block))
+    if parts[1:] and spec.name not in _OURS:  # ggml's search is slow, and does not hold the GIL.
+        with ThreadPoolExecutor(usable_cores(), thread_name_prefix="q8mm-quantize") as threads:
+            list(threads.map(fill_slab, parts))
+    else:
+        list(map(fill_slab, parts))
     return QTensor(spec, data)
 
 
