@@ -32,8 +32,8 @@ def replay(
     path = path.expanduser().absolute()
     found, sources = saved.load(path), read_sources(rtl)
     core = sources.config(get_config(config or found.config))
-    if reason := refusal(core, found.job.w.format, found.job.shape, found.job.features):
-        raise ValueError(reason)
+    if refused := refusal(core, found.job.w.format, found.job.shape, found.job.features):
+        raise ValueError(refused.reason)
     if seed is None:
         seed = 1 if found.seed is None else found.seed
     run = replace(run, config=core, rtl=sources, seed=seed)

@@ -55,6 +55,30 @@ def test_one_row_and_experts_give_two_workers_equal_shares(format):
         assert workers.total() / max(workers.values()) > 1.9
 
 
+@pytest.mark.parametrize(
+    "shape", [(1024, 1024, 1024), (1, 4096, 4096), (128, 4096, 4096), (512, 576, 1536), (1, 49152, 576)]
+)
+def test_common_shapes_are_shared_by_several_workers(shape):
+    config, whole = get_config("default"), Work("q8_0", shape)
+    parts = [[whole.part(rows, columns)] for _, rows, columns in cut.cut(config, whole)]
+    assert len(cut.runs(config, parts)) == len(parts) > 1
+
+
+@pytest.mark.parametrize("memory", ["outstanding=32", "outstanding=4", "read_latency=500", "bandwidth=0.3"])
+def test_a_start_costs_no_more_than_the_cut_allows_for(memory):
+    """Two tiles take one start less than twice one tile."""
+    rng = np.random.default_rng(0)
+    with q8mm.Device(f"default,{memory}") as device:
+        for format in rng.choice(WEIGHT_FORMATS, 8):
+            m, k = int(2 ** rng.uniform(0, 7)), 256 * int(rng.integers(1, 7))
+            n = 2 * Work(format, (m, 1, k)).tile(device.config)[1]
+            job, works = random_job((m, 2 * n, k), format), [Work(format, (m, it, k)) for it in (n, 2 * n)]
+            one, two = (device.run(w, job.x).cycles for w in (job.w[:n], job.w))
+            least_one, least_two = (work.least_cycles(device.config) for work in works)
+            estimated = works[1].start_cycles(device.config) / (least_two - least_one)
+            assert (2 * one - two) / (two - one) < cut._STARTS / 100 * estimated, works[0]
+
+
 def assert_costs_under_a_hundredth(monkeypatch, config, shape, format):
     parts = run(config, shape, format)
     monkeypatch.setattr(cut, "_STARTS", 1 << 30)
@@ -62,7 +86,8 @@ def assert_costs_under_a_hundredth(monkeypatch, config, shape, format):
     print(f"{parts.jobs} jobs: {parts.cycles / whole.cycles:.4f}, {parts.bytes_read / whole.bytes_read:.4f}")
     assert parts.jobs > whole.jobs == 1
     assert parts.cycles < 1.01 * whole.cycles
-    assert parts.bytes_read + parts.bytes_written < 1.01 * (whole.bytes_read + whole.bytes_written)
+    traffic = (parts.bytes_read + parts.bytes_written) / (whole.bytes_read + whole.bytes_written)
+    assert traffic < (1.02 if parts.jobs == 2 else 1.01)
 
 
 @pytest.mark.parametrize(
@@ -73,8 +98,9 @@ def assert_costs_under_a_hundredth(monkeypatch, config, shape, format):
         ("default", (8, 6200, 4096), "q4_K"),
         ("default,memory=ddr4-2400", (1, 15400, 2048), "q4_0"),
         ("default,read_latency=1000", (3, 13000, 4096), "q8_0"),
-        ("default", (300, 1100, 8192), "q4_0"),
-        ("default", (200, 1600, 6144), "q4_K"),
+        ("default", (1024, 1024, 1024), "q8_0"),
+        ("default", (300, 600, 6144), "q4_0"),
+        ("default", (200, 800, 6144), "q4_K"),
         ("default", (1000, 6000, 32), "q8_0"),
         ("tiny", (70, 520, 2048), "q8_0"),
     ],

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -60,6 +60,7 @@ class Offloader:
         self._obstacle = functools.lru_cache(_REMEMBERED_OPS)(lambda op: op.obstacle(formats))
         self._objection = functools.lru_cache(_REMEMBERED_OPS)(self._ask_policy)
         self._cancelled = threading.Event()
+        self._threads = ThreadPoolExecutor(thread_name_prefix="q8mm-op")
         self._numbers = itertools.count()
         if settings.sparse and device and "sparse" not in device.config.features:
             raise ValueError(f"the core ({device.config.name}) lacks the feature sparse")
@@ -84,17 +85,20 @@ class Offloader:
         if not all(self.takes(message.op) for message in messages):
             return False
         operands = [memory.operands(message) for message in messages]
-        parts = [
-            [replace(part, job=self._prepared(part.job, message.name)) for part in split(message.op, each)]
-            for message, each in zip(messages, operands, strict=True)
+        parts = [split(message.op, each) for message, each in zip(messages, operands, strict=True)]
+        jobs = [
+            [self._prepared(part.job, message.name) for part in own]
+            for message, own in zip(messages, parts, strict=True)
         ]
-        jobs = [[part.job for part in own] for own in parts]
         # Each op starts the core by itself, so its cycles are the same beside others as alone.
         started = time.perf_counter()
-        with ThreadPoolExecutor(thread_name_prefix="q8mm-op") as threads:
-            side_by_side = messages[1:] and self.device and self.device.workers > 1
-            others = threads.map(self._run, jobs[1:]) if side_by_side else map(self._run, jobs[1:])
-            results = [self._run(jobs[0]), *others]
+        side_by_side = self.device and self.device.workers > 1
+        others = [self._threads.submit(self._run, own) for own in jobs[1:]] if side_by_side else []
+        try:
+            results = [self._run(own) for own in jobs[: len(jobs) - len(others)]]
+        finally:
+            wait(others)  # They read the shared memory.
+        results += (other.result() for other in others)
         self.tally.add_seconds(time.perf_counter() - started if self.device else 0)
         for message, own_jobs, (outputs, result) in zip(messages, jobs, results, strict=True):
             for job, output in zip(own_jobs, outputs, strict=True):

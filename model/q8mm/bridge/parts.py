@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +41,7 @@ def split(op: Op, operands: Operands) -> list[OpJob]:
 def _broadcast(op: Op) -> Iterator[tuple[int, Rows, Rows]]:
     """Each matrix serves a run of neighbours along both batch axes."""
     outer, inner = op.w_shape[:2]
-    rows = np.arange(np.prod(op.y_shape[:-1])).reshape(outer, op.y_shape[0] // outer, inner, -1)
+    rows = np.arange(prod(op.y_shape[:-1])).reshape(outer, op.y_shape[0] // outer, inner, -1)
     for matrix, served in enumerate(rows.swapaxes(1, 2).reshape(outer * inner, -1)):
         yield matrix, served, served
 

@@ -88,8 +88,8 @@ def progress_by_share() -> Iterator[OnProgress]:
 def _random_job(shape: tuple[int, int, int], format: str, config: Config) -> Job:
     m, n, k = shape
     spec = get_format(format)
-    if reason := refusal(config, spec.name, shape):
-        raise ValueError(reason)
+    if refused := refusal(config, spec.name, shape):
+        raise ValueError(refused.reason)
     if max(m * n, m * k, n * k) > _MOST_RANDOM_VALUES:
         raise ValueError(f"{m}×{n}×{k} has a matrix of over {_MOST_RANDOM_VALUES} values, which is the limit")
     return random_job(shape, spec.name)

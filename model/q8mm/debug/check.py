@@ -94,7 +94,8 @@ def _obstacle(info: TensorInfo, config: Config, rows: int) -> str | None:
         return "its blocks span rows" if info.spans_rows else f"q8mm has no {info.type} weights"
     if 0 in info.shape:
         return "empty"
-    return refusal(config, get_format(info.type).name, (rows, info.shape[-2], info.shape[-1]))
+    refused = refusal(config, get_format(info.type).name, (rows, info.shape[-2], info.shape[-1]))
+    return refused.reason if refused else None
 
 
 def _verdict(

@@ -56,8 +56,8 @@ class WatchedSimulator(Simulator):
 
     def run(self, job: Job, on_progress: OnProgress | None = None) -> Ending:
         driver = drive(self, self._config)
-        if reason := refusal(driver.config, job.w.format, job.shape, job.features):
-            raise ValueError(reason)
+        if refused := refusal(driver.config, job.w.format, job.shape, job.features):
+            raise ValueError(refused.reason)
         try:
             output, counters = driver.execute(job, on_progress)
         except Enough:

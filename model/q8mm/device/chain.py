@@ -66,6 +66,9 @@ class _Group:
 class Plan:
     """The steps of some expressions, each after its inputs. The host runs those that the core cannot."""
 
+    divisible = True
+    """Whether its jobs may be cut, and spread over several starts."""
+
     def __init__(self, expressions: Sequence[Node], config: Config = _COMPLETE) -> None:
         self.steps: list[Step] = []
         self._expressions, self._config = expressions, config

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Self
 
+from q8mm.device.descriptor import array_steps
 from q8mm.device.driver import Counters
 from q8mm.device.job import Job
 from q8mm.formats import FORMATS
@@ -16,10 +17,13 @@ from q8mm.formats.blocks import FLOAT_BYTES
 from q8mm.formats.sparse import PANEL_ROWS
 from q8mm.simulator.config import LANE_VALUES, Config
 
-# A run lasts this many times as long as starting and ending it can take, so those cost under 1%.
+# Work lasts this many times as long as all the starts that dividing it adds, so those cost under 1%.
 _STARTS = 128
 _PIPELINE_CYCLES = 128
 _SUM_LATENCY = 8
+_BUSY_BUS = 2 / 3  # of the cycles. Beyond that it has no time to make up for a start.
+# A job with many rows opens with about so many short chunks, of so many values: see q8mm_tiling.sv.
+_OPENING_CHUNKS, _OPENING_VALUES = 3, 256
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,19 @@ class Work:
         return m * n * k
 
     @property
+    def whole(self) -> "Piece":
+        return Piece(0, slice(0, self.shape[0]), slice(0, self.shape[1]))
+
+    @property
     def value_bytes(self) -> tuple[float, float]:
         """Of a weight, and of an activation."""
         w, x = FORMATS[self.format], FORMATS[self.format].activation
         return self.density * w.block_bytes / w.block, x.block_bytes / x.block
 
-    def part(self, rows: slice, columns: slice) -> Self:
-        return replace(self, shape=(rows.stop - rows.start, columns.stop - columns.start, self.shape[2]))
+    def part(self, rows: slice, columns: slice) -> "Work":
+        return Work(
+            self.format, (rows.stop - rows.start, columns.stop - columns.start, self.shape[2]), self.density
+        )
 
     def tile(self, config: Config) -> tuple[int, int]:
         if config.is_unit:
@@ -68,36 +78,75 @@ class Work:
     def steps(self, config: Config) -> float:
         """The array's cycles, if it never waits for memory."""
         spec, (m, n, k) = FORMATS[self.format], self.shape
-        subtiles = PANEL_ROWS // config.rows * -(-m // config.cols)
+        steps = array_steps(config, m, n, k)
+        if config.is_unit:
+            return steps
         if spec.block == LANE_VALUES:  # A step waits for the last one's sum.
-            subtiles = max(subtiles, _SUM_LATENCY * -(-m // config.tile_m))
-        return subtiles * -(-n // PANEL_ROWS) * k / LANE_VALUES * (9 / 8 if spec.mins else 1)
+            return max(steps, _SUM_LATENCY * -(-m // config.tile_m) * -(-n // PANEL_ROWS) * k / LANE_VALUES)
+        return steps * 9 / 8 if spec.mins else steps
 
     def least_cycles(self, config: Config) -> float:
-        return 1 + max(self._array_cycles(config), self._bus_cycles(config))
+        return 1 + max(self.steps(config), self._bus_cycles(config))
 
-    def shortest_run(self, config: Config) -> float:
-        """The cycles beside which a start of such a job hardly counts."""
-        m, n, k = self.shape
+    def start_cycles(self, config: Config) -> float:
+        """About the most that it costs to run such a job by itself, and not as part of a larger one."""
         if config.is_unit:
-            return _STARTS * (_PIPELINE_CYCLES + k / LANE_VALUES)
-        m, k = min(m, self.tile(config)[0]), self.chunk(config)
-        (w_bytes, x_bytes), rate = self.value_bytes, config.bus_bytes * config.bandwidth
-        # The array waits for its first operands, or else the bus for the array's last steps.
-        alone = (min(n, PANEL_ROWS) * w_bytes + m * x_bytes) * k / rate
-        if self._bus_cycles(config) > self._array_cycles(config):
-            alone = Work(self.format, (m, PANEL_ROWS, k)).steps(config)
-        last_store = m * PANEL_ROWS * FLOAT_BYTES / rate
-        return _STARTS * (config.read_latency + config.write_latency + _PIPELINE_CYCLES + alone + last_store)
+            return _PIPELINE_CYCLES + self.shape[2] / LANE_VALUES
+        (tile_m, tile_n), (w_bytes, x_bytes) = self.tile(config), self.value_bytes
+        m, k, rate = min(self.shape[0], tile_m), self.chunk(config), config.bus_bytes * config.bandwidth
+        trip = config.read_latency / config.outstanding  # of one row, however short
+        if dram := config.dram:
+            trip = max(trip, (dram.precharge_ns + dram.activate_ns) * config.clock_mhz / 1e3)
 
-    def _array_cycles(self, config: Config) -> float:
-        m, n, k = self.shape
-        return (m + -m % config.cols) * (n + -n % config.rows) * k / config.macs_per_cycle
+        def load(w_rows: int, values: int) -> float:
+            return w_rows * max(values * w_bytes / rate, trip) + m * max(values * x_bytes / rate, trip)
+
+        # A busy bus waits for the array's last steps. Otherwise the array waits for its first operands.
+        if self._bus_cycles(config) > _BUSY_BUS * self.steps(config):
+            last_steps = Work(self.format, (m, PANEL_ROWS, k)).steps(config)
+            waits = max(load(0, k), self._added_bytes(config) / rate) + last_steps
+        else:
+            waits = load(PANEL_ROWS, min(k, _OPENING_VALUES) if self._opens(config) else k)
+        if self._opens(config):
+            hidden = Work(self.format, (m, tile_n, min(k, 2 * _OPENING_VALUES))).steps(config)
+            waits += max(_OPENING_CHUNKS * load(tile_n, min(k, _OPENING_VALUES)) - hidden, 0)
+        last_store = m * PANEL_ROWS * FLOAT_BYTES / rate
+        return config.read_latency + config.write_latency + _PIPELINE_CYCLES + waits + last_store
+
+    def added_traffic(self, config: Config) -> float:
+        """What a cut adds to the job's bytes, as a share of them."""
+        m, n, _ = self.shape
+        if config.is_unit or not self.macs:
+            return 0
+        return self._added_bytes(config) / (self._read_bytes(config) + m * n * FLOAT_BYTES)
+
+    def keeps_x(self, config: Config) -> bool:
+        """Whether the activations are loaded once for all tiles along N."""
+        return self.chunk(config) == self.shape[2]
+
+    def _opens(self, config: Config) -> bool:
+        m, _, k = self.shape
+        return m > max(self.tile(config)[0] // 2, config.cols) and k > _OPENING_VALUES
+
+    def _added_bytes(self, config: Config) -> float:
+        (m, _, k), (tile_m, tile_n), opens = self.shape, self.tile(config), self._opens(config)
+        # After short chunks, those of the first tile no longer begin where beats do.
+        edges = opens * (_OPENING_CHUNKS + k / max(self.chunk(config), 1)) * (tile_m + tile_n)
+        # Activations are not kept from a first tile of short chunks, or from another job along N.
+        rows = opens * min(m, tile_m) + (m < 2 * tile_m) * m if self.keeps_x(config) else 0
+        return edges * config.bus_bytes + rows * k * self.value_bytes[1]
+
+    def _read_bytes(self, config: Config) -> float:
+        """At the least."""
+        (m, n, k), (tile_m, tile_n), (w_bytes, x_bytes) = self.shape, self.tile(config), self.value_bytes
+        x_loads = 1 if self.keeps_x(config) else n / (tile_n if self._opens(config) else 2 * tile_n)
+        return (-(-m // tile_m) * n * w_bytes + x_loads * m * x_bytes) * k
 
     def _bus_cycles(self, config: Config) -> float:
-        m, n, k = self.shape
-        moved = max(-(-m // self.tile(config)[0]) * n * k * self.value_bytes[0], m * n * FLOAT_BYTES)
-        return 0 if config.is_unit else moved / (config.bus_bytes * config.bandwidth)
+        m, n, _ = self.shape
+        if config.is_unit:
+            return 0
+        return max(self._read_bytes(config), m * n * FLOAT_BYTES) / (config.bus_bytes * config.bandwidth)
 
 
 class Piece(NamedTuple):
@@ -117,20 +166,26 @@ def cut(config: Config, work: Work) -> Iterator[Piece]:
 
     K is never cut. A job with a K of 0 may work along its rows, so it is shared and halved along M alone.
     """
-    m, n, k = work.shape
-    whole = Piece(0, slice(0, m), slice(0, n))
+    (m, n, k), whole = work.shape, work.whole
+    if config.cores == 1 and work.least_cycles(config) < _STARTS * _PIPELINE_CYCLES:
+        yield whole  # Finding that out in full would take as long as such a job.
+        return
     # Jobs meet where tiles do, so the tiles stay those of the whole. A low tile is twice as wide.
     tile_m, tile_n = work.tile(config)
     steps = {"rows": tile_m, "columns": 2 * tile_n} if k else {"rows": tile_m}
 
-    def halves(piece: Piece) -> Iterator[Piece]:
+    def halves(piece: Piece, spent: float) -> Iterator[Piece]:
+        """`spent` is what the cuts so far have cost, as a share."""
+        part = work.part(piece.rows, piece.columns)
         spans: dict[str, slice] = {axis: getattr(piece, axis) for axis in steps}
-        half, axis = max(((it.stop - it.start) // (2 * steps[a]) * steps[a], a) for a, it in spans.items())
-        ends = spans[axis].start, spans[axis].start + half, spans[axis].stop
-        smaller, larger = (piece.along(axis, *span) for span in pairwise(ends))
-        part = work.part(smaller.rows, smaller.columns)
-        if half and part.least_cycles(config) >= part.shortest_run(config):
-            yield from (*halves(smaller), *halves(larger))
+        sizes = {axis: (it.stop - it.start) // (2 * steps[axis]) * steps[axis] for axis, it in spans.items()}
+        axis = "rows" if sizes["rows"] and part.keeps_x(config) else max(sizes, key=sizes.__getitem__)
+        # The first cut gains the most, so it may take twice the bytes.
+        traffic = part.added_traffic(config) / (1 if spent else 2)
+        spent += max(part.start_cycles(config) / part.least_cycles(config), traffic)
+        if sizes[axis] and spent * _STARTS <= 1:
+            for span in pairwise((spans[axis].start, spans[axis].start + sizes[axis], spans[axis].stop)):
+                yield from halves(piece.along(axis, *span), spent)
         else:
             yield piece
 
@@ -139,29 +194,31 @@ def cut(config: Config, work: Work) -> Iterator[Piece]:
     ends = (min(-(-count * core // config.cores) * step, size) for core in range(config.cores + 1))
     for core, (first, end) in enumerate(pairwise(ends)):
         if first < end or core == 0:
-            yield from halves(whole._replace(core=core).along(axis, first, end))
+            yield from halves(whole._replace(core=core).along(axis, first, end), 0)
 
 
 def runs(config: Config, bundles: Sequence[Sequence[Work]]) -> list[list[int]]:
-    """Which of one core's bundles of jobs it takes in each start, by their indices."""
+    """Which of one core's bundles of jobs it takes in each start, by their indices: about equal shares."""
+    if not bundles[1:]:
+        return [[0]] if bundles else []
     costs = [sum(work.least_cycles(config) for work in bundle) for bundle in bundles]
-    shortest = [max(work.shortest_run(config) for work in bundle) for bundle in bundles]
-    short = [index for index, cost in enumerate(costs) if cost < shortest[index]]
-    total, before = sum(costs[index] for index in short), 0.0
-    # A power of two of them, about equally long, suits the most numbers of workers.
-    count = 1 << int(total // max((shortest[index] for index in short), default=1)).bit_length() >> 1
-    found = defaultdict(list, {(True, index): [index] for index in range(len(bundles))})
-    for index in short:
-        found[False, int((before + costs[index] / 2) * count / total)] += found.pop((True, index))
-        before += costs[index]
-    return sorted(found.values())
+    dearest = max(work.start_cycles(config) for work in set().union(*bundles))
+    found, total, before = defaultdict(list), sum(costs), 0.0
+    # The first start is free, and a power of two of them suits the most numbers of workers.
+    count = 1 << int(1 + total / (_STARTS * dearest)).bit_length() - 1
+    for index, cost in enumerate(costs):
+        found[int((before + cost / 2) * count / total)].append(index)
+        before += cost
+    return list(found.values())
 
 
 def side_by_side(counted: Iterable[tuple[int, Counters]]) -> Counters:
     """From each run's core and counters: the cycles of the slowest core, and the beats of all."""
-    cores: defaultdict[int, Counters] = defaultdict(Counters)
+    cores: dict[int, Counters] = {}
     for core, counters in counted:
-        cores[core] += counters
+        cores[core] = cores[core] + counters if core in cores else counters
+    if len(cores) == 1:
+        return cores[core]
     slowest = max((cores[core] for core in sorted(cores)), key=lambda it: it.cycles, default=Counters())
     total = sum(cores.values(), Counters())
     return replace(slowest, read_beats=total.read_beats, write_beats=total.write_beats)

@@ -8,11 +8,16 @@ from numpy.typing import NDArray
 
 from q8mm.device import regmap
 from q8mm.device.placement import Matrix
-from q8mm.simulator.config import LANE_VALUES, Config
+from q8mm.simulator.config import Config
 
 REGISTERS = {register.name: register for register in regmap.ALL}
 MATRICES = ("w", "x", "y", "sums", "addend", "factor")
 WORD = 1 << 32
+
+_OF_MATRIX = {
+    name: [REGISTERS[f"{name}_matrix_{part}"] for part in ("addr_hi", "addr_lo", "stride")]
+    for name in MATRICES
+}
 
 
 @dataclass(frozen=True)
@@ -38,20 +43,19 @@ class Descriptor:
 
     def registers(self) -> dict[int, int]:
         """The word at each offset. Registers that the job does not use are left out: a core may lack them."""
-        values = {"m": self.m, "n": self.n, "k": self.k, "format": self.ggml_type}
+        values = {regmap.M: self.m, regmap.N: self.n, regmap.K: self.k, regmap.FORMAT: self.ggml_type}
         if "sparse" in self.mode:
-            values["w_size"] = self.w_size
-        for name in MATRICES:
+            values[regmap.W_SIZE] = self.w_size
+        for name, (high, low, stride) in _OF_MATRIX.items():
             if matrix := getattr(self, name):
-                high, low = divmod(matrix.address, WORD)
-                parts = {"addr_lo": low, "addr_hi": high, "stride": matrix.stride}
-                values |= {f"{name}_matrix_{part}": value for part, value in parts.items()}
+                values[low], values[high] = matrix.address % WORD, matrix.address // WORD
+                values[stride] = matrix.stride
         if self.after:
-            values["after"] = self.after
+            values[regmap.AFTER] = self.after
         if self.reduce:
-            values["epsilon"] = int(np.float32(self.epsilon).view(np.uint32))
+            values[regmap.EPSILON] = int(np.float32(self.epsilon).view(np.uint32))
         codes = {name: code for name in ("reduce", "y_format") if (code := getattr(self, name))}
-        words = {REGISTERS[name].offset: REGISTERS[name].pack(value=value) for name, value in values.items()}
+        words = {register.offset: register.pack(value=value) for register, value in values.items()}
         return words | {regmap.MODE.offset: regmap.MODE.pack(**dict.fromkeys(self.mode, 1) | codes)}
 
 
@@ -65,5 +69,6 @@ def pack(descriptors: Sequence[Descriptor]) -> NDArray[np.uint32]:
 
 
 def array_steps(config: Config, m: int, n: int, k: int) -> int:
-    """About the cycles for which the array computes on such a job."""
-    return -(-m // config.cols) * -(-n // config.rows) * max(k // LANE_VALUES, 1)
+    """The steps that the array takes for the products of such a job. With a K of 0, it still passes sums."""
+    blocks = k * config.rows * config.cols // config.macs_per_cycle
+    return -(-m // config.cols) * -(-n // config.rows) * max(blocks, 1)

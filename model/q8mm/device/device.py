@@ -113,6 +113,12 @@ class Device:
                 raise
         return self._with_progress(self._plan(expressions), advance, f"{len(expressions)} matmuls")
 
+    def run_undivided(self, jobs: Sequence[Job], advance: Advance) -> Result:
+        """Run plain jobs that are already parts of a cut, as they are, on one core and in one queue."""
+        plan = self._plan([self.matmul(job.w, job.x) for job in jobs])
+        plan.divisible = False
+        return self._execute(plan, advance)
+
     def submit(
         self,
         w: Weights,
@@ -193,8 +199,8 @@ class Device:
         self, w: Weights | None, sizes: tuple[int, int, int], features: Collection[str] = ()
     ) -> None:
         self._require_open()
-        if reason := refusal(self.config, None if w is None else w.format, sizes, features):
-            raise ValueError(reason)
+        if refused := refusal(self.config, None if w is None else w.format, sizes, features):
+            raise ValueError(refused.reason)
 
     def _own_pool(self) -> CorePool:
         if self._pool.pid != os.getpid():

@@ -1,5 +1,6 @@
 """The driver of one core: all that knows the registers. Every bench and every backend goes through it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, replace
@@ -7,7 +8,6 @@ from operator import add
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from q8mm.device import regmap
 from q8mm.device.descriptor import REGISTERS, WORD, Descriptor, array_steps, pack
@@ -21,7 +21,7 @@ from q8mm.formats.blocks import Floats
 from q8mm.formats.sparse import SparseTensor
 from q8mm.simulator.config import FEATURES, WEIGHT_FORMATS, Config
 
-__all__ = ["REGISTERS", "Counters", "Descriptor", "Driver", "Entry", "JobError", "Matrix"]
+__all__ = ["REGISTERS", "Counters", "Descriptor", "Driver", "Entry", "Executor", "JobError", "Matrix"]
 
 OnProgress = Callable[[float], None]
 """Is called with the share of the work that is done. It may raise, to give the work up."""
@@ -73,7 +73,26 @@ class JobError(RtlError):
         return JobError, (self.code,), self.__dict__
 
 
-class Driver:
+_COUNTER_OFFSETS = {
+    field.name: [REGISTERS[f"{field.name}_{half}"].offset for half in ("lo", "hi")]
+    for field in fields(Counters)
+}
+
+
+class Executor(ABC):
+    """What the drivers of a core and of a bare unit share. After a fault or an interruption they reset it."""
+
+    def execute(self, job: Job, on_progress: OnProgress | None = None) -> tuple[Output, Counters]:
+        """Run a job from start to end."""
+        y = job.new_output()
+        return y, self.execute_many([Entry(job, y)], on_progress)
+
+    @abstractmethod
+    def execute_many(self, entries: Sequence[Entry], on_progress: OnProgress | None = None) -> Counters:
+        """Run jobs in order. An error's `job` tells which failed."""
+
+
+class Driver(Executor):
     """`config` gives the memory's timing. The rest of `.config` is as the core's registers tell it."""
 
     def __init__(self, port: Port, config: Config) -> None:
@@ -105,16 +124,8 @@ class Driver:
     def write(self, register: Register, **values: int) -> None:
         self.port.write_register(register.offset, register.pack(**values))
 
-    def execute(self, job: Job, on_progress: OnProgress | None = None) -> tuple[Output, Counters]:
-        """Run a job from start to end. After a fault or an interruption the core is reset."""
-        y = job.new_output()
-        return y, self.execute_many([Entry(job, y)], on_progress)
-
     def execute_many(self, entries: Sequence[Entry], on_progress: OnProgress | None = None) -> Counters:
-        """Run jobs in order, through the queue if the core has one. An error's `job` tells which failed.
-
-        An output that a later job reads must be kept in `memory`.
-        """
+        """Through the queue, if there is one. An output that a later job reads must be kept in `memory`."""
         steps = [array_steps(self.config, *entry.job.shape) + 1 for entry in entries]
         counters, total, done, ahead = Counters(), sum(steps), 0, 0
 
@@ -126,10 +137,10 @@ class Driver:
             done, ahead = done + ahead, sum(steps[first:end])
             try:
                 with ExitStack() as attached:
-                    descriptors = []
-                    for entry in entries[first:end]:
-                        descriptor, _ = attached.enter_context(self.placed(entry.job, entry.out))
-                        descriptors.append(replace(descriptor, after=max(entry.after - first, 0)))
+                    descriptors = [
+                        self._describe(entry.job, entry.out, attached, max(entry.after - first, 0))
+                        for entry in entries[first:end]
+                    ]
                     counters += (self._run_queue if descriptors[1:] else self._run_alone)(descriptors, report)
             except RtlError as error:
                 error.job = None if error.job is None else first + error.job
@@ -141,40 +152,8 @@ class Driver:
     def placed(self, job: Job, out: Output | None = None) -> Iterator[tuple[Descriptor, Output]]:
         """Keeps the job's matrices in device memory. The output is whole once the block is left."""
         y = job.new_output() if out is None else out
-        if job.table is not None:
-            self.load_table(job.table)
         with ExitStack() as attached:
-
-            def place(rows: NDArray[Any], *, writable: bool = False) -> Matrix:
-                return attached.enter_context(self.memory.placed(rows, writable=writable))
-
-            def repeated(rows: Floats) -> Matrix:
-                """A single row serves all."""
-                return replace(place(rows), stride=0) if len(rows) == 1 else place(rows)
-
-            if isinstance(job.w, SparseTensor):
-                w, w_size = replace(place(job.w.data[None]), stride=job.w.stride), job.w.nbytes
-            else:
-                w, w_size = place(job.w.data), 0
-            first = job.addend_or_scale
-            yield (
-                Descriptor(
-                    *job.shape,
-                    job.w.spec.ggml_type,
-                    w,
-                    place(job.x.data),
-                    place(y, writable=True),
-                    job.mode,
-                    w_size,
-                    sums=None if job.sums is None else place(job.sums),
-                    addend=None if first is None else repeated(first),
-                    factor=None if job.factor is None else repeated(job.factor),
-                    reduce=regmap.REDUCE[job.reduce or "none"],
-                    y_format=regmap.Y_FORMAT[job.y_format.lower()] if job.quantize else 0,
-                    epsilon=job.epsilon,
-                ),
-                y,
-            )
+            yield self._describe(job, y, attached), y
 
     def load_table(self, table: Floats) -> None:
         wanted = table.tobytes()
@@ -223,11 +202,45 @@ class Driver:
         return self.counters()
 
     def counters(self) -> Counters:
-        return Counters(*self._counters(*(field.name for field in fields(Counters))))
+        return Counters(*self._counters(*_COUNTER_OFFSETS))
 
     def jobs_done(self) -> int:
         """After an error, this is the index in the queue of the job that failed."""
         return self.read(regmap.JOBS_DONE)["value"]
+
+    def _describe(self, job: Job, y: Output, attached: ExitStack, after: int = 0) -> Descriptor:
+        """Its matrices stay in device memory until `attached` is closed."""
+
+        def place(rows: Output, *, writable: bool = False) -> Matrix:
+            return attached.enter_context(self.memory.placed(rows, writable=writable))
+
+        def repeated(rows: Floats) -> Matrix:
+            """A single row serves all."""
+            return Matrix(place(rows).address, 0) if len(rows) == 1 else place(rows)
+
+        if job.table is not None:
+            self.load_table(job.table)
+        if isinstance(job.w, SparseTensor):
+            w, w_size = Matrix(place(job.w.data[None]).address, job.w.stride), job.w.nbytes
+        else:
+            w, w_size = place(job.w.data), 0
+        first = job.addend_or_scale
+        return Descriptor(
+            *job.shape,
+            job.w.spec.ggml_type,
+            w,
+            place(job.x.data),
+            place(y, writable=True),
+            job.mode,
+            w_size,
+            sums=None if job.sums is None else place(job.sums),
+            addend=None if first is None else repeated(first),
+            after=after,
+            factor=None if job.factor is None else repeated(job.factor),
+            reduce=regmap.REDUCE[job.reduce or "none"],
+            y_format=regmap.Y_FORMAT[job.y_format.lower()] if job.quantize else 0,
+            epsilon=job.epsilon,
+        )
 
     def _command(self, **command: int) -> None:
         self.write(regmap.STATUS, done=1)
@@ -286,7 +299,5 @@ class Driver:
             raise
 
     def _counters(self, *names: str) -> list[int]:
-        words = self.read_words(
-            [REGISTERS[f"{name}_{half}"].offset for name in names for half in ("lo", "hi")]
-        )
+        words = self.read_words([offset for name in names for offset in _COUNTER_OFFSETS[name]])
         return [high * WORD + low for low, high in zip(words[::2], words[1::2], strict=True)]

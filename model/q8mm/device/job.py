@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,7 +99,7 @@ class Job:
         if self.output_format:
             self.output_format.row_bytes(n)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
         """M, N and K."""
         return len(self.x), len(self.w), self.w.shape[1]
@@ -238,15 +238,24 @@ def features_of(mode: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in FEATURES if name in needed)
 
 
+class Refusal(NamedTuple):
+    reason: str
+    cause: str
+    """The kind of reason, without the numbers, for counting."""
+
+
 def refusal(
     config: Config, format: str | None, shape: tuple[int, int, int], features: Collection[str] = ()
-) -> str | None:
+) -> Refusal | None:
     """Why such a core cannot run such a job, or None if it can. One with no matmul has no format."""
     if format and format not in config.formats:
-        return f"the core ({config.name}) lacks {format}: it has {', '.join(config.formats)}"
+        reason = f"the core ({config.name}) lacks {format}: it has {', '.join(config.formats)}"
+        return Refusal(reason, f"the core lacks {format}")
     if missing := [name for name in features if name not in config.features]:
-        return f"the core ({config.name}) lacks the feature {missing[0]}"
+        return Refusal(
+            f"the core ({config.name}) lacks the feature {missing[0]}", f"the core lacks {missing[0]}"
+        )
     for name, size in zip("MNK", shape, strict=True):
         if size > MAX_SIZE:
-            return f"{name} = {size} is over the core's limit of {MAX_SIZE}"
+            return Refusal(f"{name} = {size} is over the core's limit of {MAX_SIZE}", "too large")
     return None

@@ -1,12 +1,13 @@
 """Grouping a plan's jobs into submissions, each of which one core runs from start to end."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 
 from q8mm.device.chain import Plan, Step, Values
-from q8mm.device.cut import Work, cut, runs
+from q8mm.device.cut import Piece, Work, cut, runs
 from q8mm.device.driver import Counters, Entry, OnProgress
 from q8mm.device.job import Job, Output
 from q8mm.device.unit import AnyDriver
@@ -19,14 +20,11 @@ class Part:
 
     step: Step
     whole: Job
+    work: Work
     core: int
     where: tuple[slice, slice]
     out: Output
     after: int = 0
-
-    @property
-    def work(self) -> Work:
-        return Work.of(self.whole).part(*self.where)
 
     def job(self) -> Job:
         """Made only when it is needed, since a part of sparse weights is a copy."""
@@ -72,7 +70,9 @@ def rounds(plan: Plan, config: Config, values: Values) -> Iterator[list[Submissi
     for step in plan.steps:
         for_host.update(need for need in step.inputs if not step.on_core or number[need] != number[step])
     for index in sorted(on_core.keys() | on_host.keys()):
-        if on_core[index]:
+        if on_core[index] and not plan.divisible:
+            yield [_submission(_parts(on_core[index], values, lambda work: [work.whole]), values, for_host)]
+        elif on_core[index]:
             bundles = [each for chain in _chains(on_core[index]) for each in _bundles(chain, config, values)]
             yield [_submission(parts, values, for_host) for parts in _packed(bundles, config)]
         values |= ((step, step.on_host(values)) for step in on_host[index])
@@ -92,13 +92,20 @@ def _chains(steps: Sequence[Step]) -> list[Sequence[Step]]:
 
 def _bundles(chain: Sequence[Step], config: Config, values: Values) -> list[list[Part]]:
     """Parts that must meet in one core's memory: all those of a chain, but none of a lone matmul."""
+    parts = _parts(chain, values, partial(cut, config))
+    return [parts] if chain[1:] else [[part] for part in parts]
+
+
+def _parts(steps: Sequence[Step], values: Values, pieces: Callable[[Work], Iterable[Piece]]) -> list[Part]:
     parts = []
-    for step in chain:
+    for step in steps:
         job = step.job(values)
         y = values[step] = job.new_output()
-        for core, rows, columns in cut(config, Work.of(job)):
-            parts.append(Part(step, job, core, (rows, columns), job.output_part(y, rows, columns)))
-    return [parts] if chain[1:] else [[part] for part in parts]
+        work = Work.of(job)
+        for core, rows, columns in pieces(work):
+            out = job.output_part(y, rows, columns)
+            parts.append(Part(step, job, work.part(rows, columns), core, (rows, columns), out))
+    return parts
 
 
 def _packed(bundles: Sequence[list[Part]], config: Config) -> Iterator[list[Part]]:

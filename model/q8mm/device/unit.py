@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from q8mm.device.driver import Counters, Driver, Entry, OnProgress
+from q8mm.device.driver import Counters, Driver, Entry, Executor, OnProgress
 from q8mm.device.job import Job, Output, refusal
 from q8mm.errors import RtlError
 from q8mm.simulator.config import Config
@@ -39,17 +39,12 @@ class _HostMemory:
     def release(self, data: NDArray[Any]) -> None: ...
 
 
-class UnitDriver:
+class UnitDriver(Executor):
     def __init__(self, feeder: Feeder, config: Config) -> None:
         self.feeder, self.config, self.memory = feeder, config, _HostMemory()
         self._fed: tuple[NDArray[Any], ...] = ()
 
-    def execute(self, job: Job, on_progress: OnProgress | None = None) -> tuple[Output, Counters]:
-        y = job.new_output()
-        return y, self.execute_many([Entry(job, y)], on_progress)
-
     def execute_many(self, entries: Sequence[Entry], on_progress: OnProgress | None = None) -> Counters:
-        """Run jobs one after another. After a fault or an interruption the unit is reset."""
         config, counters = self.config, Counters()
         interval = _LANE_STEPS_PER_WAIT // (config.rows * config.cols) + 1
         total, done = sum(entry.job.macs for entry in entries), 0
@@ -72,8 +67,8 @@ class UnitDriver:
         return counters
 
     def start(self, job: Job, y: Output) -> None:
-        if reason := refusal(self.config, job.w.format, job.shape, job.features):
-            raise ValueError(reason)
+        if refused := refusal(self.config, job.w.format, job.shape, job.features):
+            raise ValueError(refused.reason)
         w, x = (rows if rows.strides[1] == 1 else rows.copy() for rows in (job.dense_w().data, job.x.data))
         if not job.macs:  # No block would carry in_last_i, so the unit is given no group.
             y[...], x = 0, x[:0]

@@ -107,15 +107,10 @@ class Router:
             device = shared.device
         config = device.config if device else get_config()
         for sizes, format, features in needs:
-            if reason := refusal(config, format, sizes, features):
+            if refused := refusal(config, format, sizes, features):
                 if self._backend == "rtl":
-                    raise ValueError(reason)
-                lacking = [
-                    name
-                    for name in (format, *features)
-                    if name and name not in config.formats + config.features
-                ]
-                return Route("cpu", reason, f"the core lacks {lacking[0]}" if lacking else "too large")
+                    raise ValueError(refused.reason)
+                return Route("cpu", *refused)
         return None
 
 

@@ -73,7 +73,7 @@ def _simulate(device: Device, start: Start, advance: Advance, reference: Referen
     made = {work: random_job(work.shape, work.format, start.zeros) for work in set(start.works)}
     jobs = [made[work] for work in start.works]
     weight = start.cycles(device.config) / sum(job.macs for job in jobs)
-    result = device.run_many([(job.w, job.x) for job in jobs], advance=lambda macs: advance(macs * weight))
+    result = device.run_undivided(jobs, lambda macs: advance(macs * weight))
     for job, output in zip(jobs, result.output, strict=True):
         checked(job, replace(result, output=output), reference)
     return result.counters

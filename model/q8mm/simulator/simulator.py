@@ -44,7 +44,9 @@ class _Matrix(ctypes.Structure):
 @functools.cache
 def _load(path: Path) -> tuple[ctypes.CDLL, Unit | None]:
     try:
-        library = ctypes.CDLL(str(path))
+        # Only the cycle loop gives up the GIL. Taking it back costs more than any other call lasts.
+        library = ctypes.PyDLL(str(path))
+        library.q8mm_run = ctypes.CDLL(str(path)).q8mm_run  # type: ignore[attr-defined]
     except OSError as error:
         raise ToolError(f"cannot load the simulator: {error}. Remove {path.parent} to rebuild it.") from error
     library.q8mm_message.restype = c_char_p
@@ -71,7 +73,7 @@ def longest_silence(config: Config) -> int:
 
 
 class Simulator:
-    """One thread at a time may use it; calls release the GIL.
+    """One thread at a time may use it; `wait` releases the GIL.
 
     With `stall`, each channel pauses in each cycle with that probability, drawn from `seed`.
     """
@@ -82,7 +84,8 @@ class Simulator:
         self._library, self.unit = _load(library)
         self._patience = longest_silence(self.unit.config() if self.unit else config)
         self._attached: dict[int, NDArray[np.uint8]] = {}
-        self._last_write = 0
+        self._silent_from: int | None = None  # The first wait after a write sets it.
+        self._word = c_uint32()
         self._handle = c_void_p()
         timing = _Timing(
             config.read_latency, config.write_latency, config.outstanding, config.bandwidth, stall, seed
@@ -103,11 +106,12 @@ class Simulator:
         return int(self._library.q8mm_now(self._open_handle()))
 
     def read_register(self, offset: int) -> int:
-        return self._access(offset, write=False, value=0)
+        self._access(offset, write=False)
+        return self._word.value
 
     def write_register(self, offset: int, value: int) -> None:
-        self._access(offset, write=True, value=value)
-        self._last_write = self.cycle
+        self._word.value, self._silent_from = value, None
+        self._access(offset, write=True)
 
     def attach(
         self, data: NDArray[np.uint8], *, writable: bool, scratch: bool = False, offset: int = 0
@@ -137,7 +141,9 @@ class Simulator:
         return list(counts)
 
     def wait(self, cycles: int) -> bool:
-        return bool(self._call("run", cycles, self._last_write, self._patience))
+        if self._silent_from is None:
+            self._silent_from = self.cycle
+        return bool(self._call("run", cycles, self._silent_from, self._patience))
 
     def reset(self) -> None:
         self._call("reset")
@@ -151,16 +157,16 @@ class Simulator:
         self._call("trace", None if path is None else os.fsencode(path))
 
     def close(self) -> None:
+        self._handle = c_void_p()
         self._finalizer()
 
-    def _access(self, offset: int, *, write: bool, value: int) -> int:
-        word = c_uint32(value)
-        if self._call("access", offset, write, byref(word)):
+    def _access(self, offset: int, *, write: bool) -> None:
+        if status := self._library.q8mm_access(self._open_handle(), offset, write, self._word):
+            self._checked(status)
             raise RtlError(f"the register at {offset:#x} answered with an error")
-        return word.value
 
     def _open_handle(self) -> c_void_p:
-        if not self._finalizer.alive:
+        if not self._handle:
             raise Error("the simulator is closed")
         return self._handle
 
