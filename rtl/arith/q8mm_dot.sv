@@ -17,6 +17,11 @@ package q8mm_dot_pkg;
   function automatic integer_t signed_bits(logic [31:0] word, int unsigned bits);
     return signed'(word << 32 - bits) >>> 32 - bits;
   endfunction
+
+  // The low word of a product is the same without signs, and so it simulates in half the time.
+  function automatic integer_t product(integer_t a, integer_t b);
+    return unsigned'(a) * unsigned'(b);
+  endfunction
 endpackage
 
 module q8mm_dot
@@ -88,11 +93,6 @@ module q8mm_dot
     localparam int unsigned Each = 4 / Together;  // registers in a part
 
     struct {integer_t of[Cols][Parts][Each][Rows];} products_q;
-
-    // The low word of a product is the same without signs, and so it simulates in half the time.
-    function automatic integer_t product(integer_t w, integer_t x);
-      return unsigned'(w) * unsigned'(x);
-    endfunction
 
     task automatic multiply();
       static integer_t w[BlockValues][Rows];  // or a simulator would clear it at each call

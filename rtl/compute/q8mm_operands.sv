@@ -53,17 +53,19 @@ module q8mm_operands
     for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words; i++) words[i][r] = rows[r][i];
     if (HasSupers && is_partial(term_i)) begin
       // Two neighbouring quants share a scale, so a word of scales serves two words of quants.
-      word_t headers[Rows][Words/2], scales[Words/2][Rows];
-      for (int unsigned r = 0; r < Rows; r++)
-        for (int unsigned i = 0; i < Words / 2; i++) headers[r][i] = w_header_i[r].scales[4*i+:4];
-      for (int unsigned r = 0; r < Rows; r++) for (int unsigned i = 0; i < Words / 2; i++) scales[i][r] = headers[r][i];
+      word_t scales[Words/2][Rows];
+      /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Words / 2; i++)
+        for (int unsigned r = 0; r < Rows; r++) scales[i][r] = w_header_i[r].scales[4*i+:4];
+      /*verilator unroll_full*/
       for (int unsigned i = 0; i < Words; i++)
         for (int unsigned r = 0; r < Rows; r++) begin
-          word_t quants = words[i][r], two = scales[i/2][r] >> i % 2 * 16;
-          operands_o.w[i][r]         <= byte_of(quants, 0, SuperQuantBits) * byte_of(two, 0, 8);
-          operands_o.w[Words+i][r]   <= byte_of(quants, 1, SuperQuantBits) * byte_of(two, 0, 8);
-          operands_o.w[2*Words+i][r] <= byte_of(quants, 2, SuperQuantBits) * byte_of(two, 1, 8);
-          operands_o.w[3*Words+i][r] <= byte_of(quants, 3, SuperQuantBits) * byte_of(two, 1, 8);
+          word_t quants = words[i][r];
+          integer_t even = byte_of(scales[i/2][r], i % 2 * 2, 8), odd = byte_of(scales[i/2][r], i % 2 * 2 + 1, 8);
+          operands_o.w[i][r]         <= product(byte_of(quants, 0, SuperQuantBits), even);
+          operands_o.w[Words+i][r]   <= product(byte_of(quants, 1, SuperQuantBits), even);
+          operands_o.w[2*Words+i][r] <= product(byte_of(quants, 2, SuperQuantBits), odd);
+          operands_o.w[3*Words+i][r] <= product(byte_of(quants, 3, SuperQuantBits), odd);
         end
     end else
       for (int unsigned i = 0; i < Words; i++)
@@ -73,10 +75,15 @@ module q8mm_operands
 
   // Their term is subtracted, so their scale is -dmin.
   task automatic take_minimums();
-    for (int unsigned r = 0; r < Rows; r++) begin
+    for (int unsigned r = 0; r < Rows; r++)
       sides_o.w[r] <= {w_i.of[r].offset, w_i.of[r].offset ^ 16'(q8mm_float_pkg::HalfSignBit)};
-      for (int unsigned i = 0; i < Words; i++)
-        for (int unsigned b = 0; b < 4; b++) operands_o.w[b*Words+i][r] <= 32'(w_header_i[r].minimums[i]) << b % 2 * 8;
+    begin /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Words; i++) begin
+        word_t minimums[Rows];
+        for (int unsigned r = 0; r < Rows; r++) minimums[r] = 32'(w_header_i[r].minimums[i]);
+        for (int unsigned b = 0; b < 4; b++)
+          for (int unsigned r = 0; r < Rows; r++) operands_o.w[b*Words+i][r] <= minimums[r] << b % 2 * 8;
+      end
     end
   endtask
 

@@ -78,8 +78,9 @@ module q8mm_sequencer
       x_has_next_q  <= here > needed + 1'b1;
     end
 
-  logic first, finish, seeded, needs_seeds, operands_here, loaded, stalled, stepping;
+  logic at_last_row, first, finish, seeded, needs_seeds, operands_here, loaded, stalled, stepping;
   assign ready_o = !busy_q && pass_i.term == term_o;
+  assign at_last_row = at_q.row == last_row_q;
   assign first = pass_q.first_chunk && first_block_q;
   assign finish = pass_q.last_chunk && last_block_q;
   assign seeded = pass_q.seeded && (minimums_q || !partial_q);
@@ -116,7 +117,7 @@ module q8mm_sequencer
   endtask
 
   always_ff @(posedge clk_i) begin
-    moved_on_q <= stepping && at_q.row == last_row_q;
+    moved_on_q <= stepping && at_last_row;
     valid_o    <= 1'b0;
     x_read_o   <= 1'b0;
     w_header_o <= stepping && partial_q;
@@ -147,7 +148,7 @@ module q8mm_sequencer
           close: closing_q,
           open: closing_q && (ninth_q ? minimums_q : part == 0),
           finish: finish,
-          last_row: at_q.row == last_row_q,
+          last_row: at_last_row,
           ends_pass: ends_pass,
           ends_job: ends_pass && pass_q.ends_job
       };
@@ -155,15 +156,15 @@ module q8mm_sequencer
 
     if (stepping || padding_q) begin
       automatic subtile_place_t next = '{
-          row: at_q.row == last_row_q ? '0 : at_q.row + 5'(Rows),
-          col: at_q.row == last_row_q ? at_q.col + rows_t'(Cols) : at_q.col,
+          row: at_last_row ? '0 : at_q.row + 5'(Rows),
+          col: at_last_row ? at_q.col + rows_t'(Cols) : at_q.col,
           sum: at_q.sum + 1'b1
       };
       automatic logic steps_done = padding_q || turn_q == last_step_q;
       automatic logic block_done = steps_done
           && (32'(turn_q) + 1 >= SumLatency || partial_q && !closing_q && 32'(turn_q) + 1 >= PartialTurns);
       at_q        <= next;
-      first_row_q <= at_q.row == last_row_q;
+      first_row_q <= at_last_row;
       turn_q      <= block_done ? '0 : turn_q + 1'b1;
       padding_q   <= steps_done && !block_done;
       if (block_done && !last_block_q) begin

@@ -34,7 +34,8 @@ module q8mm_aligner
   typedef logic [$clog2(BusBytes+most_bytes(Formats))-1:0] position_t;
 
   logic busy_q;
-  run_t run_q;
+  arrival_t arrival_q;  // as at the run's end, but for its rows
+  rows_t last_row_q;
   blocks_t last_block_q;
   position_t size_q, last_q;  // the latter is of the next block to end
   place_t place_q;
@@ -42,7 +43,7 @@ module q8mm_aligner
   // Walks over the blocks that end in this beat.
   place_t place[Width], next_place;
   position_t next_last;
-  logic run_ends;
+  logic run_ends, fills;
 
   always_comb begin
     {ends_o, run_ends, next_last, next_place} = {Width'(0), 1'b0, last_q, place_q};
@@ -54,7 +55,7 @@ module q8mm_aligner
         ends_o[i] = 1'b1;
         next_last += size_q;
         if (next_place.block == last_block_q) begin
-          run_ends   = next_place.row == run_q.last_row;
+          run_ends   = next_place.row == last_row_q;
           next_place = '{row: next_place.row + 1'b1, block: '0};
         end else next_place.block++;
       end
@@ -62,32 +63,36 @@ module q8mm_aligner
   end
 
   assign size_o = stored_bytes_t'(size_q);
+  assign is_super_o = arrival_q.is_super;
+  assign fills = run_ends && arrival_q.last;
   assign run_ready_o = !busy_q || run_ends;
 
   always_ff @(posedge clk_i) begin
     valid_o <= ends_o;
     if (valid_i) begin
       place_o <= place;
-      arrival_o <= '{
-          whole_rows: next_place.row,
-          blocks: run_q.stored,
-          depth: run_q.depth,
-          format: run_q.format,
-          is_super: is_super_o,
-          is_x: run_q.is_x,
-          last: run_ends && run_q.last
-      };
+      arrival_o <= arrival_q;
+      arrival_o.whole_rows <= next_place.row;
+      arrival_o.last <= fills;
       last_q  <= next_last - position_t'(BusBytes);
-      place_q <= run_ends && run_q.last ? '0 : next_place;
+      place_q <= fills ? '0 : next_place;
     end
     if (run_ready_o) busy_q <= run_valid_i;
     if (run_ready_o && run_valid_i) begin
       // Written so that synthesis sees which formats cannot occur.
       automatic format_e format = Formats == 1 << Q8_0 ? Q8_0 : run_i.format;
       automatic position_t size = position_t'(describe(format).bytes);
-      run_q        <= run_i;
+      arrival_q <= '{
+          whole_rows: '0,
+          blocks: run_i.stored,
+          depth: run_i.depth,
+          format: run_i.format,
+          is_super: HasSupers && describe(format).is_super,
+          is_x: run_i.is_x,
+          last: run_i.last
+      };
+      last_row_q   <= run_i.last_row;
       last_block_q <= run_i.stored - 1'b1;
-      is_super_o   <= HasSupers && describe(format).is_super;
       size_q       <= size;
       last_q       <= position_t'(run_i.start) + size - 1'b1;
     end

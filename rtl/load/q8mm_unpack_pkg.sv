@@ -43,37 +43,41 @@ package q8mm_unpack_pkg;
     end
   endfunction
 
+  function automatic block_t block_of(quants_t quants, half_t offset, half_t scale);
+    return '{quants: quants, offset: offset, scale: scale};
+  endfunction
+
   // It needs no unpacker.
   typedef struct packed {quants_t qs; half_t d;} q8_0_t;
 
   typedef struct packed {quants_t qs; half_t s, d;} q8_1_t;
 
   function automatic block_t q8_1(q8_1_t raw);
-    return '{quants: raw.qs, offset: raw.s, scale: raw.d};
+    return block_of(raw.qs, raw.s, raw.d);
   endfunction
 
   typedef struct packed {nibbles_t qs; half_t d;} q4_0_t;
 
   function automatic block_t q4_0(q4_0_t raw);
-    return '{quants: from_codes(raw.qs, '0, 8), offset: '0, scale: raw.d};
+    return block_of(from_codes(raw.qs, '0, 8), '0, raw.d);
   endfunction
 
   typedef struct packed {nibbles_t qs; half_t m, d;} q4_1_t;
 
   function automatic block_t q4_1(q4_1_t raw);
-    return '{quants: from_codes(raw.qs, '0, 0), offset: raw.m, scale: raw.d};
+    return block_of(from_codes(raw.qs, '0, 0), raw.m, raw.d);
   endfunction
 
   typedef struct packed {nibbles_t qs; word_t qh; half_t d;} q5_0_t;
 
   function automatic block_t q5_0(q5_0_t raw);
-    return '{quants: from_codes(raw.qs, raw.qh, 16), offset: '0, scale: raw.d};
+    return block_of(from_codes(raw.qs, raw.qh, 16), '0, raw.d);
   endfunction
 
   typedef struct packed {nibbles_t qs; word_t qh; half_t m, d;} q5_1_t;
 
   function automatic block_t q5_1(q5_1_t raw);
-    return '{quants: from_codes(raw.qs, raw.qh, 0), offset: raw.m, scale: raw.d};
+    return block_of(from_codes(raw.qs, raw.qh, 0), raw.m, raw.d);
   endfunction
 
   typedef struct packed {nibbles_t qs; half_t d;} iq4_nl_t;
@@ -82,7 +86,7 @@ package q8mm_unpack_pkg;
   };
 
   function automatic block_t iq4_nl(iq4_nl_t raw);
-    return '{quants: from_table(raw.qs, Iq4NlValues), offset: '0, scale: raw.d};
+    return block_of(from_table(raw.qs, Iq4NlValues), '0, raw.d);
   endfunction
 
   typedef struct packed {nibbles_t qs; logic [7:0] e;} mxfp4_t;
@@ -90,6 +94,6 @@ package q8mm_unpack_pkg;
   localparam values_t Mxfp4Values = '{0, 1, 2, 3, 4, 6, 8, 12, 0, -8'd1, -8'd2, -8'd3, -8'd4, -8'd6, -8'd8, -8'd12};
 
   function automatic block_t mxfp4(mxfp4_t raw);
-    return '{quants: from_table(raw.qs, Mxfp4Values), offset: '0, scale: 16'(raw.e)};
+    return block_of(from_table(raw.qs, Mxfp4Values), '0, 16'(raw.e));
   endfunction
 endpackage

@@ -81,8 +81,8 @@ module q8mm_aligner_proof
       assert (dut.busy_q == busy_q);
       assert (dut.place_q.row == (busy_q ? at_q.row : 0) && dut.place_q.block == (busy_q ? at_q.block : 0));
       if (busy_q) begin
-        assert (dut.last_q == at_q.missing && dut.size_q == size_q && dut.run_q.last);
-        assert (dut.last_block_q == blocks_q && dut.run_q.last_row == rows_q);
+        assert (dut.last_q == at_q.missing && dut.size_q == size_q && dut.arrival_q.last);
+        assert (dut.last_block_q == blocks_q && dut.last_row_q == rows_q);
         assert (at_q.row <= rows_q && at_q.block <= blocks_q);
         assert (size_q >= least_bytes(AllFormats) && size_q <= most_bytes(AllFormats));
       end
