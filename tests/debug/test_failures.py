@@ -175,6 +175,8 @@ def test_each_viewer_gets_the_markers_the_folds_and_the_enums(planted, monkeypat
     assert re.findall(r"@800200\n-(\w+)", layout) == ["clock", "memory_write", "writer", "drain", "compute"]
     assert "@100000028\n+{activity_o} q8_0_matmul.u_compute.activity_o[2:0]\n" in layout
 
+    assert report.waves.with_name("waves-stages.tcl").read_text().endswith(f"StartTime {failure - 80}\n")
+
     script = report.waves.with_name("waves-stages.sucl").read_text()
     assert re.findall(r"item_focus (\w+)\ngroup_unfold", script) == list("edcba")
     assert f"item_focus ba\ngroup_marked {list(groups)[16]}\n" in script

@@ -38,7 +38,6 @@ def _focus(row: int) -> str:
 def gtkwave_layout(groups: Mapping[str, Sequence[Signal]], focus: Focus) -> Iterator[str]:
     yield from ("[size] 1500 950", "[signals_width] 300", "[sst_expanded] 0")
     if times := list(focus.markers.values()):
-        yield f"[timestart] {_start(times[0])}"
         yield f"*{_ZOOM} {times[0]} " + " ".join(map(str, times + [-1] * (len(_MARKERS) - len(times))))
         yield from (f"[markername] {key}{name}" for key, name in zip(_MARKERS, focus.markers, strict=False))
     for name, signals in groups.items():
@@ -49,6 +48,12 @@ def gtkwave_layout(groups: Mapping[str, Sequence[Signal]], focus: Focus) -> Iter
             yield f"@{(_ENUM if signal.is_enum else _HEX if bits else _BIT) | hidden:x}"
             yield f"+{{{signal.label}}} {signal.written}{bits}"
         yield from (f"@{_GROUP_END | folded | hidden:x}", f"-{name}")
+
+
+def gtkwave_script(focus: Focus) -> Iterator[str]:
+    """GTKWave ignores a layout's start if the window would then pass the end, as it does at an assertion."""
+    for time in list(focus.markers.values())[:1]:
+        yield f"gtkwave::setWindowStartTime {_start(time)}"
 
 
 def _start(time: int) -> int:

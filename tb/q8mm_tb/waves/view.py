@@ -2,13 +2,14 @@
 
 import shutil
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from q8mm.errors import Error, ToolError
 from q8mm_tb.run import FAILURE_FILE, OUTPUT, WAVES_FILE
 from q8mm_tb.waves.focus import NO_FAILURE, focus_on
 from q8mm_tb.waves.groups import read_groups
-from q8mm_tb.waves.layouts import gtkwave_layout, surfer_script
+from q8mm_tb.waves.layouts import gtkwave_layout, gtkwave_script, surfer_script
 
 
 def latest() -> Path:
@@ -28,14 +29,16 @@ def view(path: Path, viewer: str | None = None) -> int:
     failed = path.name == WAVES_FILE and failure.exists()
     focus = focus_on(failure.read_text(encoding="utf-8")) if failed else NO_FAILURE
     groups = read_groups(path, focus)
-    # Under names that no viewer saves to by itself, so that a user's own layout is safe.
-    script, layout = (path.with_name(f"{path.stem}-stages{suffix}") for suffix in (".sucl", ".gtkw"))
-    script.write_text("".join(f"{line}\n" for line in surfer_script(groups, focus)))
-    layout.write_text("".join(f"{line}\n" for line in gtkwave_layout(groups, focus)))
-    settings = f"do_initial_zoom_fit {'no' if focus.markers else 'yes'}", "hier_max_level 0"
+    script = _write(path, ".sucl", surfer_script(groups, focus))
+    layout = _write(path, ".gtkw", gtkwave_layout(groups, focus))
+    start = (
+        f"--script={_write(path, '.tcl', gtkwave_script(focus))}"
+        if focus.markers
+        else "--rcvar=do_initial_zoom_fit yes"
+    )
     arguments = {
         "surfer": [path, "--command-file", script],
-        "gtkwave": [*(f"--rcvar={setting}" for setting in settings), path, layout],
+        "gtkwave": ["--rcvar=hier_max_level 0", start, path, layout],
     }
     wanted = [viewer] if viewer else list(arguments)
     for name in wanted:
@@ -45,3 +48,10 @@ def view(path: Path, viewer: str | None = None) -> int:
     raise ToolError(
         f"{' or '.join(wanted)} must be on the PATH to show {path}. Debian has the package gtkwave."
     )
+
+
+def _write(waves: Path, suffix: str, lines: Iterable[str]) -> Path:
+    """Under a name that no viewer saves to by itself, so that a user's own layout is safe."""
+    path = waves.with_name(f"{waves.stem}-stages{suffix}")
+    path.write_text("".join(f"{line}\n" for line in lines))
+    return path
