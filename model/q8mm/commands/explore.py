@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from q8mm.commands import options
-from q8mm.commands.output import print_json, print_table
+from q8mm.commands.output import print_json
+from q8mm.commands.profile import print_projection
 from q8mm.explore.exploration import GENERATED, GOALS, Exploration, explore
 from q8mm.explore.tables import tables, verdict
 from q8mm.formats import load_gguf
@@ -92,9 +93,5 @@ def _budget(text: str) -> dict[str, int]:
 
 
 def _print(result: Exploration) -> None:
-    for index, table in enumerate(tables(result)):
-        title = table.title if index else f"{result.model}. {table.title}"
-        print_table(table.columns, table.rows, title=title, right=table.columns[1:], together=table.together)
-        print()
-    print("Assumptions", *result.assumptions, sep="\n- ")
+    print_projection(result.model, tables(result), result.assumptions)
     print("", *verdict(result), sep="\n")

@@ -1,13 +1,14 @@
 """`q8mm profile`: what the hardware would deliver on a model."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
 from q8mm.commands import options
 from q8mm.commands.output import print_json, print_table
 from q8mm.formats import load_gguf
 from q8mm.profile.projection import Profile, profile
-from q8mm.profile.tables import tables
+from q8mm.profile.tables import TextTable, tables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,8 +61,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print(result: Profile) -> None:
-    for index, table in enumerate(tables(result)):
-        title = table.title if index else f"{result.model}. {table.title}"
+    print_projection(result.model, tables(result), result.assumptions)
+
+
+def print_projection(model: str, shown: Iterable[TextTable], assumptions: Iterable[str]) -> None:
+    for index, table in enumerate(shown):
+        title = table.title if index else f"{model}. {table.title}"
         print_table(table.columns, table.rows, title=title, right=table.columns[1:], together=table.together)
         print()
-    print("Assumptions", *result.assumptions, sep="\n- ")
+    print("Assumptions", *assumptions, sep="\n- ")
