@@ -123,7 +123,7 @@ module q8_0_matmul
   localparam bit Gate = GateClocks != 0;
   // Blocks that reach a buffer in one cycle, and superblocks.
   localparam int unsigned Width = max(max(per_beat(Formats, BusBytes), super_width(Formats, BusBytes)),
-      ModeSet[ModeSparse] ? RecordBlocks : 1);
+      ModeSet[ModeSparse] ? record_width(BusBytes) : 1);
   localparam int unsigned Supers = per_beat(supers(Formats), BusBytes);
   // How often a chunk can be doubled: a slot of activations must hold it, and half a panel must still
   // reach every bank. On a narrow bus the runs of addresses last long enough as they are.

@@ -69,11 +69,13 @@ fused/q8mm_invert.sv
 fused/q8mm_reduce.sv
 fused/q8mm_finish.sv
 fused/q8mm_epilogue.sv
+fused/q8mm_lines.sv
 fused/q8mm_floats.sv
 fused/q8mm_seeds.sv
 fused/q8mm_fused.sv
 sparse/q8mm_sparse_pkg.sv
 sparse/q8mm_index.sv
+sparse/q8mm_ring.sv
 sparse/q8mm_records.sv
 sparse/q8mm_expand.sv
 sparse/q8mm_sparse.sv

@@ -147,8 +147,25 @@ package q8mm_pkg;
     logic       ends_job;
   } note_t;
 
+  // Their segments are read in lines of this many words, which is twice as fast as the bus brings them.
+  function automatic int unsigned line_words(int unsigned bus_bytes);
+    return 2 * bus_bytes < SegmentBytes ? 2 * bus_bytes / FloatBytes : PanelRows;
+  endfunction
+
+  // A read of the line that has `word`.
+  typedef struct packed {
+    logic       read;
+    logic [4:0] word;
+    logic       free;  // the segment is done with
+  } floats_read_t;
+
   // A record of sparse weights holds this many neighbouring blocks of one row.
   localparam int unsigned RecordBlocks = 4;
+
+  // How many of them are expanded in a cycle: about twice as many as the bus could bring if they were dense.
+  function automatic int unsigned record_width(int unsigned bus_bytes);
+    return bus_bytes >= 16 * RecordBlocks ? RecordBlocks : max(bus_bytes / 16, 1);
+  endfunction
 
   typedef struct packed {
     logic       valid;
@@ -345,7 +362,7 @@ package q8mm_pkg;
     logic    last;        // the slot is full
   } arrival_t;
 
-  // The dense blocks of one record of sparse weights.
+  // Dense blocks of one record of sparse weights.
   typedef struct packed {
     logic     [RecordBlocks-1:0] valid;
     place_t                      place;    // of the first

@@ -29,24 +29,29 @@ package q8mm_ieee_pkg;
     logic [SignificandBits+ExtraBits-1:0] significand;
   } exact_t;
 
-  function automatic operand_t decode(word_t float);
-    logic subnormal = exponent(float) == 0;
-    significand_t significand = {!subnormal, float[FractionBits-1:0]};
-    logic [4:0] zeros = 0;
-    power_t power = power_t'(exponent(float) - FloatBias);
-    if (subnormal)
-      for (int unsigned b = 0; b < FractionBits; b++)
-        if (significand[b]) {zeros, power} = {5'(FractionBits - b), power_t'(1 - FloatBias - (FractionBits - b))};
+  // It takes a subnormal to have a hidden bit too.
+  function automatic operand_t decode_normal(word_t float);
     return '{
         kind: '{
             sign: float[31],
             nan: magnitude(float) > Infinity,
             infinite: magnitude(float) == Infinity,
             zero: magnitude(float) == 0,
-            power: power
+            power: power_t'(exponent(float) - FloatBias)
         },
-        significand: significand << zeros
+        significand: {1'b1, float[FractionBits-1:0]}
     };
+  endfunction
+
+  function automatic operand_t decode(word_t float);
+    logic [4:0] zeros = 0;
+    decode = decode_normal(float);
+    if (exponent(float) == 0) begin
+      decode.significand = {float[FractionBits-1:0], 1'b0};
+      for (int unsigned b = 0; b < FractionBits; b++) if (float[b]) zeros = 5'(FractionBits - 1 - b);
+      decode.significand <<= zeros;
+      decode.kind.power = power_t'(-FloatBias) - power_t'(zeros);
+    end
   endfunction
 
   // Moves the significand to its place in a format, and turns the power into that format's

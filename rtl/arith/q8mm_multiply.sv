@@ -2,7 +2,7 @@
 //
 // A new input every cycle, no backpressure.
 package q8mm_multiply_pkg;
-  localparam int unsigned MultiplyLatency = 3 + q8mm_round_pkg::RoundLatency;
+  localparam int unsigned MultiplyLatency = 4 + q8mm_round_pkg::RoundLatency;
 endpackage
 
 module q8mm_multiply
@@ -20,19 +20,19 @@ module q8mm_multiply
   localparam int unsigned Half = SignificandBits / 2;
   typedef logic [SignificandBits+Half-1:0] part_t;
 
-  logic [2:0] valid_q;
+  logic [3:0] valid_q;
+  word_t any_q, normal_q;
   operand_t a_q, b_q;
   kind_t kind_q;
   part_t high_q, low_q;
   exact_t exact_q;
 
   always_ff @(posedge clk_i) begin
-    valid_q <= rst_ni ? {valid_q[1:0], valid_i} : '0;
-    if (valid_i) begin
-      a_q <= decode(a_i);
-      b_q <= decode(b_i);
-    end
-    if (valid_q[0]) begin
+    valid_q <= rst_ni ? {valid_q[2:0], valid_i} : '0;
+    // Only one factor needs normalising. If both are subnormal, the product vanishes either way.
+    if (valid_i) {any_q, normal_q} <= q8mm_float_pkg::exponent(b_i) == 0 ? {b_i, a_i} : {a_i, b_i};
+    if (valid_q[0]) {a_q, b_q} <= {decode(any_q), decode_normal(normal_q)};
+    if (valid_q[1]) begin
       automatic logic infinite = a_q.kind.infinite || b_q.kind.infinite,
           zero = a_q.kind.zero || b_q.kind.zero;
       high_q <= part_t'(a_q.significand) * part_t'(b_q.significand[Half+:Half]);
@@ -45,7 +45,7 @@ module q8mm_multiply
           power: a_q.kind.power + b_q.kind.power
       };
     end
-    if (valid_q[1]) begin
+    if (valid_q[2]) begin
       localparam int unsigned Top = 2 * SignificandBits - 1, Kept = SignificandBits + ExtraBits - 1;
       automatic logic [Top:0] product = {high_q, Half'(0)} + {Half'(0), low_q};
       automatic logic [Top:0] normal = product[Top] ? product : product << 1;
@@ -57,7 +57,7 @@ module q8mm_multiply
   q8mm_round u_round (
       .clk_i,
       .rst_ni,
-      .valid_i(valid_q[2]),
+      .valid_i(valid_q[3]),
       .exact_i(exact_q),
       .valid_o,
       .float_o(product_o)

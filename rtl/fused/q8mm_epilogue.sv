@@ -25,9 +25,9 @@ module q8mm_epilogue
     input  logic         [8*BusBytes-1:0] results_i,
     // Floats from memory
     input  logic         [   Sources-1:0] floats_valid_i,
-    output logic         [   Sources-1:0] floats_ready_o,
-    input  segment_t                      floats_i[Sources],
     input  note_t                         notes_i [Sources],
+    output floats_read_t                  floats_o[Sources],
+    input  segment_t                      floats_i[Sources],
     // The drain
     output logic                          full_o,
     input  result_read_t                  drain_i,
@@ -62,17 +62,21 @@ module q8mm_epilogue
   assign ends_pass = ends_slot && (streams ? notes_i[FromSums].ends_pass : slot_i.ends_pass);
   assign results_o = '{read: read && !streams, col: col_q, word: word_q, free: ends_slot && !streams};
 
-  assign floats_ready_o[FromSums] = streams && ends_segment;
-  assign floats_ready_o[FromAddend] = adds && (notes_i[FromAddend].once ? ends_pass : ends_segment);
-  assign floats_ready_o[FromFactor] = mode[ModeMul] && (notes_i[FromFactor].once ? ends_pass : ends_segment);
-
-  function automatic floats_t group_of(segment_t segment, logic column);
-    return column ? {Lanes{segment[0]}} : segment[32'(word_q)/Lanes*Lanes+:Lanes];
+  function automatic floats_read_t read_of(logic needed, logic column, logic once);
+    return '{read: needed && read, word: column ? '0 : word_q, free: needed && (once ? ends_pass : ends_segment)};
   endfunction
 
-  // The results buffer answers a cycle later, so the floats from memory wait for as long.
+  assign floats_o[FromSums] = read_of(streams, 1'b0, 1'b0);
+  assign floats_o[FromAddend] = read_of(adds, mode[ModeAddendColumn], notes_i[FromAddend].once);
+  assign floats_o[FromFactor] = read_of(mode[ModeMul], mode[ModeFactorColumn], notes_i[FromFactor].once);
+
+  function automatic floats_t group_of(segment_t segment, logic column);
+    return column ? {Lanes{segment[0]}} : segment[32'(read_word_q)%line_words(BusBytes)/Lanes*Lanes+:Lanes];
+  endfunction
+
+  // Both the results and the floats from memory come a cycle after their read.
   logic read_q, valid_q;
-  floats_t read_x_q, read_addend_q, read_factor_q, x_q, addend_q, factor_q;
+  floats_t x_q, addend_q, factor_q;
 
   always_ff @(posedge clk_i) begin
     stages_q <= stages_i;
@@ -80,18 +84,15 @@ module q8mm_epilogue
     scanning_q <= scanning_q && !scanned || ends_segment && is_scan(mode);
     {valid_q, read_q} <= {read_q, read};
     if (read_q) begin
-      x_q      <= streams ? read_x_q : results_i[32*32'(read_word_q)+:32*Lanes];
-      addend_q <= read_addend_q;
-      factor_q <= read_factor_q;
+      x_q <= streams ? group_of(floats_i[FromSums], 1'b0) : results_i[32*(32'(read_word_q)%BeatWords/Lanes*Lanes)+:32*Lanes];
+      if (adds) addend_q <= group_of(floats_i[FromAddend], mode[ModeAddendColumn]);
+      if (mode[ModeMul]) factor_q <= group_of(floats_i[FromFactor], mode[ModeFactorColumn]);
     end
-    if (rst_ni && floats_ready_o != 0)
-      `Q8MM_ASSERT((floats_ready_o & ~floats_valid_i) == 0, "a segment went by without its operand")
+    if (rst_ni && read)
+      for (int unsigned s = 0; s < Sources; s++)
+        `Q8MM_ASSERT(floats_valid_i[s] || !floats_o[s].read, "a segment went by without its operand")
     if (read) begin
-      word_q      <= word_q + 5'(Lanes);
-      read_word_q <= 5'(32'(word_q) % BeatWords / Lanes * Lanes);
-      if (streams) read_x_q <= group_of(floats_i[FromSums], 1'b0);
-      if (adds) read_addend_q <= group_of(floats_i[FromAddend], mode[ModeAddendColumn]);
-      if (mode[ModeMul]) read_factor_q <= group_of(floats_i[FromFactor], mode[ModeFactorColumn]);
+      {word_q, read_word_q} <= {word_q + 5'(Lanes), word_q};
       if (ends_segment) col_q <= ends_slot ? '0 : col_q + 1'b1;
     end
     if (!rst_ni) {stages_q.mode, scanning_q, valid_q, read_q, col_q, word_q} <= '0;

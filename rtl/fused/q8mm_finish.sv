@@ -6,6 +6,7 @@ module q8mm_finish
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
+  import q8mm_pack_pkg::*;
 #(
     parameter int unsigned Lanes = 4,
     parameter int unsigned Segments = 16,  // under way, at most
@@ -25,8 +26,9 @@ module q8mm_finish
     output segment_t             segment_o
 );
   reduce_e how;
-  logic quantizes, scans, reduces, collected_q;
-  logic [4:0] word_q;
+  logic quantizes, scans, reduces, collects, collected_q, added;
+  logic [4:0] word_q, sum_word;
+  word_t sum;
   note_t note_q;
   segment_t floats_q;
 
@@ -34,27 +36,34 @@ module q8mm_finish
   assign quantizes = stages_i.mode[ModeQuantize];
   assign scans = is_scan(stages_i.mode);
   assign reduces = how != ReduceNone && !scans;
+  assign collects = valid_i && !quantizes && !reduces;
   assign ended_o = valid_i && 32'(word_q) == PanelRows - Lanes;
 
   always_ff @(posedge clk_i) begin
-    collected_q <= rst_ni && ended_o && !quantizes && !reduces;
-    if (valid_i) begin
-      if (!quantizes && !reduces) {floats_q, note_q} <= {x_i, floats_q[PanelRows-1:Lanes], note_i};
-      word_q <= word_q + 5'(Lanes);
+    collected_q <= rst_ni && ended_o && collects;
+    if (valid_i) {word_q, note_q} <= {word_q + 5'(Lanes), note_i};
+    // A scan replaces the floats by their running sums. All words of a lane share one multiplexer.
+    if (collects || added) begin
+      /*verilator unroll_full*/
+      for (int unsigned i = 0; i < PanelRows; i++) begin
+        if (added ? 32'(sum_word) == i : 32'(word_q) / Lanes == i / Lanes) floats_q[i] <= added ? sum : x_i[i%Lanes];
+      end
     end
     if (!rst_ni) word_q <= '0;
   end
 
   logic packed_valid;
-  segment_t packed_segment;
+  packed_t packed_bytes;
 
   if (Features[ModeQuantize]) begin : g_quantize
-    format_e format;
+    format_e format_q;
+    logic is_super_q;
     logic valid;
     logic [BlockValues-1:0][7:0] quants;
     word_t scale;
 
-    assign format = y_format(stages_i.mode);
+    // The settings change some cycles before the first floats come.
+    always_ff @(posedge clk_i) {format_q, is_super_q} <= {y_format(stages_i.mode), y_format(stages_i.mode) == Q8_K};
 
     q8mm_quantize #(
         .Lanes (Lanes),
@@ -62,7 +71,7 @@ module q8mm_finish
     ) u_quantize (
         .clk_i,
         .rst_ni,
-        .is_super_i(format == Q8_K),
+        .is_super_i(is_super_q),
         .valid_i   (valid_i && quantizes),
         .x_i,
         .valid_o   (valid),
@@ -75,21 +84,20 @@ module q8mm_finish
     ) u_pack (
         .clk_i,
         .rst_ni,
-        .format_i (format),
+        .format_i (format_q),
         .valid_i  (valid),
         .quants_i (quants),
         .scale_i  (scale),
         .valid_o  (packed_valid),
         .extra_o,
-        .segment_o(packed_segment)
+        .bytes_o  (packed_bytes)
     );
   end else begin : g_no_quantize
-    assign {packed_valid, extra_o, packed_segment} = '0;
+    assign {packed_valid, extra_o, packed_bytes} = '0;
   end
 
   logic scan_ends_row, reduced;
-  segment_t sums;
-  word_t total, reduced_float;
+  word_t reduced_float;
 
   if (Features[ModeReduce]) begin : g_rows
     q8mm_scan u_scan (
@@ -98,10 +106,11 @@ module q8mm_finish
         .valid_i   (collected_q && scans),
         .segment_i (floats_q),
         .note_i    (note_q),
+        .added_o   (added),
+        .word_o    (sum_word),
+        .sum_o     (sum),
         .valid_o   (scanned_o),
-        .ends_row_o(scan_ends_row),
-        .segment_o (sums),
-        .total_o   (total)
+        .ends_row_o(scan_ends_row)
     );
 
     q8mm_reduce #(
@@ -123,15 +132,16 @@ module q8mm_finish
   end else begin : g_no_rows
     logic unused;
     assign unused = ^{note_q, stages_i.n, stages_i.epsilon};
-    assign {scanned_o, scan_ends_row, sums, total, reduced, reduced_float} = '0;
+    assign {scanned_o, scan_ends_row, added, sum_word, sum, reduced, reduced_float} = '0;
   end
 
-  always_comb
-    if (quantizes) {valid_o, segment_o} = {packed_valid, packed_segment};
-    else if (how == ReduceNone) {valid_o, segment_o} = {collected_q, floats_q};
-    else begin
-      segment_o = sums;
-      if (how != ReduceCumsum) segment_o[0] = scans ? total : reduced_float;
+  // What lies beyond a short segment's end is never written.
+  always_comb begin
+    {valid_o, segment_o} = {collected_q, floats_q};
+    if (quantizes) {valid_o, segment_o[$size(packed_t)-1:0]} = {packed_valid, packed_bytes};
+    else if (how != ReduceNone) begin
+      if (how != ReduceCumsum) segment_o[0] = scans ? sum : reduced_float;
       valid_o = reduced || scanned_o && (scan_ends_row || how == ReduceCumsum);
     end
+  end
 endmodule

@@ -21,9 +21,9 @@ module q8mm_floats
     input  logic                          beat_valid_i,
     input  logic         [8*BusBytes-1:0] beat_i,
     output logic         [   Sources-1:0] valid_o,
-    input  logic         [   Sources-1:0] ready_i,
-    output segment_t                      segment_o[Sources],
-    output note_t                         note_o   [Sources]
+    output note_t                         note_o   [Sources],
+    input  floats_read_t                  read_i   [Sources],
+    output segment_t                      segment_o[Sources]   // see q8mm_lines
 );
   localparam logic [Sources-1:0] Built = {
     Features[ModeMul], Features[ModeAdd] || Features[ModeScale], Features[ModeSums] || Features[ModeStream]
@@ -83,10 +83,14 @@ module q8mm_floats
 
   // ---------------------------------------------------------------- landing
 
-  asked_t asked, landed_q;
+  localparam int unsigned BeatWords = BusBytes / FloatBytes;
+
+  asked_t asked;
   lane_t start;
   logic lands;
-  segment_t segment;
+  logic [4:0] first;
+  logic [5:0] beat_q;
+  word_t [BeatWords-1:0] words;
 
   q8mm_delay #(
       .data_t(logic [$bits(lane_t)+$bits(asked_t)-1:0]),
@@ -100,23 +104,13 @@ module q8mm_floats
       .data_o({start, asked})
   );
 
-  q8mm_gather #(
-      .BusBytes(BusBytes)
-  ) u_gather (
-      .clk_i,
-      .rst_ni,
-      .start_i    (start),
-      .last_word_i(asked.note.last_word),
-      .valid_i    (beat_valid_i),
-      .beat_i,
-      .last_o     (lands),
-      .segment_o  (segment)
-  );
+  assign first = 5'(32'(start) % BusBytes / FloatBytes);
+  assign words = (8 * BusBytes)'({beat_i, beat_i} >> 32 * first);
+  assign lands = beat_valid_i && 32'(beat_q) == (32'(first) + 32'(asked.note.last_word)) / BeatWords;
 
-  always_ff @(posedge clk_i) begin
-    landed_q.source <= rst_ni && lands ? asked.source : '0;
-    if (lands) landed_q.note <= asked.note;
-  end
+  always_ff @(posedge clk_i)
+    if (!rst_ni || lands) beat_q <= '0;
+    else if (beat_valid_i) beat_q <= beat_q + 1'b1;
 
   for (genvar s = 0; s < Sources; s++) begin : g_source
     localparam int unsigned Depth = s == FromSums && !Features[ModeStream] ? SeedsAhead : Ahead;
@@ -129,26 +123,41 @@ module q8mm_floats
           .clk_i,
           .rst_ni,
           .take_i(asks[s]),
-          .give_i(valid_o[s] && ready_i[s]),
+          .give_i(read_i[s].free),
           .any_o (room[s])
       );
 
       q8mm_fifo #(
-          .data_t(logic [$bits(note_t)+$bits(segment_t)-1:0]),
-          .Depth (Depth),
+          .data_t  (note_t),
+          .Depth   (Depth),
           .Reserved(1'b1)
-      ) u_segments (
+      ) u_notes (
           .clk_i,
           .rst_ni,
-          .valid_i(landed_q.source[s]),
+          .valid_i(lands && asked.source[s]),
           .ready_o(unused),
-          .data_i ({landed_q.note, segment}),
+          .data_i (asked.note),
           .valid_o(valid_o[s]),
-          .ready_i(ready_i[s]),
-          .data_o ({note_o[s], segment_o[s]})
+          .ready_i(read_i[s].free),
+          .data_o (note_o[s])
+      );
+
+      q8mm_lines #(
+          .BusBytes(BusBytes),
+          .Depth   (Depth)
+      ) u_lines (
+          .clk_i,
+          .rst_ni,
+          .valid_i  (beat_valid_i && asked.source[s]),
+          .words_i  (words),
+          .first_i  (first),
+          .beat_i   (beat_q),
+          .push_i   (lands && asked.source[s]),
+          .read_i   (read_i[s]),
+          .segment_o(segment_o[s])
       );
     end else begin : g_none
-      assign unused = ready_i[s] ^ landed_q.source[s];
+      assign unused = ^{read_i[s], asked.source[s]};
       assign {room[s], valid_o[s], note_o[s], segment_o[s]} = '0;
     end
   end

@@ -40,12 +40,18 @@ module q8mm_fused
 );
   localparam modes_t Reading = 1 << ModeSums | 1 << ModeAdd | 1 << ModeMul | 1 << ModeStream | 1 << ModeScale;
 
-  logic [Sources-1:0] valid, stages_ready;
-  logic seeds_valid, seeds_ready;
+  logic [Sources-1:0] valid;
+  logic seeds_valid;
+  floats_read_t seeds_read, stages_reads[Sources], reads[Sources];
   segment_t floats[Sources];
   note_t notes[Sources];
 
   assign seeds_valid = valid[FromSums] && !notes[FromSums].stream;
+
+  always_comb begin
+    reads = stages_reads;
+    if (seeds_read.read) reads[FromSums] = seeds_read;
+  end
 
   if ((Features & Reading) != 0) begin : g_floats
     q8mm_floats #(
@@ -64,13 +70,13 @@ module q8mm_fused
         .beat_valid_i,
         .beat_i,
         .valid_o  (valid),
-        .ready_i  (stages_ready | Sources'(seeds_valid && seeds_ready) << FromSums),
-        .segment_o(floats),
-        .note_o   (notes)
+        .note_o   (notes),
+        .read_i   (reads),
+        .segment_o(floats)
     );
   end else begin : g_no_floats
     logic unused;
-    assign unused = ^{pass_valid_i, pass_i, range_ready_i, beat_valid_i, beat_i, seeds_ready, stages_ready};
+    assign unused = ^{pass_valid_i, pass_i, range_ready_i, beat_valid_i, beat_i, reads[FromSums], reads[FromAddend], reads[FromFactor]};
     assign {pass_ready_o, range_valid_o, range_o, valid} = '0;
     assign floats = '{default: '0};
     assign notes = '{default: '0};
@@ -78,12 +84,13 @@ module q8mm_fused
 
   if (Features[ModeSums]) begin : g_seeds
     q8mm_seeds #(
-        .Cols(Cols)
+        .Cols    (Cols),
+        .BusBytes(BusBytes)
     ) u_seeds (
         .clk_i,
         .rst_ni,
         .valid_i  (seeds_valid),
-        .ready_o  (seeds_ready),
+        .read_o   (seeds_read),
         .segment_i(floats[FromSums]),
         .last_i   (notes[FromSums].ends_cols),
         .full_o   (seeds_full_o),
@@ -94,7 +101,7 @@ module q8mm_fused
   end else begin : g_no_seeds
     logic unused;
     assign unused = ^{seeds_valid, seeds_claim_i, seeds_free_i};
-    assign {seeds_ready, seeds_full_o} = '0;
+    assign {seeds_read, seeds_full_o} = '0;
     assign seeds_o = '{default: '0};
   end
 
@@ -113,7 +120,7 @@ module q8mm_fused
         .results_o,
         .results_i,
         .floats_valid_i(valid),
-        .floats_ready_o(stages_ready),
+        .floats_o      (stages_reads),
         .floats_i      (floats),
         .notes_i       (notes),
         .full_o,
@@ -123,6 +130,7 @@ module q8mm_fused
   end else begin : g_no_epilogue
     logic unused;
     assign unused = ^{table_i, stages_i, full_i, slot_i, results_i, valid, drain_i};
-    assign {stages_ready, results_o, full_o, beat_o} = '0;
+    assign {results_o, full_o, beat_o} = '0;
+    assign stages_reads = '{default: '0};
   end
 endmodule

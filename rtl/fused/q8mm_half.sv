@@ -21,7 +21,7 @@ module q8mm_half
 
   always_ff @(posedge clk_i) begin
     {valid_o, valid_q} <= rst_ni ? {valid_q, valid_i} : '0;
-    if (valid_i) operand_q <= decode(float_i);
+    if (valid_i) operand_q <= decode_normal(float_i);  // a subnormal rounds to zero either way
     if (valid_q[0]) fitted_q <= fit({operand_q, ExtraBits'(0)}, Fraction, Bias);
     if (valid_q[1]) half_o <= {fitted_q.kind.sign && !fitted_q.kind.nan, 15'(encode(fitted_q, Fraction, Infinite))};
   end

@@ -2,9 +2,16 @@
 //
 // A block of Q8_0 or Q8_1 is a segment. A superblock of Q8_K is eight segments of 32 bytes, and an
 // extra one with the other 36. It takes 32 quants every fourth cycle at most. There is no backpressure.
+`include "q8mm_assert.svh"
+
+package q8mm_pack_pkg;
+  typedef q8mm_pkg::word_t [8:0] packed_t;  // the longest segment that it makes
+endpackage
+
 module q8mm_pack
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
+  import q8mm_pack_pkg::*;
 #(
     parameter formats_t Formats = AllFormats  // those that it makes
 ) (
@@ -16,7 +23,7 @@ module q8mm_pack
     input  word_t                           scale_i,
     output logic                            valid_o,
     output logic                            extra_o,
-    output segment_t                        segment_o
+    output packed_t                         bytes_o
 );
   typedef logic signed [15:0] sum_t;
   typedef struct packed {
@@ -129,15 +136,17 @@ module q8mm_pack
     extra_o  <= ending_q;
     ending_q <= is_super && valid_q[1] && &index_q;
     if (halved)
-      segment_o <= Formats[Q8_1] && format_i == Q8_1 ? segment_t'({block.quants, s, d}) : segment_t'({block.quants, d});
+      bytes_o <= Formats[Q8_1] && format_i == Q8_1 ? packed_t'({block.quants, s, d}) : packed_t'({block.quants, d});
     if (is_super && valid_q[1]) begin
       automatic word_t scale = block_q.scale[30:0] > Infinite[30:0] ? Nan : block_q.scale;
-      segment_o   <= segment_t'({block_q.quants[BlockValues-5:0], index_q == 0 ? scale : left_over_q});
+      bytes_o     <= packed_t'({block_q.quants[BlockValues-5:0], index_q == 0 ? scale : left_over_q});
       left_over_q <= block_q.quants[BlockValues-1-:4];
       sums_q      <= {halves_q, sums_q[2*SuperBlocks-1:2]};
       index_q     <= index_q + 1'b1;
     end
-    if (ending_q) segment_o <= segment_t'({sums_q, left_over_q});
+    if (ending_q) bytes_o <= packed_t'({sums_q, left_over_q});
     if (!rst_ni) {valid_o, ending_q, index_q} <= '0;
   end
+
+  `Q8MM_ASSERT_WHEN(valid_i, valid_q == 0, "quants came before the last were summed")
 endmodule

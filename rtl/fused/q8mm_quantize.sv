@@ -75,7 +75,9 @@ module q8mm_quantize
   logic first_valid, second_valid;
   word_t first, waited, second;
 
-  q8mm_divide u_first (
+  q8mm_divide #(
+      .Interval(Groups)
+  ) u_first (
       .clk_i,
       .rst_ni,
       .valid_i   (peak_valid_q),
@@ -85,7 +87,9 @@ module q8mm_quantize
       .quotient_o(first)
   );
 
-  q8mm_divide u_second (
+  q8mm_divide #(
+      .Interval(Groups)
+  ) u_second (
       .clk_i,
       .rst_ni,
       .valid_i   (first_valid),

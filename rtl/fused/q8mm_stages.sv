@@ -30,12 +30,17 @@ module q8mm_stages
   } group_t;
 
   // What each stage gives, and what goes on from there.
-  group_t added, scaled, after_add, rectified, after_relu, looked_up, raised, after_table, multiplied;
+  group_t added, scaled, after_add, rectified, after_relu, looked_up, raised, after_table, multiplied, after_mul;
 
   assign after_add = mode_i[ModeAdd] ? added : mode_i[ModeScale] ? scaled : {valid_i, x_i};
   assign after_relu = mode_i[ModeRelu] ? rectified : after_add;
   assign after_table = mode_i[ModeLookup] ? looked_up : mode_i[ModeExp] ? raised : after_relu;
-  assign {valid_o, y_o} = mode_i[ModeMul] ? multiplied : after_table;
+  assign after_mul = mode_i[ModeMul] ? multiplied : after_table;
+
+  always_ff @(posedge clk_i) begin
+    valid_o <= rst_ni && after_mul.valid;
+    if (after_mul.valid) y_o <= after_mul.floats;
+  end
 
   if (Features[ModeAdd]) begin : g_add
     q8mm_plus #(

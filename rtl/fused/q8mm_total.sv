@@ -4,8 +4,8 @@
 // integers, so the bits do not depend on Lanes.
 //
 // | Stage | Does                                                    |
-// | 1     | Finds each float's significand, and its gap to the scale |
-// | 2, 3  | Squares it, in two parts                                 |
+// | 1     | Takes each float apart                                   |
+// | 2, 3  | Squares it, in two parts, and finds its gap to the scale |
 // | 4     | Shifts it by the gap                                     |
 // | 5     | Adds the lanes                                           |
 // | 6     | Adds the segment's groups                                |
@@ -102,20 +102,21 @@ module q8mm_total
 
   logic [7:1] valid_q;
   logic [Lanes-1:0][Bits-1:0] size_q;
-  logic [3:1][Lanes-1:0][$bits(gap_t)-1:0] gap_q;
+  logic [Lanes-1:0][7:0] exponent_q;
+  scale_t replayed_scale_q;
+  gap_t [3:2][Lanes-1:0] gap_q;
   logic [Lanes-1:0][Bits+Half-1:0] high_q, low_q;
   term_t [Lanes-1:0] term_q, aligned_q;
   sum_t group_q, running_q, segment_q;
 
   always_ff @(posedge clk_i) begin
     valid_q <= {valid_q[6], valid_q[5] && &summed_q, valid_q[4:1], replaying_q};
-    if (replaying_q)
-      for (int unsigned i = 0; i < Lanes; i++) begin
-        size_q[i]   <= significand(x[i][30:0]);
-        gap_q[1][i] <= gap(scale_q, scale_of(x[i][30:23], squares_i));
-      end
+    if (replaying_q) begin
+      replayed_scale_q <= scale_q;
+      for (int unsigned i = 0; i < Lanes; i++) {size_q[i], exponent_q[i]} <= {significand(x[i][30:0]), x[i][30:23]};
+    end
     if (valid_q[1]) begin
-      gap_q[2] <= gap_q[1];
+      for (int unsigned i = 0; i < Lanes; i++) gap_q[2][i] <= gap(replayed_scale_q, scale_of(exponent_q[i], squares_i));
       // A magnitude is multiplied by a power of two, which puts it where a square would be.
       for (int unsigned i = 0; i < Lanes; i++) begin
         automatic logic [Bits-1:0] factor = squares_i ? size_q[i] : 1 << Bits - 1;

@@ -147,10 +147,10 @@ module q8mm_superblocks
   place_t place_q;
   arrival_t arrival_q;
   index_t first;
-  logic goes_on, is_last;
+  logic goes_on_q, goes_on, is_last;
 
   assign first = Each == SuperBlocks ? '0 : next_q;
-  assign goes_on = first != 0;
+  assign goes_on = Each != SuperBlocks && goes_on_q;
   assign is_last = 32'(first) + Each == SuperBlocks;
 
   always_ff @(posedge clk_i) begin
@@ -177,9 +177,9 @@ module q8mm_superblocks
       arrival_o.blocks <= arrival.blocks * blocks_t'(SuperBlocks);
       // A row is whole, and a slot full, only with the last block.
       if (!is_last) {arrival_o.whole_rows, arrival_o.last} <= {goes_on ? place_q.row : place_i[0].row, 1'b0};
-      next_q <= first + index_t'(Each);
+      {next_q, goes_on_q} <= {first + index_t'(Each), !is_last};
     end
-    if (!rst_ni) {valid_o, next_q} <= '0;
+    if (!rst_ni) {valid_o, next_q, goes_on_q} <= '0;
   end
 
   always_ff @(posedge clk_i)

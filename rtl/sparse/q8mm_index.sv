@@ -28,27 +28,28 @@ module q8mm_index
   localparam int unsigned EntryBytes = 4;
 
   // Each pass has two entries: where its records begin, and where they end.
-  logic second_q, stop_looking_q, stop_asking_q;
+  logic second_q, found_q, stop_looking_q, stop_asking_q;
   logic looks, asks, looked_room, unused_looked_valid, unused_bounds_room, bounds_valid, reserved;
-  addr_t entry;
+  addr_t entry_q;
   index_pass_t looked;  // the oldest pass whose records have not been asked for
   word_t records, from, to;
 
   assign records = (32'(pass_i.blocks) + RecordBlocks - 1) / RecordBlocks;
-  assign entry = pass_i.entry + (second_q ? addr_t'(records) * addr_t'(EntryBytes) : '0);
   assign asks = !range_valid_o && !stop_asking_q && bounds_valid && reserved;
-  assign looks = !range_valid_o && !stop_looking_q && !asks && pass_valid_i && looked_room;
+  assign looks = !range_valid_o && !stop_looking_q && !asks && found_q && looked_room;
   assign pass_ready_o = looks && second_q;
 
   always_ff @(posedge clk_i) begin
     {valid_o, fault_o.valid} <= '0;
     if (range_ready_i) range_valid_o <= 1'b0;
+    found_q <= pass_valid_i && !looks;
+    if (pass_valid_i) entry_q <= pass_i.entry + (second_q ? addr_t'(records) * addr_t'(EntryBytes) : '0);
     if (looks) begin
-      automatic logic outside = entry - pass_i.tensor + addr_t'(EntryBytes) > addr_t'(pass_i.size);
+      automatic logic outside = entry_q - pass_i.tensor + addr_t'(EntryBytes) > addr_t'(pass_i.size);
       fault_o        <= '{valid: outside, tag: pass_i.tag};
       stop_looking_q <= outside;
       range_valid_o  <= !outside;
-      range_o        <= '{owner: '{ForIndex, pass_i.tag}, addr: entry, bytes: run_bytes_t'(EntryBytes)};
+      range_o        <= '{owner: '{ForIndex, pass_i.tag}, addr: entry_q, bytes: run_bytes_t'(EntryBytes)};
       second_q       <= !second_q;
     end
     if (asks) begin
@@ -69,7 +70,7 @@ module q8mm_index
           tag: looked.tag
       };
     end
-    if (!rst_ni) {fault_o.valid, stop_looking_q, stop_asking_q, range_valid_o, valid_o, second_q} <= '0;
+    if (!rst_ni) {fault_o.valid, stop_looking_q, stop_asking_q, range_valid_o, valid_o, second_q, found_q} <= '0;
   end
 
   q8mm_credits #(
@@ -110,7 +111,7 @@ module q8mm_index
       .clk_i,
       .rst_ni,
       .push_i(looks),
-      .data_i(5'(entry / addr_t'(EntryBytes))),
+      .data_i(5'(entry_q / addr_t'(EntryBytes))),
       .pop_i (beat_valid_i),
       .data_o(lane)
   );

@@ -1,8 +1,9 @@
-// Cuts a stream of beats into records, one a cycle, by the length that each begins with.
+// Finds the records in a stream of beats, by the length that each begins with.
 //
-// Beats wait in a ring, since one can hold more than a record. room_o falls early enough for the
-// beats that are then on their way. A length that does not fit its stretch is a fault, after
-// which beats are dropped, so that they hold up no other reader.
+// A record comes out once it has arrived whole, and no more often than q8mm_expand can take one. room_o
+// falls early enough for the beats that are then on their way, and for the records that are yet to be read.
+// A length that does not fit its stretch is a fault, after which beats are dropped, so that they hold
+// up no other reader.
 module q8mm_records
   import q8mm_format_pkg::*;
   import q8mm_pkg::*;
@@ -10,95 +11,92 @@ module q8mm_records
 #(
     parameter int unsigned BusBytes = 64
 ) (
-    input  logic                         clk_i,
-    input  logic                         rst_ni,
-    input  logic                         stretch_valid_i,
-    output logic                         stretch_ready_o,
-    input  stretch_t                     stretch_i,
-    input  logic                         beat_valid_i,
-    input  logic     [   8*BusBytes-1:0] beat_i,
-    output logic                         room_o,
-    output logic     [ RecordBlocks-1:0] valid_o,          // the blocks that the row has
-    output record_t                      record_o,
-    output place_t                       place_o,          // of the first
-    output arrival_t                     arrival_o,
-    output tag_t                         tag_o,
-    output fault_t                       fault_o
+    input  logic                       clk_i,
+    input  logic                       rst_ni,
+    input  logic                       stretch_valid_i,
+    output logic                       stretch_ready_o,
+    input  stretch_t                   stretch_i,
+    input  logic                       beat_valid_i,
+    input  logic      [8*BusBytes-1:0] beat_i,
+    output position_t                  tail_o,          // where the beat belongs
+    output logic                       room_o,
+    output record_t                    record_o,
+    output fault_t                     fault_o
 );
-  // The ring is read in wide lines, since each line of a record takes a read port.
-  localparam int unsigned LineBytes = max(BusBytes, 64), LineBeats = LineBytes / BusBytes;
-  localparam int unsigned WindowLines = (RecordBytes + LineBytes - 3) / LineBytes + 1;
-  localparam int unsigned RingLines = 2 ** $clog2(4 * WindowLines), RingBeats = RingLines * LineBeats;
-  localparam int unsigned LateBeats = 3;
+  localparam int unsigned Steps = RecordBlocks / record_width(BusBytes);
+  localparam int unsigned LineBytes = max(BusBytes, 2 ** $clog2(HeaderBytes));
+  localparam int unsigned LateBeats = 3 + FetchLatency + Steps;
 
-  // Counts bytes, far enough to tell ahead from behind.
-  typedef logic signed [$clog2(RingLines*LineBytes)+1:0] position_t;
+  typedef logic [index_width(Steps)-1:0] steps_t;
 
-  function automatic logic [$clog2(RingLines)-1:0] line_of(position_t position, int unsigned later);
-    return $clog2(RingLines)'(32'($unsigned(position)) / LineBytes + later);
-  endfunction
+  position_t at_q;
+  logic [8*LineBytes-1:0] line;
 
-  logic [8*LineBytes-1:0] ring[RingLines];
-  position_t written_q, at_q, held;
+  q8mm_ring #(
+      .BusBytes (BusBytes),
+      .LineBytes(LineBytes)
+  ) u_ring (
+      .clk_i,
+      .valid_i(beat_valid_i),
+      .to_i   (tail_o),
+      .beat_i,
+      .from_i (at_q),
+      .line_o (line)
+  );
+
   logic busy_q, failed_q;
+  steps_t pause_q;
   stretch_t stretch_q;  // its bytes count down
   place_t place_q;
 
-  assign held = written_q - at_q;
   assign stretch_ready_o = !busy_q;
 
-  always_ff @(posedge clk_i)
-    if (beat_valid_i)
-      for (int unsigned i = 0; i < LineBeats; i++) begin
-        if (32'($unsigned(written_q)) / BusBytes % LineBeats == i)
-          ring[line_of(written_q, 0)][8*BusBytes*i+:8*BusBytes] <= beat_i;
-      end
-
   always_ff @(posedge clk_i) begin
-    automatic int unsigned lane = 32'($unsigned(at_q)) % LineBytes / 2;
-    automatic logic [15:0] bytes = ring[line_of(at_q, 0)][16*lane+:16];
-    automatic logic last_row = place_q.row == stretch_q.rows - 1'b1;
-    automatic blocks_t blocks_left = stretch_q.blocks - place_q.block;
-    automatic logic last = last_row && 32'(blocks_left) <= RecordBlocks;
+    automatic int held = 32'(signed'(position_t'(tail_o - at_q)));
 
-    {valid_o, fault_o.valid} <= '0;
-    room_o <= failed_q || held <= position_t'((RingBeats - LateBeats - 1) * BusBytes);
-    if (beat_valid_i) written_q <= written_q + position_t'(BusBytes);
+    {record_o.valid, fault_o.valid} <= '0;
+    room_o <= failed_q || held <= int'(ring_bytes(BusBytes) - (LateBeats + 1) * BusBytes);
+    if (beat_valid_i) tail_o <= tail_o + position_t'(BusBytes);
 
     if (busy_q && !failed_q && held > 0) begin
-      automatic logic [8*LineBytes*WindowLines-1:0] window;
+      automatic header_t header = header_t'({line, line} >> 16 * (32'(at_q) % LineBytes / 2));
+      // The length comes late in the cycle. Where there is a pause anyway, it is taken from the register.
+      automatic logic [15:0] bytes = Steps > 1 ? record_o.header.bytes : header.bytes;
+      automatic logic last_row = place_q.row == stretch_q.rows - 1'b1;
+      automatic blocks_t blocks_left = stretch_q.blocks - place_q.block;
+      automatic logic last = last_row && 32'(blocks_left) <= RecordBlocks;
       automatic logic bad = 32'(bytes) < HeaderBytes || 32'(bytes) > RecordBytes || bytes[0]
           || (last ? run_bytes_t'(bytes[7:0]) != stretch_q.bytes : run_bytes_t'(bytes[7:0]) >= stretch_q.bytes);
-      // The length comes late in the cycle, so as little as possible waits for it or for its check.
-      for (int unsigned i = 0; i < WindowLines; i++) window[8*LineBytes*i+:8*LineBytes] = ring[line_of(at_q, i)];
-      record_o <= window[16*lane+:$bits(record_t)];
-      {failed_q, fault_o} <= {bad, fault_t'{valid: bad, tag: stretch_q.tag}};
-      if (held >= position_t'(bytes[7:0])) begin
-        automatic position_t after = at_q + position_t'(bytes[7:0]);
-        valid_o   <= bad ? '0 : 32'(blocks_left) >= RecordBlocks ? '1 : ~('1 << blocks_left);
-        place_o   <= place_q;
-        tag_o     <= stretch_q.tag;
-        arrival_o <= '{whole_rows: '0, blocks: stretch_q.blocks, depth: '0, format: Q8_0, is_super: 1'b0, is_x: 1'b0, last: last};
-        place_q   <= '{
-            row: last_row ? '0 : place_q.row + 1'b1,
-            block: last_row ? place_q.block + blocks_t'(RecordBlocks) : place_q.block
-        };
-        stretch_q.bytes <= stretch_q.bytes - run_bytes_t'(bytes[7:0]);
-        // The next stretch begins in a beat of its own.
-        at_q   <= last ? (after + position_t'(BusBytes - 1)) & ~position_t'(BusBytes - 1) : after;
-        busy_q <= !last;
+      record_o <= '{valid: '0, header: header, at: at_q, place: place_q, blocks: stretch_q.blocks, last: last, tag: stretch_q.tag};
+      if (Steps > 1 && pause_q != 0) pause_q <= pause_q - 1'b1;
+      else begin
+        {failed_q, fault_o} <= {bad, fault_t'{valid: bad, tag: stretch_q.tag}};
+        if (held >= int'(bytes[7:0])) begin
+          automatic position_t after = at_q + position_t'(bytes[7:0]);
+          record_o.valid <= bad ? '0 : 32'(blocks_left) >= RecordBlocks ? '1 : ~('1 << blocks_left);
+          pause_q <= steps_t'(Steps - 1);
+          place_q <= '{
+              row: last_row ? '0 : place_q.row + 1'b1,
+              block: last_row ? place_q.block + blocks_t'(RecordBlocks) : place_q.block
+          };
+          stretch_q.bytes <= stretch_q.bytes - run_bytes_t'(bytes[7:0]);
+          // The next stretch begins in a beat of its own.
+          at_q   <= last ? (after + position_t'(BusBytes - 1)) & ~position_t'(BusBytes - 1) : after;
+          busy_q <= !last;
+        end
       end
     end
 
     if (stretch_valid_i && stretch_ready_o) begin
       busy_q    <= 1'b1;
       stretch_q <= stretch_i;
+      pause_q   <= steps_t'(Steps - 1);
       place_q   <= '0;
       at_q      <= at_q + position_t'(stretch_i.start);
     end
 
     if (!rst_ni) begin
-      {busy_q, failed_q, fault_o.valid, valid_o, written_q, at_q} <= '0;
+      {busy_q, failed_q, fault_o.valid, record_o.valid, tail_o, at_q} <= '0;
       room_o <= 1'b1;
     end
   end

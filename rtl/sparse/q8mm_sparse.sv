@@ -59,11 +59,8 @@ module q8mm_sparse
       .data_o (stretch)
   );
 
-  logic [RecordBlocks-1:0] record_valid;
   record_t record;
-  place_t place;
-  arrival_t arrival;
-  tag_t tag;
+  position_t tail;
 
   q8mm_records #(
       .BusBytes(BusBytes)
@@ -75,28 +72,23 @@ module q8mm_sparse
       .stretch_i      (stretch),
       .beat_valid_i   (records_valid_i),
       .beat_i,
+      .tail_o         (tail),
       .room_o,
-      .valid_o  (record_valid),
-      .record_o (record),
-      .place_o  (place),
-      .arrival_o(arrival),
-      .tag_o    (tag),
-      .fault_o  (bad_length)
+      .record_o       (record),
+      .fault_o        (bad_length)
   );
 
-  q8mm_expand u_expand (
+  q8mm_expand #(
+      .BusBytes(BusBytes)
+  ) u_expand (
       .clk_i,
       .rst_ni,
-      .valid_i  (record_valid),
-      .record_i (record),
-      .place_i  (place),
-      .arrival_i(arrival),
-      .tag_i    (tag),
-      .valid_o  (expanded_o.valid),
-      .block_o  (expanded_o.blocks),
-      .place_o  (expanded_o.place),
-      .arrival_o(expanded_o.arrival),
-      .fault_o  (bad_bitmaps)
+      .beat_valid_i(records_valid_i),
+      .beat_i,
+      .tail_i      (tail),
+      .record_i    (record),
+      .expanded_o,
+      .fault_o     (bad_bitmaps)
   );
 
   // The further on a fault is, the earlier is its job.
