@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from q8mm.synth.place import Timing, read_timing, route, run_trellis
 from q8mm.synth.synthesis import NETLIST, finished_netlist
-from q8mm.synth.targets import ECP5
+from q8mm.synth.targets import ECP5, rules
 from q8mm.synth.yosys import run_yosys
 from q8mm.tools.paths import build_folder
 from soc.system import NAME
@@ -24,9 +24,12 @@ class Bitstream:
 def make_bitstream(gateware: Mapping[str, bytes], seed: int = 1) -> Bitstream:
     script = [
         f"read_verilog {' '.join(name for name in gateware if name.endswith('.v'))}",
-        f"{ECP5.command} -top {NAME} -json out/{NETLIST}",
+        *ECP5.script(ECP5.early + ECP5.late, NAME),
+        f"write_json out/{NETLIST}",
     ]
-    design = finished_netlist(run_yosys(script, gateware, what="synthesising the system"), NAME)
+    design = finished_netlist(
+        run_yosys(script, {**gateware, **rules()}, what="synthesising the system"), NAME
+    )
     inputs = {NETLIST: json.dumps(design).encode(), "pins.lpf": gateware[f"{NAME}.lpf"]}
     options = ["--lpf", "pins.lpf", "--textcfg", "out/cells.config", "--placer", "static"]
     routed = route(

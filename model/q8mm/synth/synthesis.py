@@ -13,7 +13,7 @@ from q8mm.simulator.sources import Sources
 from q8mm.synth.boards import Resources
 from q8mm.synth.floorplan import place_multipliers
 from q8mm.synth.packing import pack_products
-from q8mm.synth.targets import ECP5, Target
+from q8mm.synth.targets import ECP5, Target, rules
 from q8mm.synth.yosys import LOG, reading, run_yosys
 
 NETLIST = "netlist.json"
@@ -110,21 +110,20 @@ def _run(
 ) -> tuple[Path, dict[str, Counter[str]]]:
     """Yosys's folder, and the cells of each module that is left."""
     read, inputs = reading(config, sources, pack_products=target.packs_products)
-    flow = f"{target.command} -top {sources.top.name}"
-    netlist = f"-json out/{NETLIST}" if target is ECP5 else ""
-    early = (f"{flow} -run :coarse", *target.coarse, f"{flow} -run map_memory:map_ffram")
+    top, writes_netlist = sources.top.name, target is ECP5 and not quick
     script = [
         f"{read} --best-effort-hierarchy" if apart or without else read,
         *(f"blackbox {module}$*" for module in without),
         *(f"setattr -mod -set keep_hierarchy 1 {module}$*" for module in apart),
-        *(early if target.coarse else (f"{flow} -run :map_ffram",)),
+        *target.script(target.early, top),
         f"select -write out/latches.txt {_LATCHED_WIRES}",
-        *(() if quick else (f"{flow} -run map_ffram: {netlist}",)),
+        *(() if quick else target.script(target.late, top)),
+        *([f"write_json out/{NETLIST}"] if writes_netlist else []),
         "tee -q -o out/cells.json stat -json",
     ]
-    folder = run_yosys(script, inputs, what=f"synthesising {config.name} for {target.name}")
+    folder = run_yosys(script, inputs | rules(), what=f"synthesising {config.name} for {target.name}")
     modules = json.loads((folder / "cells.json").read_bytes())["modules"]
-    if not netlist or quick:
+    if not writes_netlist:
         return folder, {name: Counter(module["num_cells_by_type"]) for name, module in modules.items()}
     design, cells = json.loads((folder / NETLIST).read_bytes())["modules"], {}
     for name in (name.lstrip("\\") for name in modules):
