@@ -12,6 +12,7 @@ from q8mm.simulator.config import CONFIGS
 from q8mm.synth import place, yosys
 from q8mm.synth.boards import BOARDS, Resources
 from q8mm.synth.synthesis import BUFFERS
+from q8mm.synth.targets import TARGETS, rules
 from q8mm.tools.paths import write_files
 from q8mm_tb.runner import Run, simulate
 
@@ -108,6 +109,26 @@ def test_a_dsp_takes_in_only_a_register_that_it_can_be(synth, stand_in, tmp_path
 )
 def test_a_fault_fails_the_command(synth, stand_in, define, options, failure):
     assert synth(*stand_in(define), *options)["failures"] == [failure]
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+def test_comparisons_with_constants_keep_their_meaning(target):
+    """Yosys's own rule for these, which `synth_ecp5 -cmp2softlogic` uses, fails this proof."""
+    operands = [("a", "10'd37"), ("a", "3'd5"), ("a", "12'd2000"), ("a", "1'b0"), ("$signed(a)", "-37")]
+    tests = ", ".join(
+        f"{left} {operator} {right}"
+        for pair in operands
+        for left, right in (pair, pair[::-1])
+        for operator in ("<", "<=", ">", ">=")
+    )
+    source = f"module top(input [9:0] a, output [39:0] y); assign y = {{{tests}}}; endmodule"
+    script = [
+        "read_verilog top.v; copy top plain; cd top",
+        *(step for step in target.early if any(rule in step for rule in rules())),
+        "select -assert-count 8 t:$lt t:$le t:$gt t:$ge",  # The signed ones stay.
+        "cd; miter -equiv -flatten -make_assert plain top miter; sat -verify -prove-asserts miter",
+    ]
+    yosys.run_yosys(script, {"top.v": source.encode(), **rules()}, what="proving the rule")
 
 
 def test_the_table_names_what_was_synthesised(synth, stand_in, capsys):

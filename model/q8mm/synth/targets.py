@@ -56,7 +56,7 @@ XILINX = Target(
         "{run} :coarse",
         "wreduce",
         f"techmap -map {_COMPARE}",
-        # A tree of signed sums stays one of carry chains. Merged, it would take two LUTs for each bit, not one.
+        # A tree of signed sums stays carry chains. Merged into one sum, it would take twice the LUTs.
         "techmap -map +/techmap.v -map +/xilinx/arith_map.v -D LUT_SIZE=6 t:$add r:A_SIGNED=1 %i",
         # Without the search for operators to share, which is very slow on an array.
         "alumacc; opt; memory -nomap; opt_clean",
