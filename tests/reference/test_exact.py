@@ -4,11 +4,13 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import q8mm
 from q8mm import golden
 from q8mm.formats.samples import SCALES, random_tensor
 from q8mm.reference import exact
+from q8mm.reference.blas import one_thread
 from support.operands import WEIGHT_FORMATS, assert_same_bits
 
 
@@ -73,3 +75,16 @@ def test_a_term_that_float64_would_lose_breaks_a_tie(last, expected):
 def test_an_empty_sum_is_its_start():
     assert_same_bits(exact.matmul(row(), row(), np.float32([[-0.0]])), np.float32([[-0.0]]))
     assert_same_bits(exact.matmul(row(), row()), np.float32([[0.0]]))
+
+
+def test_blas_gets_its_threads_back_in_whatever_order_its_users_leave():
+    def threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        first, second = one_thread(), one_thread()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert 1 in threads()
+        assert threads() == {2}

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from q8mm.formats import Format, QTensor
 from q8mm.formats.blocks import Floats
+from q8mm.reference.blas import one_thread
 
 Doubles = NDArray[np.float64]
 
@@ -41,7 +42,7 @@ class _Factors:
 def matmul(w: QTensor, xq: QTensor, sums: Floats | None = None) -> Floats:
     """`sums + xq @ w.T` for matrices, with nothing rounded but each output, once."""
     y = np.zeros((len(xq), len(w)), np.float32) if sums is None else sums.copy()
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_thread():
         for tile, pairs in _tiles(w, xq):
             y[tile] = _exact_tile(pairs, y[tile].astype(np.float64))
     return y
@@ -50,7 +51,7 @@ def matmul(w: QTensor, xq: QTensor, sums: Floats | None = None) -> Floats:
 def magnitudes(w: QTensor, xq: QTensor, sums: Floats | None = None) -> Doubles:
     """For each output, the sum of its terms' magnitudes. A value of `sums` counts as a term."""
     total = np.zeros((len(xq), len(w))) if sums is None else np.abs(sums, dtype=np.float64)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), one_thread():
         for tile, pairs in _tiles(w, xq):
             step = max(_TILE_VALUES // total[tile].size, 1)
             for a, b in pairs:
