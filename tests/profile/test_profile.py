@@ -18,6 +18,7 @@ from q8mm.device import cut
 from q8mm.profile.projection import profile
 from q8mm.profile.simulate import counted, simulate_all, starts
 from q8mm.simulator.config import get_config
+from q8mm.tools import conda
 from support.bridge import bridged
 from support.headers import write_header
 from support.llama_shapes import write_llama
@@ -247,11 +248,19 @@ def test_the_projection_is_that_of_llama_cpp_over_several_batches_and_formats(tm
 
 @pytest.mark.nightly
 def test_the_projection_is_close_to_that_of_llama_cpp_with_experts(capsys):
-    """Only a single token's jobs do not depend on which experts it picks. Two real tokens share more than
-    two random ones, so they take fewer cycles than projected."""
-    model = granite("q4_k_m")
-    llama = llama_bench(model, 2, 1)
+    """The prompt is ordinary text, since the cycles depend on which experts its tokens pick."""
+    prompt = (
+        "The council met on Tuesday to decide whether the swimming pool should stay open through the winter. "
+        "Heating it costs about 40,000 a year, and only a few dozen people come on a weekday morning. "
+        "A doctor argued that those few are mostly elderly, and would otherwise take no exercise at all. "
+        "After two hours the members agreed to cover the roof with solar panels, and to vote again in May."
+    )
+    model, program = granite("q4_k_m"), conda.environment("llama") / "bin/llama-completion"
+    options = "-n 2 --ignore-eos -no-cnv --no-warmup -t 1 -c 256"
+    llama = [program, "-m", model, "-p", prompt, *options.split()]
     ran = bridged("--backend=rtl --config=default", llama).report["projection"]["phases"]
-    phases = as_json(capsys, model, "--config=default", "--prompt-tokens=2")["cores"][0]["phases"]
-    assert ran["decode"]["cycles"] == pytest.approx(phases["decode"]["total"]["cycles"], rel=0.02)
-    assert ran["decode"]["cycles"] < ran["prefill"]["cycles"] < phases["prefill"]["total"]["cycles"]
+    tokens = f"--prompt-tokens={ran['prefill']['tokens']}"
+    projected = as_json(capsys, model, "--config=default", tokens)["cores"][0]["phases"]
+    ratios = {name: phase["total"]["cycles"] / ran[name]["cycles"] for name, phase in projected.items()}
+    print(tokens, ratios)
+    assert ratios == dict.fromkeys(("prefill", "decode"), pytest.approx(1, abs=0.02))

@@ -73,7 +73,9 @@ def test_every_token_meets_as_many_experts_as_it_uses(tmp_path):
             "MUL_MAT_ID", "q8_0", "f32", (1, experts, 8, 32), (1, tokens, 1, 32), (1, tokens, used, 8), True
         )
         assert sum(op.rows_of_jobs) == tokens * used
-        assert len(op.rows_of_jobs) == pytest.approx(experts * (1 - (1 - used / experts) ** tokens), abs=2)
+        assert max(op.rows_of_jobs) <= tokens
+        without_favour = experts * (1 - (1 - used / experts) ** tokens)
+        assert 0.8 * without_favour < len(op.rows_of_jobs) < without_favour + 2
 
 
 @pytest.mark.parametrize(("architecture", "last"), [("t5encoder", "enc.blk.1"), ("gemma-embedding", "blk.1")])

@@ -2,16 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
-import numpy as np
-
+from q8mm.bridge.experts import typical_rows
 from q8mm.device.job import MAX_SIZE
 from q8mm.formats import FORMATS
 
 _FLASH_ATTENTION = "FLASH_ATTN_EXT"
-_ROUTED_TOKENS = 4096
 
 
 @dataclass(frozen=True)
@@ -83,17 +80,17 @@ class Op:
         *batch, n, k = self.w_shape
         return -(-prod(self.y_shape[:-1]) // prod(batch)), n, k
 
-    @cached_property
-    def rows_of_jobs(self) -> list[int]:
-        """A matmul's M for each matrix of w in use. For experts, it is what random picks give on average."""
+    @property
+    def rows_of_jobs(self) -> tuple[int, ...]:
+        """A matmul's M for each matrix of w in use. For experts, it is that of typical picks."""
         matrices = prod(self.w_shape[:2])
-        if not self.has_experts:
-            return [self.job_shape[0]] * matrices if self.macs else []
-        _, tokens, used, _ = self.y_shape
-        picks = np.tile(np.arange(matrices) < used, (_ROUTED_TOKENS // max(tokens, 1) + 1, tokens, 1))
-        rows = np.sort(np.random.default_rng(0).permuted(picks, axis=-1).sum(axis=1)).mean(axis=0)
-        whole = np.diff(rows.cumsum().round(), prepend=0)
-        return sorted(int(m) for m in whole if m)
+        if not self.macs:
+            return ()
+        return (
+            typical_rows(matrices, *self.y_shape[1:3])
+            if self.has_experts
+            else (self.job_shape[0],) * matrices
+        )
 
     def obstacle(self, formats: Collection[str]) -> str | None:
         """Why a core with these formats cannot take it, or None if it can."""

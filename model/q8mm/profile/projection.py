@@ -301,7 +301,8 @@ def assumptions(workload: Workload, system: System, configs: list[Config]) -> li
         said.append(f"Each tensor has the type that llama-quantize would give it for {use.requantize}.")
     if any(op.has_experts for op in ops):
         said.append(
-            "Each token picks its experts at random. Real text favours some, and so needs fewer jobs."
+            "Each token picks its experts at random, and favours some as ordinary text does. "
+            "The cycles of a short prompt depend on its own picks."
         )
     if any(config.cores > 1 for config in configs):
         said.append("Each core has a memory channel of its own, and reads a copy of the activations from it.")
