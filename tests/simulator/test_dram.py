@@ -8,6 +8,8 @@ from q8mm.debug.samples import checked, random_job
 from q8mm.simulator.dram import DRAMS
 from support.operands import random_operands
 
+LITEDRAM_SEQUENTIAL = 0.878  # of the peak, on a plain read of consecutive addresses
+
 
 def run(device, shape, format="q8_0"):
     job = random_job(shape, format)
@@ -56,10 +58,11 @@ def test_bits_are_right_and_cycles_depend_on_nothing_that_went_before(memory):
 def test_ddr4_is_within_a_tenth_of_litedram_on_the_cores_own_traffic(tmp_path):
     from support.litedram import CLOCK_MHZ, write_core_behind_litedram
 
-    core = f"edge,clock_mhz={CLOCK_MHZ},formats=q8_0+q4_0"
+    core = f"edge,clock_mhz={CLOCK_MHZ}"
     instant = "read_latency=1,write_latency=1,outstanding=1024"
     jobs = [
-        *(((1, 1024, k), format) for k in (576, 1024, 4096, 14336) for format in ("q8_0", "q4_0")),
+        *(((1, 2048, k), format) for k in (1024, 4096, 14336) for format in ("q8_0", "q4_K", "q6_K", "q4_0")),
+        *(((1, 1024, 576), format) for format in ("q8_0", "q4_0")),
         *((shape, "q8_0") for shape in ((4, 1024, 4096), (64, 256, 4096), (32, 4096, 128), (1, 64, 256))),
         *((shape, "q4_0") for shape in ((64, 1024, 32), (8, 2048, 256), (2, 999, 2080), (16, 576, 1536))),
     ]
@@ -67,6 +70,14 @@ def test_ddr4_is_within_a_tenth_of_litedram_on_the_cores_own_traffic(tmp_path):
         q8mm.Device(f"{core},{instant}", rtl=write_core_behind_litedram(tmp_path)) as theirs,
         q8mm.Device(f"{core},memory=ddr4-2400") as ours,
     ):
-        ratios = {job: run(ours, *job).cycles / run(theirs, *job).cycles for job in jobs}
-    print(*(f"{job}: {ratio:.3f}" for job, ratio in ratios.items()), sep="\n")
-    assert ratios == dict.fromkeys(jobs, pytest.approx(1, abs=0.1))
+        cycles = {job: [run(device, *job).cycles for device in (ours, theirs)] for job in jobs}
+    # At this clock the DRAM's peak is a beat in each cycle.
+    shares = {
+        job: [random_job(*job).w.nbytes / ours.config.bus_bytes / it for it in cycles[job]] for job in jobs
+    }
+    print("Weights, as a share of the peak: our model, LiteDRAM")
+    print(*(f"{job}: {model:.3f}, {real:.3f}" for job, (model, real) in shares.items()), sep="\n")
+    assert {job: model / real for job, (model, real) in cycles.items()} == dict.fromkeys(
+        jobs, pytest.approx(1, abs=0.1)
+    )
+    assert shares[(1, 2048, 4096), "q8_0"][1] > 0.95 * LITEDRAM_SEQUENTIAL
