@@ -3,8 +3,8 @@
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -34,14 +34,16 @@ class Point:
 class Waiver:
     """`file` and `text` are regular expressions. `text` is sought in the source line, or a point's name.
 
-    With `functions` given, the point must also lie in one of those.
+    With `functions` given, the point must also lie in one of those. With `bits`, it must be one of those:
+    each key is a regular expression for the last words of a signal's name, and its value reads like "0, 4-7".
     """
 
     kinds: Sequence[str]
-    file: str
-    text: str
     reason: str
+    file: str = ""
+    text: str = ""
     functions: Sequence[str] = ()
+    bits: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,14 @@ class Score:
 
 def read_points(folders: Iterable[Path]) -> list[Point]:
     """Hits add up over the runs, and over the instances of a module."""
-    hits: Counter[Point] = Counter()
+    hits, records = Counter[Point](), Counter[str]()
     for folder in folders:
-        for point, count in (*_code_points(folder), *_functional_points(folder)):
+        for point, count in _functional_points(folder):
             hits[point] += count
+        for record, text in _RECORD.findall((folder / _VERILATOR_FILE).read_text(errors="replace")):
+            records[record] += int(text)
+    for record, count in records.items():
+        hits[_code_point(record)] += count
     return sorted(replace(point, hits=count) for point, count in hits.items())
 
 
@@ -79,7 +85,7 @@ def read_waivers(path: Path) -> list[Waiver]:
     try:
         waivers = [Waiver(**entry) for entry in tomllib.loads(path.read_text()).get("waiver", [])]
     except TypeError as error:
-        raise ValueError(f"{path}: a waiver has kinds, file, text and reason: {error}") from None
+        raise ValueError(f"{path}: a waiver has kinds and a reason: {error}") from None
     if not all(waiver.reason.strip() for waiver in waivers):
         raise ValueError(f"{path}: every waiver needs a reason")
     return waivers
@@ -94,9 +100,23 @@ def waive(points: Iterable[Point], waivers: Sequence[Waiver], sources: Sources) 
         fitting = (
             w for w in fitting if not w.functions or _function(lines[point.file], point.line) in w.functions
         )
-        return next((waiver.reason for waiver in fitting if re.search(waiver.text, text)), None)
+        fitting = (w for w in fitting if re.search(w.text, text) and (not w.bits or _is_among(point, w.bits)))
+        return next((waiver.reason for waiver in fitting), None)
 
     return [point if point.hits else replace(point, waiver=reason(point)) for point in points]
+
+
+def _is_among(toggle: Point, bits: Mapping[str, str]) -> bool:
+    """Its signal is named with its module, and without indices or the endings of ports and registers."""
+    name = toggle.name.partition(":")[0]
+    signal = re.sub(r"\[\d+\]|_[ioqd]\b", "", f"{Path(toggle.file).stem}.{name}")
+    bit = int(index[1]) if (index := re.search(r"\[(\d+)\]$", name)) else 0
+    listed = (spans for pattern, spans in bits.items() if re.search(f"(^|[._])({pattern})$", signal))
+    return any(
+        not spans
+        or any(int(low) <= bit <= int(high or low) for low, high in re.findall(r"(\d+)-?(\d*)", spans))
+        for spans in listed
+    )
 
 
 def _function(lines: Sequence[str], line: int) -> str | None:
@@ -105,11 +125,10 @@ def _function(lines: Sequence[str], line: int) -> str | None:
     return names[-1] or None if names else None
 
 
-def _code_points(folder: Path) -> Iterator[tuple[Point, int]]:
-    for record, count in _RECORD.findall((folder / _VERILATOR_FILE).read_text(errors="replace")):
-        fields = dict(field.split("\2", 1) for field in record.split("\1")[1:])
-        kind = fields["page"].partition("/")[0].removeprefix("v_")
-        yield Point(kind, fields["f"], int(fields["l"]), int(fields.get("n", 0)), fields["o"]), int(count)
+def _code_point(record: str) -> Point:
+    fields = dict(part.split("\2", 1) for part in record.split("\1")[1:])
+    kind = fields["page"].partition("/")[0].removeprefix("v_")
+    return Point(kind, fields["f"], int(fields["l"]), int(fields.get("n", 0)), fields["o"])
 
 
 def _functional_points(folder: Path) -> Iterator[tuple[Point, int]]:
