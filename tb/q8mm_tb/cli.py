@@ -19,7 +19,7 @@ from q8mm_tb.runner import UNIT_BENCHES, simulate
 from q8mm_tb.selection import bench_names
 from q8mm_tb.waves.view import latest, view
 
-_OF_BENCHES = ("--test", "--shapes", "--save", "--cov")
+_OF_BENCHES = ("--test", "--shapes", "--largest", "--save", "--cov")
 _OF_ANY_RUN = (
     *("--config", "--rtl", "--reference", "--tolerance"),
     *("--seed", "--simulator", "--initial", "--no-clock-gates", "--waves", "--timeout"),
@@ -54,6 +54,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--cov", action="store_true", help="write a coverage report")
     add("--timeout", type=options.within(0.001, 1e9), metavar="SECONDS", help="on the wall clock")
     add("--shapes", action="store_true", help="then send four shapes through the dispatch shim")
+    add("--largest", action="store_true", help="then run a core's largest jobs on the fast simulator")
     add(
         "--example",
         type=Path,
@@ -122,6 +123,11 @@ def _run_benches(run: Run, args: argparse.Namespace) -> None:
     )
     for gap in report.gaps():
         print(gap)
+    if args.largest and not report.config.is_unit:
+        from q8mm_tb.largest import run_largest
+
+        count = run_largest(report.config, args.rtl, run.seed, run.reference)
+        print(f"{count} jobs that fill the buffers or reach a size of 2^20 passed on the fast simulator")
     if args.shapes:
         from q8mm_tb.shapes import run_shapes
 

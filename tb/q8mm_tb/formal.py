@@ -1,4 +1,4 @@
-"""Proofs of the handshake cells, for all time, with Yosys and ABC's property-directed reachability.
+"""Proofs of single modules, for all time, with Yosys and ABC's property-directed reachability.
 
 A proof is a wrapper in hdl/formal/. Its assertions and the cell's own must hold, and each bit of its
 `cover_o` must be able to rise, which shows that the wrapper has not constrained the cell into silence.
@@ -7,12 +7,15 @@ A proof is a wrapper in hdl/formal/. Its assertions and the cell's own must hold
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from q8mm.errors import RtlError
 from q8mm.simulator.sources import Sources
 from q8mm.tools import conda
 from q8mm.tools.process import run
 from q8mm_tb.toolchain import read_hdl, staged
+
+REFUTED = "an assertion fails"
 
 _SECONDS = 120
 _TALLY = re.compile(r"Properties: +All = (\d+)\. Proved = (\d+)\. Disproved = (\d+)")
@@ -26,6 +29,12 @@ _TO_GATES = (
 class Proved:
     assertions: int
     covers: int
+
+
+def proved_cells() -> list[str]:
+    """The modules that have a wrapper."""
+    wrappers = Path(__file__).with_name("hdl").glob("formal/*_proof.sv")
+    return sorted(wrapper.stem.removesuffix("_proof") for wrapper in wrappers)
 
 
 def prove(cell: str, parameters: Mapping[str, int], sources: Sources) -> Proved:
@@ -54,7 +63,7 @@ def prove(cell: str, parameters: Mapping[str, int], sources: Sources) -> Proved:
         # `scorr` proves what is inductive. Stop at a first failure: the rest may then be undecidable in time.
         log = solve(f"read assertions.aig; scorr -C 100000; write reduced.aig; pdr -T {_SECONDS}")
         if "was asserted" in log:
-            raise RtlError(f"{top}: an assertion fails:\n{log}")
+            raise RtlError(f"{top}: {REFUTED}:\n{log}")
         assertions, proved, _ = tally("reduced")
         if proved != assertions or not assertions:
             raise RtlError(f"{top}: only {proved} of {assertions} assertions are proved")

@@ -22,6 +22,9 @@ NARROW = "tiny,rows=4,bus_bytes=4,chunk_blocks=4"
 WIDE = "tiny,rows=1,cols=4,bus_bytes=4,chunk_blocks=4,formats=q8_0+q5_1,features=sparse+sums+mul+rows"
 """It has more than two columns, so that counting them up and down differ."""
 
+HUGE = "default,rows=4,cols=4,bus_bytes=128,tile_m=512,tile_n=512,chunk_blocks=64,formats=q8_0+mxfp4+q4_K"
+"""Its bus, tiles and chunks are the largest, so they fill their fields. Only the fast simulator runs it."""
+
 UNGATED = "tiny,bus_bytes=4,features=all"
 """The matrix builds it with `GateClocks = 0`. Its fused stages have one lane."""
 
@@ -40,6 +43,7 @@ LONG_MATRIX = {
     NARROW: ("random",),
     UNGATED: ("registers", "features", "streams.malformed", "rows", "faults.abort", "queue.mixed_jobs"),
     "tiny,formats=q8_0+q6_K+mxfp4,features=add+quantize+queue+floats": (*_DATAPATH, "rows", "queue"),
+    "tiny,rows=1,cols=32,features=sums+add": ("random",),
     WIDE: (*_DATAPATH, "rows", "units"),
     "tiny,rows=32,bus_bytes=128,tile_m=64,chunk_blocks=64,formats=q8_0+q4_0,features=relu+lookup": (
         *_DATAPATH,

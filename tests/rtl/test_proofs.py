@@ -16,6 +16,7 @@ nightly = pytest.mark.nightly
         ("q8mm_slots", "Slots", 4),
         ("q8mm_bursts", "BusBytes", 8),
         ("q8mm_bursts", "BusBytes", 64),
+        ("q8mm_counters", None, None),
         pytest.param("q8mm_writer", "BusBytes", 8, marks=nightly),
         pytest.param("q8mm_aligner", "BusBytes", 32, marks=nightly),
         pytest.param("q8mm_control", "MostJobs", 3, marks=nightly),
@@ -25,7 +26,7 @@ nightly = pytest.mark.nightly
     ],
 )
 def test_proof(cell, parameter, value):
-    proved = prove(cell, {parameter: value}, read_sources())
+    proved = prove(cell, {parameter: value} if parameter else {}, read_sources())
     assert proved.assertions >= 3
     assert proved.covers >= 3
 
@@ -43,6 +44,13 @@ def test_proof(cell, parameter, value):
         ),
         pytest.param(
             "q8mm_aligner", "load/q8mm_aligner.sv", ") < BusBytes)", ") <= BusBytes)", marks=nightly
+        ),
+        pytest.param(
+            "q8mm_counters",
+            "control/q8mm_counters.sv",
+            "counts_o[CounterSumStalls] + 1'b1",
+            "counts_o[CounterSumStalls] + 2'd2",
+            marks=nightly,
         ),
         pytest.param("q8mm_control", "control/q8mm_control.sv", "&& is_earlier ?", "?", marks=nightly),
     ],

@@ -1,13 +1,12 @@
 """The benches over configurations and seeds."""
 
-import numpy as np
 import pytest
 
-import q8mm
-from q8mm import golden
+from q8mm.reference import GGML
+from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import read_sources, users_list
-from q8mm_tb.env.stimulus import make_job
-from q8mm_tb.regression import LONG_MATRIX, QUICK_MATRIX, UNGATED, users_matrix
+from q8mm_tb.largest import run_largest
+from q8mm_tb.regression import HUGE, LONG_MATRIX, QUICK_MATRIX, UNGATED, users_matrix
 from q8mm_tb.runner import Run, simulate
 
 
@@ -31,12 +30,9 @@ def test_bench(config, bench, seed):
     assert report.cases
 
 
-@pytest.mark.parametrize("shape", [(2, 65_537, 32), (65_537, 2, 32), (1, 1, 1 << 20)])
-def test_sizes_past_16_bits(shape):
-    """On the fast simulator, since cocotb would take minutes."""
-    job = make_job(np.random.default_rng(1), *shape)
-    with q8mm.Device("tiny") as device:
-        assert not len(golden.mismatches(device.run(job.w, job.x).output, job.expected()))
+@pytest.mark.parametrize("config", ["default", pytest.param(HUGE, marks=pytest.mark.nightly)])
+def test_largest_jobs(config):
+    assert run_largest(get_config(config), None, 1, GGML) >= (1 if users_list() else 20)
 
 
 @pytest.mark.parametrize("initial", ["zeros", "ones"])

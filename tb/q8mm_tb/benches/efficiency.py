@@ -1,11 +1,15 @@
 """Faults that cost time and no bit: needless reads, idle cycles, and counters that blame the wrong cause."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pytest
 from cocotb.handle import HierarchyArrayObject, HierarchyObject
 from cocotb.triggers import RisingEdge
 
@@ -13,13 +17,16 @@ from q8mm.device import regmap
 from q8mm.device.cut import Work
 from q8mm.device.driver import Counters
 from q8mm.device.job import Job
-from q8mm.simulator.config import LANE_VALUES
+from q8mm.simulator.config import CONFIGS, LANE_VALUES
 from q8mm_tb.env.bench import Bench, core_test
+from q8mm_tb.env.clock import now
+from q8mm_tb.env.features import make_table, through_every_unit
 from q8mm_tb.env.queued import Queued, check_queue
-from q8mm_tb.env.stimulus import QUICK, Traffic
+from q8mm_tb.env.stimulus import QUICK, Traffic, make_job
 
 # A feature or a format, and the gates that it opens for the whole job.
 _GATED = {"relu": ("fused",), "sparse": ("sparse",), "q4_K": ("supers", "side")}
+_PACE = Path(__file__).with_name("pace.json")
 _OVERHEAD_CYCLES = 150  # Start-up and the last write-back, with a quick memory.
 
 
@@ -121,17 +128,26 @@ def _gates(scope: Any) -> Iterator[Any]:
             yield scope
 
 
+def _count_edges(bench: Bench) -> Counter[str]:
+    """Of each gated clock, from now on."""
+    edges = Counter[str]()
+
+    async def count(gate: Any) -> None:
+        while True:
+            await RisingEdge(gate.clk_o)
+            edges[gate._path] += 1
+
+    for gate in _gates(bench.port.dut):
+        bench.port.spawn(count(gate))
+    return edges
+
+
 @core_test()
 def idle_logic_sleeps(bench: Bench) -> None:
     """Only the clocks run that a job needs, or all without `GateClocks` or with `test_en_i`."""
     port, gates = bench.port, {gate._path: gate for gate in _gates(bench.port.dut)}
     wires = {path for path, gate in gates.items() if not int(gate.Gate.value)}
-    edges = Counter[str]()
-
-    async def count(path: str) -> None:
-        while True:
-            await RisingEdge(gates[path].clk_o)
-            edges[path] += 1
+    edges = _count_edges(bench)
 
     async def enable_test() -> None:
         port.dut.test_en_i.value = 1
@@ -151,8 +167,6 @@ def idle_logic_sleeps(bench: Bench) -> None:
         bench.driver.read(regmap.STATUS)  # The registers stay awake for a while after an access.
         assert running() == wires | needed | named("host")
 
-    for path in gates:
-        port.spawn(count(path))
     bench.set_traffic(Traffic(read_latency=120, write_latency=2))
     plain, config = bench.job(1, 1, 32), bench.config
     for need, clocks in ((need, clocks) for need, clocks in _GATED.items() if need in bench.has):
@@ -164,6 +178,42 @@ def idle_logic_sleeps(bench: Bench) -> None:
     bench.check(plain, partial(look, set()))
     port.call(enable_test())
     bench.check(plain, partial(look, set(gates)))
+
+
+@core_test()
+def pace_is_as_recorded(bench: Bench) -> None:
+    """A bubble, another tiling or a clock that runs longer changes no result, so only a record shows it."""
+    config, rng = bench.config, np.random.default_rng(0)
+    if config != CONFIGS["small"] or not bench.parameters["GateClocks"]:
+        pytest.skip("the record is of `small`, with its clock gates")
+    bench.set_traffic(Traffic(read_latency=20, write_latency=20))
+    chunk, table = config.chunk_blocks * LANE_VALUES, make_table(rng)
+    shapes = (17, 3, 4 * chunk), (49, 97, 32), (9, 161, 32), (3, 2, chunk + 32)
+    jobs = [
+        *(make_job(rng, *shape) for shape in shapes),
+        *(make_job(rng, m, n, 2 * chunk, "q4_K") for m, n in ((9, 3), (25, 1), (1, 65))),
+        *(make_job(rng, 1, 2, chunks * chunk, format) for format in config.formats for chunks in (2, 5)),
+        *through_every_unit(rng, 5, 70, table),
+    ]
+    pace = {
+        " ".join((*map(str, job.shape), job.w.format, *job.mode)): bench.check(job).cycles for job in jobs
+    }
+
+    def access() -> None:
+        bench.port.wait(40)
+        started = now()
+        bench.driver.read(regmap.STATUS)
+        pace["a read of sleeping registers"] = now() - started
+
+    bench.check(jobs[0], access)
+    queue, edges = [Queued(job) for job in through_every_unit(rng, 1, 33, table)], _count_edges(bench)
+    pace["a queue"] = check_queue(bench, queue).cycles
+    pace |= {f"edges of {path}": count for path, count in sorted(edges.items())}
+
+    recorded, new = json.loads(_PACE.read_text()), Path(_PACE.name).absolute()
+    new.write_text(json.dumps(pace, indent=2) + "\n")
+    changed = {name: (recorded.get(name), pace[name]) for name in pace if recorded.get(name) != pace[name]}
+    assert pace == recorded, f"cycles have changed: {changed}. If they should have, copy {new} to {_PACE}"
 
 
 @core_test()

@@ -8,10 +8,12 @@ from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from q8mm.device.descriptor import MATRICES
+from q8mm.device.descriptor import MATRICES, Descriptor
 from q8mm.device.driver import Matrix
 from q8mm.device.job import Job
+from q8mm.formats import QTensor
 from q8mm.formats.sparse import PANEL_ROWS
 from q8mm.simulator.config import LANE_VALUES
 from q8mm_tb.env import functional
@@ -91,6 +93,10 @@ def real_lengths(bench: Bench) -> None:
         _check_at_the_top(bench, bench.job(1, 1, REAL_K[-1], format), turn)
         bench.check(bench.job(config.cols + 1, 2, REAL_K[turn % (len(REAL_K) - 1)], format))
     bench.check(bench.featured(bench.job(1, 2, REAL_K[-1]), ["sparse", "sums", "add"]))
+    # These are also the rows that a model's norms and quantisers take.
+    for job in kinds_of_job(bench.rng, config, 1, REAL_K[-2], 0):
+        if (job.reduce or job.y_format == "q8_K") and bench.can_run(job):
+            bench.check(job)
 
 
 @core_test()
@@ -139,26 +145,37 @@ def sizes(bench: Bench, axis: str) -> None:
         size = (1 << power) + step * (power % 2 or power == _WHOLE_POWERS[axis])
         m, n, k = ({"m": 1, "n": 1, "k": LANE_VALUES} | {axis: size}).values()
         if power <= _WHOLE_POWERS[axis]:
-            bench.check(bench.job(m, n, k))
+            bench.check(bench.featured(bench.job(m, n, k), ["relu"] * (power % 3 == 1)))
         else:
-            _check_the_start(bench, m, n, k)
+            _check_the_start(bench, m, n, k, "r" if axis == "k" else "w")
 
 
-def _check_the_start(bench: Bench, m: int, n: int, k: int) -> None:
-    """The job must outlast one with only the low bits of its size. What it has written by then must be right.
+@core_test()
+def many_rows_are_not_few(bench: Bench) -> None:
+    """A job with few rows may take longer chunks. This one's M agrees with 1 in its low bits."""
+    bench.set_traffic(QUICK)
+    _check_the_start(bench, (1 << 16) + 1, 1, (2 * bench.config.chunk_blocks + 1) * LANE_VALUES, "w", step=1)
 
-    With strides of 0, one row of each operand serves all.
+
+def _check_the_start(bench: Bench, m: int, n: int, k: int, channel: str, step: int = 0) -> None:
+    """The job must outlast one with only the low bits of its size, and what it writes by then must be right.
+
+    All rows of w are the same bytes. Each of x starts `step` blocks after the one before.
     """
-    one = bench.job(1, 1, k)
-    with bench.driver.placed(one, np.zeros((m, n), np.float32)) as (placed, y):
-        w, x = (replace(matrix, stride=0) for matrix in (placed.w, placed.x))
-        descriptor = replace(placed, m=m, n=n, w=w, x=x)
+    w, x = bench.job(1, 1, k).dense_w(), bench.job(1, 0, k + m * step * LANE_VALUES).x
+    stride, y = step * x.spec.block_bytes, np.zeros((m, n), np.float32)
+    place = bench.driver.memory.placed
+    with place(w.data) as w_at, place(x.data) as x_at, place(y, writable=True) as y_at:
+        inputs = Matrix(w_at.address, 0), Matrix(x_at.address, stride)
+        descriptor = Descriptor(m, n, k, w.spec.ggml_type, *inputs, y_at)
         bench.driver.start(descriptor)
-        bench.run_until("r" if k > LANE_VALUES else "w", 16)
+        bench.run_until(channel, 16)
         bench.driver.abort()
         assert bench.ending(descriptor) == "aborted", f"{m}×{n}×{k} ended too soon"
-    for value in np.unique(y[y != 0]):
-        bench.compare(one, value.reshape(1, 1), descriptor, f"as every output of {m}×{n}×{k}")
+    rows, columns = (np.flatnonzero(y.any(axis=axis)) for axis in (1, 0))
+    x_rows = sliding_window_view(x.data[0], x.spec.row_bytes(k))[rows * stride]
+    written = Job(QTensor(w.spec, w.data.repeat(len(columns), 0)), QTensor(x.spec, x_rows))
+    bench.compare(written, y[np.ix_(rows, columns)], descriptor, f"the start of {m}×{n}×{k}")
     functional.sample_sizes(m, n, k)
 
 

@@ -15,6 +15,7 @@ from q8mm.device.job import MAX_SIZE, OUTPUT_FORMATS, Job, features_of
 from q8mm.formats import FORMATS
 from q8mm.simulator.config import LANE_VALUES, MODES
 from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
+from q8mm_tb.env.features import through_every_unit
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick, weight_alignment
 
@@ -201,3 +202,18 @@ def reset_in_mid_job(bench: Bench, channel: str) -> None:
             bench.run_until(channel, int(bench.rng.integers(1, 8)))
             bench.port.reset()
             assert bench.driver.read(regmap.STATUS) == {"busy": 0, "done": 0, "error": 0}
+
+
+@core_test()
+def reset_at_full_flow(bench: Bench) -> None:
+    """In eight cycles in a row, so that each stage of each pipeline is caught with something in it."""
+    bench.set_traffic(QUICK)
+    longs = through_every_unit(bench.rng, max(bench.config.cols, 4), 160, bench.table)
+    for long, short in zip(longs, through_every_unit(bench.rng, 1, 2, bench.table), strict=True):
+        for pause in range(1, 9) if bench.can_run(long) else ():
+            with bench.driver.placed(long) as (descriptor, _):
+                bench.driver.start(descriptor)
+                bench.run_until("w", 1)
+                bench.port.wait(pause)
+                bench.port.reset()
+            bench.check(short)

@@ -8,19 +8,15 @@ from q8mm.device import regmap
 from q8mm.device.job import Job
 from q8mm.simulator.config import LANE_VALUES, MODES
 from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
-from q8mm_tb.env.features import CORNERS, FLOATS, make_floats
+from q8mm_tb.env.features import FLOATS, NO_TABLE, SIGNED_CORNERS, make_floats
 from q8mm_tb.env.memory import READ_IDS
-from q8mm_tb.env.port import MEMORY_CHANNELS
-from q8mm_tb.env.stimulus import IN_PLACE, QUICK, Place, Traffic, random_places
-
-_STALLED = replace(QUICK, stalls=dict.fromkeys(MEMORY_CHANNELS, 0.3))
-_NO_TABLE = tuple(name for name in MODES if name != "lookup")  # Loading a table is slow.
+from q8mm_tb.env.stimulus import IN_PLACE, QUICK, STALLED, Place, Traffic, random_places
 
 
 @core_test(needs=MODES)
 def each_alone(bench: Bench) -> None:
     """Under stalls, in rows that are unaligned, strided and cross a page."""
-    bench.set_traffic(_STALLED)
+    bench.set_traffic(STALLED)
     for feature in (*filter(bench.has.__contains__, MODES), "bias"):
         job = bench.job(bench.config.cols + 1, 64 if feature == "quantize" else 37, 5 * LANE_VALUES)
         y = Place(0xFF2, 2) if feature == "quantize" else Place(0xFF4, 4)
@@ -92,9 +88,8 @@ def every_line_of_the_table(bench: Bench) -> None:
 def every_pair_of_corner_floats(bench: Bench) -> None:
     """As sum and addend: among them overflow, Inf - Inf, and zeros of both signs. Then through ReLU."""
     bench.set_traffic(QUICK)
-    corners = np.concatenate([CORNERS, CORNERS | 0x8000_0000]).view(np.float32)
-    job = bench.featured(bench.job(len(corners), len(corners), 0), ["sums", "add"])
-    sums, addend = np.meshgrid(corners, corners)
+    job = bench.featured(bench.job(len(SIGNED_CORNERS), len(SIGNED_CORNERS), 0), ["sums", "add"])
+    sums, addend = np.meshgrid(SIGNED_CORNERS, SIGNED_CORNERS)
     job = replace(job, sums=None if job.sums is None else sums, addend=addend)
     bench.check(job)
     if "relu" in bench.has:
@@ -128,7 +123,7 @@ def several_tiles_and_chunks(bench: Bench) -> None:
     config = bench.config
     k = (config.chunk_blocks + 1) * LANE_VALUES
     bench.check(bench.featured(bench.job(2, 2 * config.tile_n + 32, k), MODES))
-    bench.check(bench.featured(bench.job(config.tile_m + 1, 2, k), _NO_TABLE))
+    bench.check(bench.featured(bench.job(config.tile_m + 1, 2, k), NO_TABLE))
     bench.check(bench.featured(bench.job(config.tile_m // 2 + 1, 35, 13 * LANE_VALUES), ["sparse", "bias"]))
 
 
@@ -146,15 +141,15 @@ def in_place(bench: Bench) -> None:
 def one_id_is_late(bench: Bench, late: int) -> None:
     delays = tuple(150 * (id == late) for id in range(READ_IDS))
     bench.set_traffic(replace(QUICK, id_delays=delays, interleave=bool(late % 2)))
-    job = bench.featured(bench.job(3, 70, 2 * LANE_VALUES), _NO_TABLE)
+    job = bench.featured(bench.job(3, 70, 2 * LANE_VALUES), NO_TABLE)
     bench.check(job, None, **random_places(bench.rng, job))
 
 
 @core_test()
 def noise_on_idle_channels(bench: Bench) -> None:
-    bench.set_traffic(_STALLED)
+    bench.set_traffic(STALLED)
     bench.port.babble_in_every_cycle()
-    bench.check(bench.featured(bench.job(3, 32, 2 * LANE_VALUES), _NO_TABLE))
+    bench.check(bench.featured(bench.job(3, 32, 2 * LANE_VALUES), NO_TABLE))
 
 
 @core_test(needs=["add", "relu", "quantize"])

@@ -12,13 +12,13 @@ from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.samples import SCALES
 from q8mm.simulator.config import LANE_VALUES, MODES
 from q8mm_tb.env.bench import MORE_FORMATS, Bench, core_test
+from q8mm_tb.env.features import NO_TABLE
 from q8mm_tb.env.port import MEMORY_CHANNELS
 from q8mm_tb.env.queued import Queued, check_queue, placed_queue
 from q8mm_tb.env.stimulus import QUICK, Place, Traffic, pick, random_places, random_shape, random_traffic
 from q8mm_tb.env.store import PAGE
 
 _QUEUE = ["queue"]
-_NO_TABLE = tuple(name for name in MODES if name != "lookup")  # Loading a table is slow.
 _STALLED = Traffic(dict.fromkeys(MEMORY_CHANNELS, 0.3), read_latency=10, write_latency=30)
 _DESCRIPTOR_BYTES = 4 * len(regmap.DESCRIPTOR)
 
@@ -41,7 +41,7 @@ def mixed_jobs(bench: Bench, case: int) -> None:
     rng, items = bench.rng, []
     bench.set_traffic(random_traffic(rng))
     for _ in range(8):
-        wanted = [name for name in (*(_NO_TABLE if case else MODES), "bias") if rng.random() < 0.3]
+        wanted = [name for name in (*(NO_TABLE if case else MODES), "bias") if rng.random() < 0.3]
         format = "q8_0" if "sparse" in wanted else pick(rng, bench.config.formats)
         m, n, k = random_shape(rng, bench.config, pick(rng, (100, 100, 400)), format)
         if "quantize" in wanted:
@@ -79,8 +79,24 @@ def features_come_and_go(bench: Bench) -> None:
     """With results held back, so that each job's stages are still at work when the next arrives."""
     for traffic in (QUICK, replace(QUICK, stalls={"w": 0.8})):
         bench.set_traffic(traffic)
-        mixes = [mix for name in (*_NO_TABLE, "bias") for mix in ([name], [name], [])] + [list(_NO_TABLE)] * 2
+        mixes = [mix for name in (*NO_TABLE, "bias") for mix in ([name], [name], [])] + [list(NO_TABLE)] * 2
         check_queue(bench, [Queued(bench.featured(bench.job(2, 32, 32), mix)) for mix in mixes])
+
+
+@core_test(needs=_QUEUE, feature=["plain", "sparse", "add"])
+def more_jobs_than_can_be_under_way(bench: Bench, feature: str) -> None:
+    """Results hardly leave, so each queue of passes fills, and every place for a job is taken."""
+    bench.set_traffic(replace(QUICK, stalls={"aw": 0.95}))
+    jobs = [bench.featured(bench.job(2, n, 32), [feature]) for n in (*[1] * 10, 12 * 32)]
+    check_queue(bench, [Queued(job) for job in jobs])
+
+
+@core_test(needs=_QUEUE)
+def passes_with_no_loads_pile_up(bench: Bench) -> None:
+    """Those of a job with a K of 0, behind a job whose loads are late."""
+    bench.set_traffic(Traffic(read_latency=2, write_latency=2, id_delays=(300, 0, 0, 0)))
+    long = bench.job(bench.config.cols + 1, 1, 8 * bench.config.chunk_blocks * LANE_VALUES)
+    check_queue(bench, [Queued(long), Queued(bench.job(1, 6 * 32, 0))])
 
 
 @core_test(needs=_QUEUE, write_latency=[1, 150])
@@ -236,7 +252,7 @@ def the_earliest_fault_is_reported(bench: Bench) -> None:
     _recovers(bench)
 
 
-@core_test(needs=_QUEUE, damage=["index", "record"])
+@core_test(needs=_QUEUE, damage=["index", "record", "bitmap"])
 def malformed_sparse_weights(bench: Bench, damage: str) -> None:
     bench.needs("sparse")
     for index in (0, 1, 3):
@@ -244,7 +260,11 @@ def malformed_sparse_weights(bench: Bench, damage: str) -> None:
         items = _small(bench, 4, ["sparse"])
         job = items[index].job
         data = job.w.data.copy()
-        data[0 if damage == "index" else data[:4].view("<u4")[0]] ^= 1  # A start or a length becomes odd.
+        first = int(data[:4].view("<u4")[0])
+        if damage == "bitmap":  # Its third block, which the row does not have, gains quants.
+            data[first + 18] = 0xFF
+        else:  # A start or a length becomes odd.
+            data[0 if damage == "index" else first] ^= 1
         items[index] = Queued(replace(job, w=replace(job.w, data=data)))
         with placed_queue(bench, items) as queue:
             queue.start()
@@ -257,7 +277,7 @@ def ended_in_mid_queue(bench: Bench, how: str) -> None:
     """From the first descriptor's read to the last jobs' writes."""
     for turn, pause in enumerate((0, 15, 40, 90, 150, 260)):
         bench.set_traffic(_STALLED)
-        items = _small(bench, 12, _NO_TABLE if turn % 2 else ())
+        items = _small(bench, 12, NO_TABLE if turn % 2 else ())
         with placed_queue(bench, items) as queue:
             queue.start()
             assert not bench.port.wait(pause + int(bench.rng.integers(10)))
@@ -277,4 +297,4 @@ def ended_in_mid_queue(bench: Bench, how: str) -> None:
 def noise_on_idle_channels(bench: Bench) -> None:
     bench.set_traffic(_STALLED)
     bench.port.babble_in_every_cycle()
-    check_queue(bench, _small(bench, 3, _NO_TABLE))
+    check_queue(bench, _small(bench, 3, NO_TABLE))

@@ -11,14 +11,11 @@ from q8mm.formats import FORMATS, QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.golden.rows import REDUCTIONS
 from q8mm_tb.env.bench import Bench, core_test
-from q8mm_tb.env.features import CORNERS, FLOATS, OPERANDS, make_floats, make_operand
-from q8mm_tb.env.port import MEMORY_CHANNELS
+from q8mm_tb.env.features import FLOATS, OPERANDS, SIGNED_CORNERS, make_floats, make_operand
 from q8mm_tb.env.queued import Queued, check_queue, placed_queue
-from q8mm_tb.env.stimulus import IN_PLACE, QUICK, Place, Traffic, pick, random_places, random_traffic
+from q8mm_tb.env.stimulus import IN_PLACE, QUICK, STALLED, Place, Traffic, pick, random_places, random_traffic
 
 _ANY = ["mul", "floats", "rows"]
-_STALLED = replace(QUICK, stalls=dict.fromkeys(MEMORY_CHANNELS, 0.3))
-_SIGNED_CORNERS = np.concatenate([CORNERS, CORNERS | 0x8000_0000]).view(np.float32)
 
 
 def _check(bench: Bench, job: Job, **places: Place) -> None:
@@ -38,7 +35,7 @@ def _from_floats(bench: Bench, values: Floats, **stages: Any) -> Job:
 @core_test(needs=["floats"])
 def plain_streams(bench: Bench) -> None:
     """Rows that end anywhere in a group of lanes and in a segment, and more rows than a tile has."""
-    bench.set_traffic(_STALLED)
+    bench.set_traffic(STALLED)
     for m, n in ((1, 1), (2, 7), (3, 31), (2, 32), (2, 33), (1, 300), (bench.config.tile_m + 1, 2)):
         job = _stream(bench, m, n, "bits")
         bench.check(job, None, **random_places(bench.rng, job))
@@ -51,7 +48,7 @@ def plain_streams(bench: Bench) -> None:
 @core_test(needs=_ANY, stage=["addend", "scale", "factor"])
 def every_kind_of_operand(bench: Bench, stage: str) -> None:
     """After a matmul, whose results come panel by panel, and in a stream, whose floats come row by row."""
-    bench.set_traffic(_STALLED)
+    bench.set_traffic(STALLED)
     for kind in OPERANDS:
         for source in (bench.job(bench.config.cols + 1, 37, 32), _stream(bench, 3, 37)):
             operand: dict[str, Any] = {stage: make_operand(bench.rng, source.shape[:2], kind)}
@@ -66,7 +63,7 @@ def products_of_any_floats(bench: Bench) -> None:
     """Among them overflow, underflow and 0 × Inf."""
     bench.set_traffic(QUICK)
     rng = bench.rng
-    pairs = [np.meshgrid(_SIGNED_CORNERS, _SIGNED_CORNERS)]
+    pairs = [np.meshgrid(SIGNED_CORNERS, SIGNED_CORNERS)]
     pairs += [(make_floats(rng, (2, 32), kind), make_floats(rng, (2, 32), "ordinary")) for kind in FLOATS]
     for values, other in pairs:
         _check(bench, _from_floats(bench, values, factor=other))
@@ -78,7 +75,7 @@ def exponentials(bench: Bench) -> None:
     """Each of the 64 steps of an octave, the underflow near 87.3, the cut at 128, and any bits."""
     bench.set_traffic(QUICK)
     steps = (np.arange(65) + bench.rng.random(65)) * np.log(2) / 64
-    for values in (steps, -np.linspace(86, 89, 40), [127.99999, 128, 2**-20, 2**-21], _SIGNED_CORNERS):
+    for values in (steps, -np.linspace(86, 89, 40), [127.99999, 128, 2**-20, 2**-21], SIGNED_CORNERS):
         _check(bench, _from_floats(bench, np.array([values], np.float32), exp=True))
     for floats in FLOATS:
         _check(bench, _from_floats(bench, make_floats(bench.rng, (2, 32), floats), exp=True))
@@ -88,7 +85,7 @@ def exponentials(bench: Bench) -> None:
 def reductions(bench: Bench, how: str) -> None:
     bench.needs("floats")
     rng = bench.rng
-    bench.set_traffic(_STALLED)
+    bench.set_traffic(STALLED)
     for m, n in ((1, 1), (3, 5), (2, 32), (2, 33), (1, 131), (40, 1)):
         job = _stream(bench, m, n, reduce=how, epsilon=float(np.float32(pick(rng, (0, 1e-5, 3e3)))))
         bench.check(job, None, **random_places(rng, job))
@@ -96,11 +93,13 @@ def reductions(bench: Bench, how: str) -> None:
     for floats in FLOATS[1:]:
         bench.check(_stream(bench, 4, 9, floats, reduce=how))
     # Each corner alone and twice, zeros of both signs, and magnitudes that rise from segment to segment.
-    bench.check(Job.streaming(_SIGNED_CORNERS[:, None].repeat(2, axis=1), reduce=how))
+    bench.check(Job.streaming(SIGNED_CORNERS[:, None].repeat(2, axis=1), reduce=how))
     bench.check(Job.streaming(np.array([[0.0, -0.0], [-0.0, 0.0], [-1, -0.0]], np.float32), reduce=how))
     powers = np.exp2([[-60, -58, 30], [40, 0, -90]], dtype=np.float32).repeat(32, axis=1)
     bench.check(Job.streaming(make_floats(rng, powers.shape, "ordinary") * powers, reduce=how))
-    for epsilon in _SIGNED_CORNERS[[1, 7, 8, 9, 15]].tolist() if how.startswith("inverse") else ():
+    # The largest significands make the largest total.
+    bench.check(Job.streaming(np.full((1, 64), np.nextafter(np.float32(2), 0), np.float32), reduce=how))
+    for epsilon in SIGNED_CORNERS[[1, 7, 8, 9, 15]].tolist() if how.startswith("inverse") else ():
         bench.check(_stream(bench, 1, 3, "tiny", reduce=how, epsilon=epsilon))
 
 
@@ -108,7 +107,7 @@ def reductions(bench: Bench, how: str) -> None:
 def quantised_outputs(bench: Bench, format: str) -> None:
     block = FORMATS[format].block
     stages: dict[str, Any] = {"quantize": True, "y_format": format}
-    bench.set_traffic(_STALLED)
+    bench.set_traffic(STALLED)
     _check(bench, _stream(bench, 2, 2 * block, **stages), y=Place(0xF02, 2))
     if block == 32:
         _check(bench, replace(bench.job(3, 64, 32), **stages), y=Place(0xFF2, 2))
@@ -116,9 +115,9 @@ def quantised_outputs(bench: Bench, format: str) -> None:
     for floats in FLOATS[1:]:
         _check(bench, _stream(bench, 3, block, floats, **stages))
     # Ties under a peak of either sign, peaks that differ only in sign, zeros, and the ends of the range.
-    values = np.tile(np.arange(block, dtype=np.float32) % 254 - 126.5, (9, 1))
+    values = np.tile(np.arange(block, dtype=np.float32) % 254 - 126.5, (10, 1))
     values[:4, [5, block - 2]] = [[127, 0], [-127, 0], [127, -127], [-127, 127]]
-    values[4:] *= np.array([[0], [1e-39], [3e-39], [2e36], [300]], np.float32)
+    values[4:] *= np.array([[0], [1e-39], [3e-39], [2e36], [300], [np.inf]], np.float32)
     _check(bench, Job.streaming(values, **stages))
 
 

@@ -42,6 +42,7 @@ def _damage(good: bytes) -> Iterator[tuple[str, bytes]]:
     while last + read(last, 2) < end:
         last += read(last, 2)
     yield "an odd start", changed(0, 4, first + 1)
+    yield "an odd end", changed(4, 4, end - 1)
     yield "no bytes", changed(0, 4, end)
     yield "a start beyond the end", changed(0, 4, 0xFFFF_FFFE)
     yield "an end beyond the tensor", changed(4, 4, end + 2)

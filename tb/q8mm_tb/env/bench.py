@@ -29,7 +29,7 @@ from q8mm.simulator.top import CORE_TOP
 from q8mm_tb.env import features, functional, scoreboard
 from q8mm_tb.env.origin import origin
 from q8mm_tb.env.port import BusPort
-from q8mm_tb.env.stimulus import IN_PLACE, Place, Traffic, make_job
+from q8mm_tb.env.stimulus import IN_PLACE, Place, Traffic, can_run, make_job
 from q8mm_tb.env.store import PAGE
 
 MORE_FORMATS = "more_formats"
@@ -82,9 +82,7 @@ class Bench:
             pytest.skip(f"the core lacks {', '.join(any_of)}")
 
     def can_run(self, job: Job) -> bool:
-        """A core quantises only to formats that some of its weights take."""
-        made = {FORMATS[name].activation for name in self.config.formats}
-        return self.has >= {*job.features, job.w.format} and job.output_format in (None, *made)
+        return can_run(self.config, job)
 
     def job(self, m: int, n: int, k: int, format: str = "q8_0", scales: str = "ordinary") -> Job:
         """K is rounded up to whole blocks."""

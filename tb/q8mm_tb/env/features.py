@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +12,8 @@ from q8mm.formats import QTensor
 from q8mm.formats.blocks import Floats
 from q8mm.formats.sparse import compress
 from q8mm.golden.table import LINES
+from q8mm.simulator.config import MODES
+from q8mm_tb.env.stimulus import make_job
 
 FLOATS = ("ordinary", "bits", "tiny", "corners")
 """Kinds of float32: over the table's range, any bits, in and near the subnormals, and corners."""
@@ -33,6 +36,10 @@ CORNERS = np.array(
     ],
     np.uint32,
 )
+SIGNED_CORNERS = np.concatenate([CORNERS, CORNERS | 0x8000_0000]).view(np.float32)
+
+NO_TABLE = tuple(name for name in MODES if name != "lookup")
+"""Loading a table is slow."""
 
 
 def make_floats(rng: Generator, shape: tuple[int, ...], kind: str) -> Floats:
@@ -67,6 +74,25 @@ def pruned(rng: Generator, w: QTensor, zeros: float | None = None) -> QTensor:
     quants[quants == 0] = 1
     quants[rng.random(quants.shape) < share] = 0
     return QTensor(w.spec, blocks.view(np.uint8))
+
+
+def through_every_unit(rng: Generator, m: int, n: int, table: Floats) -> list[Job]:
+    """A few jobs that between them keep each pipeline of the core at work. A core may not have them all."""
+
+    def stream(**stages: Any) -> Job:
+        return Job.streaming(make_floats(rng, (m, n + -n % 256), "ordinary"), **stages)
+
+    scalar = make_floats(rng, (1, 1), "ordinary")
+    plain, *others = (make_job(rng, m, n, 256, format) for format in ("q8_0", "q5_1", "q4_K"))
+    return [
+        plain,
+        *others,
+        with_features(rng, plain, ["sparse", "sums", "relu"], "ordinary", table),
+        stream(addend=scalar, relu=True, table=table, factor=scalar, quantize=True, y_format="q8_1"),
+        stream(scale=scalar, exp=True, reduce="inverse_rms"),
+        stream(reduce="cumsum"),
+        stream(quantize=True, y_format="q8_K"),
+    ]
 
 
 def with_features(rng: Generator, job: Job, names: Collection[str], floats: str, table: Floats) -> Job:

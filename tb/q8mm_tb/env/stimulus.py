@@ -1,18 +1,18 @@
 """Constrained-random operands, shapes, places and bus behaviour."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, get_args
 
 from numpy.random import Generator
 
 from q8mm.device.descriptor import MATRICES, array_steps
-from q8mm.device.job import Job
+from q8mm.device.job import Job, refusal
 from q8mm.formats import FORMATS
 from q8mm.formats.samples import random_tensor
 from q8mm.simulator.config import LANE_VALUES, Config
 from q8mm_tb.env.memory import READ_IDS, WriteOrder
-from q8mm_tb.env.port import CHANNELS
+from q8mm_tb.env.port import CHANNELS, MEMORY_CHANNELS
 from q8mm_tb.env.store import PAGE
 
 T = TypeVar("T")
@@ -66,6 +66,7 @@ class Traffic:
 
 
 QUICK = Traffic(read_latency=2, write_latency=2)
+STALLED = replace(QUICK, stalls=dict.fromkeys(MEMORY_CHANNELS, 0.3))
 
 
 def pick(rng: Generator, choices: Sequence[T]) -> T:
@@ -76,6 +77,12 @@ def make_job(rng: Generator, m: int, n: int, k: int, format: str = "q8_0", scale
     """Random bytes, with a new scale on every block. No quantiser would make them, but ggml takes them."""
     spec = FORMATS[format]
     return Job(random_tensor(rng, spec, (n, k), scales), random_tensor(rng, spec.activation, (m, k), scales))
+
+
+def can_run(config: Config, job: Job) -> bool:
+    """A core quantises only to formats that some of its weights take."""
+    made = {FORMATS[name].activation for name in config.formats}
+    return not refusal(config, job.w.format, job.shape, job.features) and job.output_format in (None, *made)
 
 
 def random_shape(rng: Generator, config: Config, cycles: int, format: str = "q8_0") -> tuple[int, int, int]:
