@@ -9,15 +9,18 @@ from pathlib import Path
 
 from q8mm.commands.main import exit_status
 from q8mm.commands.output import print_table
+from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import read_sources
 from q8mm.tools.outputs import OutputKind, marked
 from q8mm.tools.process import usable_cores
+from q8mm_tb.mutation.equivalence import is_equivalent
 from q8mm_tb.mutation.hunt import hunt
 from q8mm_tb.mutation.schemata import plant, sample
 from q8mm_tb.mutation.sites import Mutant, find_mutants
-from q8mm_tb.regression import Shard
+from q8mm_tb.regression import SMALL, Shard
 
 _RESULTS = Path("build", "mutate", "mutants.json")
+_PROVED = "Yosys proves that the ports of its module stay the same."
 _VERDICTS = OutputKind("a list of mutants", marked(b"{", b'"verdict"'))
 
 
@@ -25,7 +28,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m q8mm_tb.mutation", description=__doc__)
     parser.add_argument("equivalents", type=Path, help="a TOML file of mutants that change nothing, and why")
     parser.add_argument("--count", type=int, default=120, help="how many mutants to draw")
-    parser.add_argument("--seed", type=int, default=1, help="of the draw")
+    parser.add_argument("--seed", type=int, default=4242, help="of the draw")
     parser.add_argument("--only", default="", metavar="TEXT", help="run those drawn whose name holds this")
     parser.add_argument("--again", action="store_true", help="run only those that the last run did not kill")
     parser.add_argument("--doubt", action="store_true", help="also run those listed as equivalent")
@@ -53,8 +56,12 @@ def _run(args: argparse.Namespace) -> int:
         for number, mutant in chosen.items()
         if number not in killers and (args.doubt or mutant.key not in equivalents)
     }
-    killers |= hunt(plant(sources, drawn), alive, _RESULTS.parent, args.workers)
-    verdicts = {m.key: _verdict(m, killers.get(n), equivalents.get(m.key)) for n, m in chosen.items()}
+    killers |= hunt(sources, plant(sources, drawn), alive, _RESULTS.parent, args.workers)
+    survivors = [mutant for number, mutant in alive.items() if number not in killers]
+    reasons = equivalents | {
+        m.key: _PROVED for m in survivors if is_equivalent(sources, m, get_config(SMALL))
+    }
+    verdicts = {m.key: _verdict(m, killers.get(n), reasons.get(m.key)) for n, m in chosen.items()}
 
     rows = [(each["verdict"], key, each["why"]) for key, each in verdicts.items()]
     if notable := [row for row in rows if row[0] != "killed"]:

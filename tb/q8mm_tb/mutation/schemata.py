@@ -10,25 +10,33 @@ from q8mm.tools.cache import digest
 from q8mm_tb.mutation.sites import Mutant
 
 _PACKAGE_FILE = "q8mm_mutant_pkg.sv"
-_PACKAGE = b"""package q8mm_mutant_pkg;
-  function automatic int from_plusarg();
-    if (!$value$plusargs("mutant=%d", from_plusarg)) return 0;
+VARIABLE = "Q8MM_MUTANT"
+"""Stands in for the plusarg in the fast simulator, which takes none. Each new core reads it."""
+
+_CHOICE = rf"""function automatic int from_outside();
+    if (!$value$plusargs("mutant=%d", from_outside))
+      return $c32("std::getenv(\"{VARIABLE}\") ? std::atoi(std::getenv(\"{VARIABLE}\")) : 0");
   endfunction
-  int chosen = from_plusarg();
-endpackage
-"""
+  int chosen = from_outside();"""
 
 
 def sample(mutants: Sequence[Mutant], count: int, seed: int) -> list[Mutant]:
-    """From each file in turn, ordered by a hash of the name: an edit leaves most of the sample as it was."""
+    """From each file in turn, ordered by a hash of the name.
+
+    So an edit changes the draw only where it removes a drawn mutant, or makes one that ranks before it.
+    """
     by_file = defaultdict(list)
     for mutant in sorted(mutants, key=lambda mutant: digest(str(seed), mutant.key)):
         by_file[mutant.file].append(mutant)
-    return list(islice(filter(None, chain.from_iterable(zip_longest(*by_file.values()))), count))
+    queues = [by_file[file] for file in sorted(by_file, key=lambda file: digest(str(seed), file))]
+    return list(islice(filter(None, chain.from_iterable(zip_longest(*queues))), count))
 
 
-def plant(sources: Sources, mutants: Sequence[Mutant]) -> Sources:
-    """Each mutant wraps the original text, so mutants may nest, and lines keep their numbers."""
+def plant(sources: Sources, mutants: Sequence[Mutant], chosen: int | None = None) -> Sources:
+    """Each mutant wraps the original text, so mutants may nest, and lines keep their numbers.
+
+    With `chosen`, that one is awake for good, as formal tools need.
+    """
     insertions: defaultdict[str, list[tuple[int, int, int, int, str]]] = defaultdict(list)
     for number, mutant in enumerate(mutants, 1):
         if mutant.replacement is None:
@@ -41,7 +49,9 @@ def plant(sources: Sources, mutants: Sequence[Mutant]) -> Sources:
             (mutant.start, 1, -size, number, before),
             (mutant.end, 0, size, -number, after),
         ]
-    contents = {_PACKAGE_FILE: _PACKAGE, **sources.contents}
+    choice = _CHOICE if chosen is None else f"localparam int chosen = {chosen};"
+    package = f"package q8mm_mutant_pkg;\n  {choice}\nendpackage\n"
+    contents = {_PACKAGE_FILE: package.encode(), **sources.contents}
     for file, edits in insertions.items():
         for offset, *_, text in sorted(edits, reverse=True):
             contents[file] = contents[file][:offset] + text.encode() + contents[file][offset:]

@@ -6,29 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyslang.syntax import SyntaxNode, SyntaxTree
-
+from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import Sources
-
-_OPERATORS = {
-    "AddExpression": "-",
-    "SubtractExpression": "+",
-    "MultiplyExpression": "+",
-    "BinaryAndExpression": "|",
-    "BinaryOrExpression": "&",
-    "BinaryXorExpression": "|",
-    "LogicalAndExpression": "||",
-    "LogicalOrExpression": "&&",
-    "EqualityExpression": "!=",
-    "InequalityExpression": "==",
-    "LessThanExpression": "<=",
-    "LessThanEqualExpression": "<",
-    "GreaterThanExpression": ">=",
-    "GreaterThanEqualExpression": ">",
-    "LogicalShiftLeftExpression": ">>",
-    "LogicalShiftRightExpression": "<<",
-}
-_LITERALS = {"1'b0": "1'b1", "1'b1": "1'b0", "'0": "'1", "'1": "'0"}
+from q8mm_tb.mutation.kinds import KINDS, Change
+from q8mm_tb.mutation.syntax import File, children, read_files, span
+from q8mm_tb.regression import SMALL
 
 # Code that runs in simulation, and within it what is fixed at elaboration or only checks.
 _LOGIC = re.compile(r"Always\w*Block|ContinuousAssign|NamedPortConnection|(Function|Task)Declaration")
@@ -58,6 +40,7 @@ class Mutant:
     replacement: str | None
     """None drops a statement."""
     change: str
+    kind: str
     repeat: int = 1
     """Counts mutants of this file that read the same."""
 
@@ -70,23 +53,34 @@ class Mutant:
 
 
 def find_mutants(sources: Sources) -> list[Mutant]:
-    texts = {file: sources.contents[file] for file in sources.files}
-    trees = {file: SyntaxTree.fromText(_without_macros(text).decode()) for file, text in texts.items()}
-    walks = {file: list(_walk(tree.root, False, None)) for file, tree in trees.items()}
+    """Widths are those of `SMALL`, where a mutant first meets the benches."""
+    walks = {
+        file: list(_walk(file.tree.root, False, None)) for file in read_files(sources, get_config(SMALL))
+    }
     constant = _constant_functions([step for walk in walks.values() for step in walk])
     mutants, seen = [], Counter[str]()
     for file, walk in walks.items():
         for node, runs, function in walk:
-            if runs and function not in constant and (mutant := _mutate(file, texts[file], node)):
-                seen[mutant.key] += 1
-                mutants.append(replace(mutant, repeat=seen[mutant.key]))
+            for kind in KINDS if runs and function not in constant else ():
+                for change in kind(file, node):
+                    mutant = _mutant(file, kind.__name__, change)
+                    seen[mutant.key] += 1
+                    mutants.append(replace(mutant, repeat=seen[mutant.key]))
     return mutants
 
 
-def _without_macros(text: bytes) -> bytes:
-    """Includes become blanks and assertions empty statements, with every offset kept."""
-    text = re.sub(rb"`include .*", lambda found: b" " * len(found[0]), text)
-    return re.sub(rb'(?s)`Q8MM_ASSERT\w*\(.*?"\s*\)', lambda found: b";".ljust(len(found[0])), text)
+def _mutant(file: File, kind: str, change: Change) -> Mutant:
+    shown = change.node
+    while re.fullmatch(r"[\w'.\[\]]+|'?\{?default.*", file.text(shown)) and _says_more(shown.parent):
+        shown = shown.parent  # A constant or a name alone says too little.
+    start, end = span(change.node)
+    line = file.source.count(b"\n", 0, start) + 1
+    return Mutant(file.name, start, end, line, file.text(shown), change.replacement, change.name, kind)
+
+
+def _says_more(parent: Any) -> bool:
+    """Without saying so much that an edit nearby would change the name."""
+    return not parent.kind.name.startswith(("ConditionalStatement", "CaseStatement"))
 
 
 Step = tuple[Any, bool, str | None]
@@ -105,9 +99,8 @@ def _walk(node: Any, runs: bool, function: str | None) -> Iterator[Step]:
         runs = False
     yield node, runs, function
     only = getattr(node, _CHILD_THAT_RUNS[kind]) if kind in _CHILD_THAT_RUNS else None
-    for child in node:
-        if isinstance(child, SyntaxNode):
-            yield from _walk(child, runs and (only is None or _span(child) == _span(only)), function)
+    for child in children(node):
+        yield from _walk(child, runs and (only is None or span(child) == span(only)), function)
 
 
 def _is_system_call(node: Any) -> bool:
@@ -115,7 +108,10 @@ def _is_system_call(node: Any) -> bool:
 
 
 def _is_check(node: Any) -> bool:
-    return node.kind.name == "ConditionalStatement" and str(node.statement).lstrip().startswith("$error")
+    """An `if` that only guards an assertion, which is an empty statement by now."""
+    return node.kind.name == "ConditionalStatement" and str(node.statement).lstrip().startswith(
+        ("$error", ";")
+    )
 
 
 def _picks_a_scope(node: Any) -> bool:
@@ -130,18 +126,6 @@ def _is_inert(node: Any) -> bool:
     return bool(node.kind.name == "ContinuousAssign" and _SINK.match(str(node.assignments[0])))
 
 
-def _is_clamp(node: Any) -> bool:
-    """In `a > b ? a : b`, both arms are the same at the boundary."""
-    choice = node.parent.parent.parent
-    if (
-        not node.kind.name.startswith(("LessThan", "GreaterThan"))
-        or choice.kind.name != "ConditionalExpression"
-    ):
-        return False
-    compared, arms = ({"".join(str(side).split()) for side in (n.left, n.right)} for n in (node, choice))
-    return compared == arms
-
-
 def _constant_functions(steps: list[Step]) -> set[str]:
     """Those that elaboration calls: they cannot ask which mutant is chosen."""
     calls = [
@@ -153,40 +137,3 @@ def _constant_functions(steps: list[Step]) -> set[str]:
     while more := {name for name, runs, caller in calls if not runs or caller in constant} - constant:
         constant |= more
     return constant
-
-
-def _span(node: Any) -> tuple[int, int]:
-    return node.sourceRange.start.offset, node.sourceRange.end.offset
-
-
-def _mutate(file: str, source: bytes, node: Any) -> Mutant | None:
-    def text(part: Any) -> str:
-        return " ".join(re.sub(r"//.*", "", source[slice(*_span(part))].decode()).split())
-
-    kind, replacement = node.kind.name, None
-    if (operator := _OPERATORS.get(kind)) and not _is_clamp(node):
-        replacement = f"({text(node.left)}) {operator} ({text(node.right)})"
-        change = f"{node.operatorToken.rawText} to {operator}"
-    elif kind == "ConditionalPredicate":
-        replacement, change = f"!({text(node)})", "negated"
-    elif kind in ("UnaryLogicalNotExpression", "UnaryBitwiseNotExpression") and not _is_condition(node):
-        replacement, change = text(node.operand), f"without {node.operatorToken.rawText}"
-    elif kind.endswith(("VectorExpression", "LiteralExpression")) and text(node) in _LITERALS:
-        replacement = _LITERALS[text(node)]
-        change = f"{text(node)} to {replacement}"
-    elif kind == "ExpressionStatement" and node.expr.kind.name == "NonblockingAssignmentExpression":
-        change = "dropped"
-    else:
-        return None
-    shown = node
-    while text(shown) in _LITERALS or text(shown).startswith(
-        ("default", "'{default")
-    ):  # Such a name says too little.
-        shown = shown.parent
-    start, end = _span(node)
-    return Mutant(file, start, end, source.count(b"\n", 0, start) + 1, text(shown), replacement, change)
-
-
-def _is_condition(node: Any) -> bool:
-    """Then negating the condition is the same fault."""
-    return bool(node.parent.kind.name == "ConditionalPattern")
