@@ -10,6 +10,7 @@ from pathlib import Path
 
 from q8mm.commands.main import exit_status
 from q8mm.commands.output import print_table
+from q8mm.debug.mismatch import runs
 from q8mm.simulator.sources import read_sources
 from q8mm.tools.process import usable_cores
 from q8mm_tb.coverage import page
