@@ -221,6 +221,7 @@ module q8mm_load
       .Sparse    (Sparse)
   ) u_unpack_w (
       .clk_i,
+      .rst_ni,
       .raw_valid_i    (arrival.is_x || arrival.is_super ? '0 : valid),
       .raw_i          (raw),
       .raw_place_i    (place),
@@ -245,6 +246,7 @@ module q8mm_load
       .Formats   (activations(Formats))
   ) u_unpack_x (
       .clk_i,
+      .rst_ni,
       .raw_valid_i    (arrival.is_x && !arrival.is_super ? valid[XWidth-1:0] : '0),
       .raw_i          (raw),
       .raw_place_i    (place),

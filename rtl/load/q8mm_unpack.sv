@@ -18,6 +18,7 @@ module q8mm_unpack
     parameter bit Sparse = 1'b0
 ) (
     input  logic                       clk_i,
+    input  logic                       rst_ni,  // only for the assertions
     input  logic      [  RawWidth-1:0] raw_valid_i,
     input  logic      [8*RawBytes-1:0] raw_i,  // blocks, back to back
     input  place_t                     raw_place_i  [    Places],
@@ -56,10 +57,10 @@ module q8mm_unpack
 
   always_ff @(posedge clk_i)
     if (super_valid_i[0]) begin
-      `Q8MM_ASSERT(!expanded && !raw_valid_i[0], "a superblock met other blocks at a buffer")
+      `Q8MM_ASSERT(!rst_ni || !expanded && !raw_valid_i[0], "a superblock met other blocks at a buffer")
       for (int unsigned i = 0; i < SuperWidth; i++) block_o.of[i] <= super_i.of[i];
     end else if (expanded) begin
-      `Q8MM_ASSERT(!raw_valid_i[0], "a record met other blocks at a buffer")
+      `Q8MM_ASSERT(!rst_ni || !raw_valid_i[0], "a record met other blocks at a buffer")
       for (int unsigned i = 0; i < Width && i < RecordBlocks; i++) block_o.of[i] <= expanded_i.blocks[i];
     end else if (raw_valid_i[0]) begin
       /*verilator unroll_full*/

@@ -6,7 +6,7 @@ from q8mm.reference import GGML
 from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import read_sources, users_list
 from q8mm_tb.largest import run_largest
-from q8mm_tb.regression import HUGE, LONG_MATRIX, QUICK_MATRIX, UNGATED, users_matrix
+from q8mm_tb.regression import HUGE, LONG_MATRIX, QUICK_MATRIX, SMALL, UNGATED, users_matrix
 from q8mm_tb.runner import Run, simulate
 
 
@@ -33,6 +33,13 @@ def test_bench(config, bench, seed):
 @pytest.mark.parametrize("config", ["default", pytest.param(HUGE, marks=pytest.mark.nightly)])
 def test_largest_jobs(config):
     assert run_largest(get_config(config), None, 1, GGML) >= (1 if users_list() else 20)
+
+
+@pytest.mark.nightly
+def test_many_states_before_reset():
+    """Each seed starts from another, and no assertion may mind what it is."""
+    for seed in range(1, 21):
+        simulate(Run("smoke", SMALL, seed=seed)).check()
 
 
 @pytest.mark.parametrize("initial", ["zeros", "ones"])
