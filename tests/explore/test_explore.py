@@ -77,6 +77,7 @@ def test_llama3_gets_k_quants_on_a_kv260_and_is_told_that_it_is_too_large(tmp_pa
     assert BOARDS["kv260"].fits(area.estimate(winner))
     assert winner.chunk_blocks >= 16  # Short chunks waste the DRAM, and 8 is no better than 4.
     assert ("q4_K" in winner.formats, winner.tile_n, winner.memory) == (True, 128, "ddr4-2400")
+    assert not any("are simulated" in sentence for sentence in found["assumptions"])
     assert "DOES NOT FIT THE BOARD" in (tmp_path / "p.html").read_text(encoding="utf-8")
 
 

@@ -164,7 +164,7 @@ def explore(
         winner=candidates[best],
         profile=profiles.get(best),
         synthesized=synthesized,
-        assumptions=_assumptions(workload, system, best, board, target, goal),
+        assumptions=_assumptions(workload, system, best, board, target, goal, bool(profiles)),
     )
 
 
@@ -190,13 +190,24 @@ def _doublings(least: int, most: int) -> list[int]:
 
 
 def _assumptions(
-    workload: Workload, system: System, winner: Config, board: Board | None, target: str, goal: str
+    workload: Workload,
+    system: System,
+    winner: Config,
+    board: Board | None,
+    target: str,
+    goal: str,
+    simulated: bool,
 ) -> list[str]:
     said = [
         f"Area is estimated for Yosys's {target} cells, and is that of the cores alone. Nothing is placed or "
         "routed, so no configuration is known to reach the clock.",
         f"Each core has one port to one channel of the memory {winner.memory}, with no other traffic.",
-        "Estimated rates take the core's cycles from a formula. Only the finalists' are simulated.",
+        "Estimated rates take the core's cycles from a formula. "
+        + (
+            f"Only the finalists' are simulated. {projection.SIMULATED_ONCE}"
+            if simulated
+            else "Nothing is simulated."
+        ),
     ]
     if board:
         said.append(

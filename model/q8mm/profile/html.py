@@ -17,7 +17,7 @@ h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; overflow-wrap: anywhere; }
 p, li { max-width: 52rem; overflow-wrap: anywhere; }
 section { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .25rem .7rem; text-align: right; border-bottom: 1px solid #dde2e8; }
+th, td { padding: .25rem .45rem; text-align: right; border-bottom: 1px solid #dde2e8; }
 td { white-space: nowrap; }
 th { white-space: pre-line; vertical-align: bottom; border-bottom-color: #1c2430; }
 th:first-child, td:first-child { text-align: left; padding-left: 0; }

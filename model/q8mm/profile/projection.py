@@ -24,6 +24,11 @@ from q8mm.synth.boards import Resources
 Count = Callable[[Config, Node], Counters]
 """What a configuration counts for one op that it takes."""
 
+SIMULATED_ONCE = (
+    "Jobs of one shape and format take the same cycles, so each distinct job is simulated once, "
+    "on random values, and its result is checked."
+)
+
 _BUSY = 0.5  # With array and bus both below this share of the cycles, the core mostly waits for memory.
 _NOT_OF_KIND = re.compile(r"blk\.\d+\.|\.weight$")
 
@@ -140,7 +145,8 @@ def profile(
         raise ValueError("the zeros of a requantised model are not known, so it cannot be profiled as sparse")
     workload = read_workload(model, use)
     zeros = zeros_by_tensor(model, workload) if sparse else {}
-    said = assumptions(workload, system, list(clocked.values()))
+    said = [f"The core's cycles are simulated. {SIMULATED_ONCE}"]
+    said += assumptions(workload, system, list(clocked.values()))
     if sparse:
         said.append(
             f"{len(zeros)} tensors gain by being compressed, and are so on each core that has the feature "
@@ -285,12 +291,10 @@ def assumptions(workload: Workload, system: System, configs: list[Config]) -> li
     use, ops = workload.use, {node.op for nodes in workload.phases.values() for node in nodes}
     clocks = " or ".join(dict.fromkeys(f"{config.clock_mhz:g}" for config in configs))
     said = [
-        f"The core's cycles are simulated. Times are projected from them at an assumed {clocks} MHz.",
+        f"Times are projected from the core's cycles at an assumed {clocks} MHz.",
         "The ops are those of llama.cpp's own graph, run one after another. The core takes each matmul whose "
         "format it has, and none of its fused stages is used. Sampling is not counted.",
         *system.assumptions(configs),
-        "Jobs of one shape and format take the same cycles, so each distinct job is simulated once, "
-        "on random values, and its result is checked.",
     ]
     if not workload.encodes:
         said.append(
