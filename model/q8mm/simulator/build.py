@@ -83,7 +83,7 @@ class Recipe:
         self._arguments = [
             *("--cc", "--exe", "--assert", "--no-timing", *QUIET_FLAGS),
             *("--top-module", sources.top.name, "--prefix", "Vcore", "--Mdir", "../obj", "-o", _LIBRARY),
-            *verilator.known(*FAST_FLAGS),
+            *verilator.known(*(_UNIT_FLAGS if sources.unit else FAST_FLAGS)),
             *(("--trace-fst", "--trace-structs") if trace else ()),
             *("-CFLAGS", " ".join((*vector, *_CFLAGS, *cflags, *(verilator.cflags if trace else ())))),
             *("-LDFLAGS", " ".join((*_LDFLAGS, *cflags, *(verilator.ldflags if trace else ())))),
