@@ -451,13 +451,13 @@ module q8_0_matmul
   );
 
   if ((ModeSet & FusedModes) != 0) begin : g_fused
-    logic clk;
+    logic clk, working;
 
     q8mm_clock_gate #(
         .Gate(Gate)
     ) u_gate (
         .clk_i,
-        .en_i (needs.fused || table_write.valid || !path_rst_n),
+        .en_i (working || table_write.valid || !path_rst_n),
         .test_en_i,
         .clk_o(clk)
     );
@@ -470,6 +470,7 @@ module q8_0_matmul
     ) u_fused (
         .clk_i        (clk),
         .rst_ni       (path_rst_n),
+        .working_o    (working),
         .table_i      (table_write),
         .pass_valid_i (pass_valid[ToFloats]),
         .pass_ready_o (pass_ready[ToFloats]),
@@ -494,7 +495,7 @@ module q8_0_matmul
     );
   end else begin : g_no_fused
     logic unused;
-    assign unused = ^{needs.fused, table_write, pass_valid[ToFloats], floats_pass, range_ready[FromFused],
+    assign unused = ^{table_write, pass_valid[ToFloats], floats_pass, range_ready[FromFused],
                       seeds_claim, seeds_free, stages, results_full, results_slot, results, staged_read};
     assign {pass_ready[ToFloats], range_valid[FromFused], range[FromFused]} = '0;
     assign {seeds_full, stages_read, staged_full, staged} = '0;

@@ -207,7 +207,6 @@ package q8mm_pkg;
 
   // The parts of the core that sleep unless a job under way needs them.
   typedef struct packed {
-    logic fused;
     logic sparse;
     logic supers;
   } needs_t;

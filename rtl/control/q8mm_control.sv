@@ -132,11 +132,7 @@ module q8mm_control
     if (retires) needs_q[oldest] <= '0;
     if (issues) begin
       alone_o <= under_way_q == 0;
-      needs_q[job_i.tag] <= '{
-          fused: (job_i.mode & FusedModes) != 0,
-          sparse: job_i.mode[ModeSparse],
-          supers: describe(job_i.format).is_super
-      };
+      needs_q[job_i.tag] <= '{sparse: job_i.mode[ModeSparse], supers: describe(job_i.format).is_super};
     end
 
     case (state_q)

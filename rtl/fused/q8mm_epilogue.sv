@@ -16,6 +16,7 @@ module q8mm_epilogue
 ) (
     input  logic                          clk_i,
     input  logic                          rst_ni,
+    output logic                          working_o,  // otherwise it holds nothing, and nothing can start
     input  stages_t                       stages_i,
     input  table_write_t                  table_i,
     // The results buffer
@@ -150,14 +151,32 @@ module q8mm_epilogue
       .segment_o(finished_segment)
   );
 
+  logic takes_room, gives_room;
+  assign takes_room = starts && yields;
+  assign gives_room = drain_i.free && !extra;
+
   q8mm_credits #(
       .Most(Room)
   ) u_room (
       .clk_i,
       .rst_ni,
-      .take_i(starts && yields),
-      .give_i(drain_i.free && !extra),
+      .take_i(takes_room),
+      .give_i(gives_room),
       .any_o (room)
+  );
+
+  logic holds;
+  assign working_o = stages_q != stages_i || streams || starts || holds || full_o;
+
+  q8mm_credits #(
+      .Most   (Room),
+      .Initial(0)
+  ) u_held (
+      .clk_i,
+      .rst_ni,
+      .take_i(gives_room),
+      .give_i(takes_room),
+      .any_o (holds)
   );
 
   q8mm_fifo #(

@@ -12,6 +12,7 @@ module q8mm_fused
 ) (
     input  logic                          clk_i,
     input  logic                          rst_ni,
+    output logic                          working_o,  // otherwise the clock may stop, but for table_i
     input  table_write_t                  table_i,
     // The scheduler
     input  logic                          pass_valid_i,
@@ -52,6 +53,14 @@ module q8mm_fused
     reads = stages_reads;
     if (seeds_read.read) reads[FromSums] = seeds_read;
   end
+
+  // What an event sets off shows as another event within a few cycles.
+  logic staging, happening;
+  logic [3:0] lately_q;
+
+  assign happening = pass_valid_i && pass_ready_o || range_valid_o || beat_valid_i || seeds_read.read || staging;
+  assign working_o = happening || lately_q != 0 || seeds_claim_i || seeds_free_i;
+  always_ff @(posedge clk_i) lately_q <= rst_ni ? {lately_q[2:0], happening} : '0;
 
   if ((Features & Reading) != 0) begin : g_floats
     q8mm_floats #(
@@ -113,6 +122,7 @@ module q8mm_fused
     ) u_epilogue (
         .clk_i,
         .rst_ni,
+        .working_o     (staging),
         .stages_i,
         .table_i,
         .full_i,
@@ -130,7 +140,7 @@ module q8mm_fused
   end else begin : g_no_epilogue
     logic unused;
     assign unused = ^{table_i, stages_i, full_i, slot_i, results_i, valid, drain_i};
-    assign {results_o, full_o, beat_o} = '0;
+    assign {staging, results_o, full_o, beat_o} = '0;
     assign stages_reads = '{default: '0};
   end
 endmodule

@@ -24,8 +24,8 @@ from q8mm_tb.env.features import make_table, through_every_unit
 from q8mm_tb.env.queued import Queued, check_queue
 from q8mm_tb.env.stimulus import QUICK, Traffic, make_job
 
-# A feature or a format, and the gates that it opens for the whole job.
-_GATED = {"relu": ("fused",), "sparse": ("sparse",), "q4_K": ("supers", "side")}
+# A feature or a format, and the gates that it opens for the whole job. The fused stages wake for results.
+_GATED = {"relu": (), "sparse": ("sparse",), "q4_K": ("supers", "side")}
 _PACE = Path(__file__).with_name("pace.json")
 _OVERHEAD_CYCLES = 150  # Start-up and the last write-back, with a quick memory.
 
