@@ -113,23 +113,29 @@ module q8mm_total
     valid_q <= {valid_q[6], valid_q[5] && &summed_q, valid_q[4:1], replaying_q};
     if (replaying_q) begin
       replayed_scale_q <= scale_q;
+      /*verilator unroll_full*/
       for (int unsigned i = 0; i < Lanes; i++) {size_q[i], exponent_q[i]} <= {significand(x[i][30:0]), x[i][30:23]};
     end
     if (valid_q[1]) begin
-      for (int unsigned i = 0; i < Lanes; i++) gap_q[2][i] <= gap(replayed_scale_q, scale_of(exponent_q[i], squares_i));
-      // A magnitude is multiplied by a power of two, which puts it where a square would be.
+      /*verilator unroll_full*/
       for (int unsigned i = 0; i < Lanes; i++) begin
+        // A magnitude is multiplied by a power of two, which puts it where a square would be.
         automatic logic [Bits-1:0] factor = squares_i ? size_q[i] : 1 << Bits - 1;
+        gap_q[2][i] <= gap(replayed_scale_q, scale_of(exponent_q[i], squares_i));
         high_q[i] <= (Bits + Half)'(size_q[i]) * (Bits + Half)'(factor[Half+:Half]);
         low_q[i]  <= (Bits + Half)'(size_q[i]) * (Bits + Half)'(factor[0+:Half]);
       end
     end
     if (valid_q[2]) begin
       gap_q[3] <= gap_q[2];
+      /*verilator unroll_full*/
       for (int unsigned i = 0; i < Lanes; i++)
         term_q[i] <= term_t'({high_q[i], Half'(0)} + {Half'(0), low_q[i]} >> 2 * Bits - TermBits);
     end
-    if (valid_q[3]) for (int unsigned i = 0; i < Lanes; i++) aligned_q[i] <= term_q[i] >> gap_q[3][i];
+    if (valid_q[3]) begin
+      /*verilator unroll_full*/
+      for (int unsigned i = 0; i < Lanes; i++) aligned_q[i] <= term_q[i] >> gap_q[3][i];
+    end
     if (valid_q[4]) begin
       automatic sum_t sum = '0;
       for (int unsigned i = 0; i < Lanes; i++) sum += sum_t'(aligned_q[i]);

@@ -46,14 +46,11 @@ module q8mm_expand
   typedef logic [63:0] eight_t;  // bytes; they are handled together, which simulates quickly
   localparam eight_t LowBytes = {4{16'h00ff}};  // of each pair
 
-  // Each byte comes from the row that `first` names, or from the next if it has `wrapped`. All three are masks.
-  function automatic eight_t choose(eight_t [3:0] rows, eight_t [1:0] first, eight_t wrapped);
-    eight_t odd = first[0] ^ wrapped, upper = first[1] ^ first[0] & wrapped;
-    return (rows[0] & ~odd | rows[1] & odd) & ~upper | (rows[2] & ~odd | rows[3] & odd) & upper;
-  endfunction
-
-  function automatic eight_t [1:0] everywhere(logic [1:0] row);
-    return {{64{row[1]}}, {64{row[0]}}};
+  // Each byte comes from the row a, b, c or d that the bits `high` and `low` name, or from the next if it
+  // has `wrapped`. All three are masks.
+  function automatic eight_t choose(eight_t a, b, c, d, high, low, wrapped);
+    eight_t odd = low ^ wrapped, upper = high ^ low & wrapped;
+    return (a & ~odd | b & odd) & ~upper | (c & ~odd | d & odd) & upper;
   endfunction
 
   // A mask of the bytes of the e-th eight that lie before byte `start`.
@@ -65,12 +62,13 @@ module q8mm_expand
     return {{16{bits[3]}}, {16{bits[2]}}, {16{bits[1]}}, {16{bits[0]}}};
   endfunction
 
-  record_t [Spread:Count] record_q;
+  record_t record_q[Spread+1];
   logic [Spread:Count][Steps-1:0] step_q;  // one-hot
 
   always_ff @(posedge clk_i) begin : step
     step_q <= rst_ni ? {step_q[Split:Count], Steps'({step_q[Count], record_i.valid[0]})} : '0;
-    record_q[Spread:Locate] <= record_q[Split:Count];
+    /*verilator unroll_full*/
+    for (int unsigned s = Locate; s <= Spread; s++) record_q[s] <= record_q[s-1];
     if (Steps == 1 || record_i.valid[0]) begin
       if (rst_ni) `Q8MM_ASSERT(Steps'(step_q[Count] << 1) == 0, "a record came before the last was expanded")
       record_q[Count] <= record_i;
@@ -143,8 +141,8 @@ module q8mm_expand
 
       always_ff @(posedge clk_i)
         if (step_q[Fetch] != 0) begin : fetch
-          automatic eight_t [3:0] rows = {line[3%Width][e], line[2%Width][e], line[1%Width][e], line[0][e]};
-          block_q[e] <= choose(rows, everywhere(starts_q[b][6:5]), ahead_of(starts_q[b][4:0], 2'(e)));
+          block_q[e] <= choose(line[0][e], line[1%Width][e], line[2%Width][e], line[3%Width][e],
+                               {64{starts_q[b][6]}}, {64{starts_q[b][5]}}, ahead_of(starts_q[b][4:0], 2'(e)));
           start_q    <= 5'(starts_q[b]) + 5'(counted_q[b][e]);
         end
 
@@ -152,7 +150,8 @@ module q8mm_expand
         if (step_q[Split] != 0) begin : split
           automatic logic [7:0] bitmap = record_q[Split].header.bitmaps[b][8*e+:8];
           automatic logic [2:0] start = start_q[2:0];
-          eight_q <= choose(block_q, everywhere(start_q[4:3]), ahead_of(5'(start), '0));
+          eight_q <= choose(block_q[0], block_q[1], block_q[2], block_q[3],
+                            {64{start_q[4]}}, {64{start_q[3]}}, ahead_of(5'(start), '0));
           /*verilator unroll_full*/
           for (int unsigned p = 0; p < 4; p++) begin
             {pair_starts_q[2][p], pair_starts_q[1][p], pair_starts_q[0][p]} <= start;
@@ -167,9 +166,8 @@ module q8mm_expand
           automatic eight_t has_high = by_pair({bitmap[7], bitmap[5], bitmap[3], bitmap[1]}) & ~LowBytes;
           automatic eight_t odd = by_pair(pair_starts_q[0]), swap = odd ^ (~has_low << 8 & ~LowBytes);
           automatic eight_t pairs = choose(
-              {{4{eight_q[63:48]}}, {4{eight_q[47:32]}}, {4{eight_q[31:16]}}, {4{eight_q[15:0]}}},
-              {by_pair(pair_starts_q[2]), by_pair(pair_starts_q[1])},
-              odd & LowBytes
+              {4{eight_q[15:0]}}, {4{eight_q[31:16]}}, {4{eight_q[47:32]}}, {4{eight_q[63:48]}},
+              by_pair(pair_starts_q[2]), by_pair(pair_starts_q[1]), odd & LowBytes
           );
           automatic eight_t swapped = pairs >> 8 & LowBytes | pairs << 8 & ~LowBytes;
           quants_q[e] <= (pairs & ~swap | swapped & swap) & (has_low | has_high);
