@@ -178,7 +178,7 @@ def cut(config: Config, work: Work) -> Iterator[Piece]:
         """`spent` is what the cuts so far have cost, as a share."""
         part = work.part(piece.rows, piece.columns)
         spans: dict[str, slice] = {axis: getattr(piece, axis) for axis in steps}
-        sizes = {axis: (it.stop - it.start) // (2 * steps[axis]) * steps[axis] for axis, it in spans.items()}
+        sizes = {axis: _half(it.stop - it.start, steps[axis]) for axis, it in spans.items()}
         axis = "rows" if sizes["rows"] and part.keeps_x(config) else max(sizes, key=sizes.__getitem__)
         # The first cut gains the most, so it may take twice the bytes.
         traffic = part.added_traffic(config) / (1 if spent else 2)
@@ -195,6 +195,11 @@ def cut(config: Config, work: Work) -> Iterator[Piece]:
     for core, (first, end) in enumerate(pairwise(ends)):
         if first < end or core == 0:
             yield from halves(whole._replace(core=core).along(axis, first, end), 0)
+
+
+def _half(size: int, step: int) -> int:
+    """The nearest in whole steps, or 0 if that would leave less than one."""
+    return (size + step) // (2 * step) * step if size >= 2 * step else 0
 
 
 def runs(config: Config, bundles: Sequence[Sequence[Work]]) -> list[list[int]]:
