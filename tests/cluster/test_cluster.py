@@ -21,7 +21,7 @@ from q8mm.cluster import open_device
 from q8mm.commands.main import main
 from q8mm.device import cut
 from q8mm.simulator.sources import shipped_rtl
-from support.llama_shapes import write_llama
+from support.llama_shapes import TINY, write_llama
 from support.operands import assert_same_bits, random_operands
 from support.planted import plant
 
@@ -182,12 +182,20 @@ def test_a_cancelled_matmul_leaves_no_task(client, cluster, monkeypatch):
     assert not left
 
 
-@pytest.mark.parametrize("command", [["check"], ["profile", "--prompt-tokens=4"]], ids=lambda words: words[0])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "check --config=default",
+        "profile --config=default --context=4",
+        f"explore --budget=dsps=500 --context=4 --fix={TINY}",
+    ],
+    ids=lambda command: command.split()[0],
+)
 def test_commands_report_the_same_as_here(client, cluster, tmp_path, capsys, command):
     model = write_llama(tmp_path / "m.gguf")
 
     def report(*options):
-        assert main([*command, str(model), "--config=default", "--json", *options]) == 0
+        assert main([*command.split(), str(model), "--json", *options]) == 0
         return json.loads(capsys.readouterr().out) | {"wall_seconds": 0}
 
     before = sum(parts_run(client).values())

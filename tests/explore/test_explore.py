@@ -20,10 +20,7 @@ from q8mm.simulator.config import Config, get_config
 from q8mm.synth import area
 from q8mm.synth.boards import BOARDS
 from support.headers import write_llama3
-from support.llama_shapes import write_llama
-
-# So that the only finalist is `tiny`, whose build other tests share.
-TINY = "rows=2,cols=1,bus_bytes=8,tile_m=32,tile_n=32,chunk_blocks=8,clock_mhz=130"
+from support.llama_shapes import TINY, write_llama
 
 
 def matmul(format, m, n, k):

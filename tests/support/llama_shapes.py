@@ -5,6 +5,9 @@ import numpy as np
 
 from support.operands import pruned_weights
 
+# For explore's --fix, so that its only finalist is `tiny`, whose build other tests share.
+TINY = "rows=2,cols=1,bus_bytes=8,tile_m=32,tile_n=32,chunk_blocks=8,clock_mhz=130"
+
 
 def write_llama(
     path,
