@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from q8mm.errors import BuildError
+from support.figures import keep
 
 pytestmark = pytest.mark.nightly
 
@@ -32,6 +33,7 @@ def test_the_system_passes_and_meets_timing_and_has_a_bitstream(smollm2, tmp_pat
     done = subprocess.run(
         [sys.executable, "-m", "soc", smollm2("q8_0")], cwd=tmp_path, capture_output=True, text=True
     )
+    keep("soc", done.stdout.splitlines())
     assert done.returncode == 0, done.stdout + done.stderr
     assert "jobs 0x00000003" in done.stdout
     assert b"LFE5U-85F" in (tmp_path / "build/soc/q8mm_soc.bit").read_bytes()[:100]

@@ -11,6 +11,7 @@ from q8mm.simulator.sources import read_sources
 from q8mm.synth import area
 from q8mm.synth.synthesis import synthesize
 from q8mm.synth.targets import TARGETS
+from support.figures import keep
 from support.models import SCRIPTS
 
 FIT = runpy.run_path(str(SCRIPTS / "fit_area.py"))
@@ -38,4 +39,5 @@ def test_it_is_within_15_percent_of_yosys_where_it_was_not_fitted(name):
     assert config.parameters not in [get_config(sample).parameters for sample in FIT["SAMPLES"]]
     found = synthesize(config, read_sources(), TARGETS[area.FITTED_TARGET]).area
     wanted = {resource: getattr(found, resource) for resource in area.RESOURCES}
-    assert vars(area.estimate(config)) == pytest.approx(wanted, rel=0.15), "run scripts/fit_area.py"
+    figures = keep(f"estimate-{name}", {"estimated": vars(area.estimate(config)), "synthesised": wanted})
+    assert figures["estimated"] == pytest.approx(wanted, rel=0.15), "run scripts/fit_area.py"

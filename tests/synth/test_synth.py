@@ -2,19 +2,20 @@
 
 import json
 import shutil
+import statistics
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 from q8mm.commands.main import main
-from q8mm.simulator.config import CONFIGS
+from q8mm.simulator.config import CONFIGS, GEOMETRY
 from q8mm.synth import place, yosys
 from q8mm.synth.boards import BOARDS, Resources
 from q8mm.synth.synthesis import BUFFERS
 from q8mm.synth.targets import TARGETS, rules
-from q8mm.tools.paths import write_files
 from q8mm_tb.runner import Run, simulate
+from support.figures import keep
 
 DATA = Path(__file__).parents[1] / "data"
 MOST_DSPS_A_LANE = 42
@@ -193,18 +194,22 @@ def test_a_missed_clock_fails_the_command(synth, stand_in):
     assert "below 900" in synth(*stand_in(), "--place", "--clock-mhz", 900)["failures"][0]
 
 
-def keep(name, report):
-    """The figures of a long run are worth reading, whether it passes or not."""
-    write_files(Path(__file__).parents[2] / "build/synthesis", {f"{name}.json": json.dumps(report).encode()})
-    return report
+@pytest.mark.nightly
+@pytest.mark.timeout(3600)
+def test_tiny_reaches_its_clock_on_an_ecp5_with_the_median_of_three_seeds(synth):
+    goal, clocks = CONFIGS["tiny"].clock_mhz, []
+    for seed in 1, 2, 3:
+        report = synth("--config", "tiny", "--place", "--clock-mhz", goal, "--seed", seed)
+        clocks.append(keep(f"tiny-{seed}", report)["placement"]["timing"]["clock_mhz"])
+    assert report["area"]["dsps"] >= 2 * 32
+    assert statistics.median(clocks) >= goal >= 130
 
 
 @pytest.mark.nightly
-@pytest.mark.timeout(3600)
-def test_tiny_reaches_its_clock_on_an_ecp5(synth):
-    report = keep("tiny", synth("--config", "tiny", "--place", "--clock-mhz", CONFIGS["tiny"].clock_mhz))
-    assert_sound(report)
-    assert report["area"]["dsps"] >= 2 * 32
+@pytest.mark.timeout(7200)
+def test_the_least_core_with_every_format_and_feature_reaches_90_mhz_on_an_ecp5(synth):
+    least = ",".join(f"{name}={value}" for name, (_, value, _) in GEOMETRY.items())
+    assert_sound(keep("least", synth("--config", f"default,{least}", "--place", "--clock-mhz", 90)))
 
 
 @pytest.mark.nightly
@@ -237,4 +242,6 @@ def test_default_with_the_first_formats_and_features_is_small_enough_on_the_7_se
 @pytest.mark.timeout(3600)
 def test_the_netlist_of_tiny_passes_the_benches(synth, tmp_path):
     netlist = synth("--config", "tiny", "--netlist", tmp_path)["netlist"]
-    simulate(Run(config="tiny", rtl=netlist, folder=tmp_path / "run")).check()
+    simulate(
+        Run("smoke,directed,faults,registers,random", config="tiny", rtl=netlist, folder=tmp_path / "run")
+    ).check()

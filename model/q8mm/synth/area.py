@@ -61,7 +61,8 @@ class Structure:
         self.super_width = (
             _power_of_two(_SUPER_BLOCKS / max(min(self.supers) // bus, 1)) if self.supers else 0
         )
-        self.width = max(self.single_width, self.super_width, 4 * ("sparse" in config.features))
+        self.record_width = min(max(bus // 16, 1), 4) * ("sparse" in config.features)
+        self.width = max(self.single_width, self.super_width, self.record_width)
         self.spread = _power_of_two(max(self.single_width * 3 // 2, self.width))
         self.block_bits = 288 if self.offsets or self.supers else 272
         self.result_floats = max(config.rows, bus // 4)
@@ -110,7 +111,7 @@ class Structure:
                 "base": bool(features & {"sums", *_OPERATORS}),
                 "stages": stage_lanes * sum(_OPERATORS.get(name, 0) for name in features),
             },
-            "sparse": {"base": "sparse" in features, "bus": bus * ("sparse" in features)},
+            "sparse": {"base": "sparse" in features, "blocks": self.record_width},
             "control": {
                 "base": 1,
                 "bus": bus,
