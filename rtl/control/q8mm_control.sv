@@ -72,17 +72,21 @@ module q8mm_control
   failure_t failure_q, failure_d;
   tag_t oldest;
 
-  function automatic failure_t earlier(failure_t known, fault_t fault, q8mm_regs__error_e_e error);
-    logic is_earlier = !known.fault.valid || tag_t'(fault.tag - oldest) < tag_t'(known.fault.tag - oldest);
-    return fault.valid && is_earlier ? '{fault, error} : known;
+  typedef logic [$bits(tag_t):0] rank_t;
+
+  // How many jobs lie before the one with this fault. With no fault it is more than there can be.
+  function automatic rank_t rank(fault_t fault);
+    return fault.valid ? {1'b0, fault.tag - oldest} : rank_t'(Tags);
   endfunction
 
   assign oldest = tag_t'(jobs_done_o);
 
   always_comb begin
-    failure_d = earlier(failure_q, report_i.read_error, q8mm_regs__error_e__read_error);
-    failure_d = earlier(failure_d, '{report_i.write_error, oldest}, q8mm_regs__error_e__write_error);
-    failure_d = earlier(failure_d, report_i.bad_stream, q8mm_regs__error_e__bad_stream);
+    automatic rank_t known = rank(failure_q.fault), read = rank(report_i.read_error), stream = rank(report_i.bad_stream);
+    failure_d = failure_q;
+    if (read < known) failure_d = '{report_i.read_error, q8mm_regs__error_e__read_error};
+    if (stream < known && stream < read) failure_d = '{report_i.bad_stream, q8mm_regs__error_e__bad_stream};
+    if (report_i.write_error && known != 0 && read != 0) failure_d = '{'{1'b1, oldest}, q8mm_regs__error_e__write_error};
   end
 
   logic running, failing, more, checks, refuses, skips, issues, retires;

@@ -64,19 +64,20 @@ module q8mm_pack
   quantized_t block;
 
   if (Formats[Q8_1]) begin : g_sum
-    logic converted_q, unused_valid;
+    logic measured_q, converted_q, negative_q, unused_valid;
+    logic [14:0] size_q;
     word_t float_q, scale_q, product;
 
-    function automatic word_t to_float(sum_t value);
-      logic [14:0] size = 15'(value < 0 ? -value : value);
+    function automatic word_t to_float(logic negative, logic [14:0] size);
       logic [3:0] top = 0;
       for (int unsigned b = 1; b < $bits(size); b++) if (size[b]) top = 4'(b);
-      return size == 0 ? 0 : {value < 0, 8'd127 + 8'(top), 23'({size, 23'b0} >> top)};
+      return size == 0 ? 0 : {negative, 8'd127 + 8'(top), 23'({size, 23'b0} >> top)};
     endfunction
 
     always_ff @(posedge clk_i) begin
-      converted_q <= rst_ni && single;
-      if (single) {float_q, scale_q} <= {to_float(sum_q), block_q.scale};
+      {converted_q, measured_q} <= rst_ni ? {measured_q, single} : '0;
+      if (single) {negative_q, size_q, scale_q} <= {sum_q < 0, 15'(sum_q < 0 ? -sum_q : sum_q), block_q.scale};
+      if (measured_q) float_q <= to_float(negative_q, size_q);
     end
 
     q8mm_multiply u_multiply (

@@ -25,7 +25,7 @@ module q8mm_quantize
 );
   localparam int unsigned Groups = BlockValues / Lanes;
   localparam int unsigned MostGroups = Supers ? SuperBlocks * Groups : Groups;
-  localparam int unsigned FactorLatency = 4 + 2 * q8mm_divide_pkg::DivideLatency;  // from a block's last floats
+  localparam int unsigned FactorLatency = 5 + 2 * q8mm_divide_pkg::DivideLatency;  // from a block's last floats
   localparam word_t One = 32'h3f80_0000, LargestQuant = 32'h42fe_0000, Minus = 32'h8000_0000;
   localparam int unsigned Bias = 127, Fraction = 23;
 
@@ -72,17 +72,23 @@ module q8mm_quantize
     if (!rst_ni) seen_q <= '0;
   end
 
-  logic first_valid, second_valid;
-  word_t first, waited, second;
+  logic dividing_q, first_valid, second_valid;
+  word_t dividend_q, divisor_q, first, waited, second;
+
+  always_ff @(posedge clk_i) begin
+    dividing_q <= rst_ni && peak_valid_q;
+    if (peak_valid_q)
+      {dividend_q, divisor_q} <= Supers && is_super_i ? {LargestQuant | Minus, peak_q} : {peak_q & ~Minus, LargestQuant};
+  end
 
   q8mm_divide #(
       .Interval(Groups)
   ) u_first (
       .clk_i,
       .rst_ni,
-      .valid_i   (peak_valid_q),
-      .a_i       (Supers && is_super_i ? LargestQuant | Minus : peak_q & ~Minus),
-      .b_i       (Supers && is_super_i ? peak_q : LargestQuant),
+      .valid_i   (dividing_q),
+      .a_i       (dividend_q),
+      .b_i       (divisor_q),
       .valid_o   (first_valid),
       .quotient_o(first)
   );

@@ -21,8 +21,8 @@ module q8mm_stages
     output logic                     valid_o,
     output word_t        [Lanes-1:0] y_o
 );
-  // Of the longest way to mul's multipliers: add, ReLU, the table, and a register.
-  localparam int unsigned MostLatency = q8mm_add_pkg::AddLatency + 1 + q8mm_table_pkg::TableLatency + 1;
+  // Of the longest way to mul's multipliers: add, ReLU, a register, the table, and a register.
+  localparam int unsigned MostLatency = q8mm_add_pkg::AddLatency + 2 + q8mm_table_pkg::TableLatency + 1;
 
   typedef struct packed {
     logic              valid;
@@ -30,15 +30,16 @@ module q8mm_stages
   } group_t;
 
   // What each stage gives, and what goes on from there.
-  group_t added, scaled, after_add, rectified, after_relu, looked_up, raised, after_table, multiplied, after_mul;
+  group_t added, scaled, after_add, rectified, after_relu, after_relu_q, looked_up, raised, after_table, multiplied, after_mul;
 
   assign after_add = mode_i[ModeAdd] ? added : mode_i[ModeScale] ? scaled : {valid_i, x_i};
   assign after_relu = mode_i[ModeRelu] ? rectified : after_add;
-  assign after_table = mode_i[ModeLookup] ? looked_up : mode_i[ModeExp] ? raised : after_relu;
+  assign after_table = mode_i[ModeLookup] ? looked_up : mode_i[ModeExp] ? raised : after_relu_q;
   assign after_mul = mode_i[ModeMul] ? multiplied : after_table;
 
   always_ff @(posedge clk_i) begin
-    valid_o <= rst_ni && after_mul.valid;
+    {after_relu_q.valid, valid_o} <= rst_ni ? {after_relu.valid, after_mul.valid} : '0;
+    if (after_relu.valid) after_relu_q.floats <= after_relu.floats;
     if (after_mul.valid) y_o <= after_mul.floats;
   end
 
@@ -97,8 +98,8 @@ module q8mm_stages
         .clk_i,
         .rst_ni,
         .write_i(table_i),
-        .valid_i(after_relu.valid && mode_i[ModeLookup]),
-        .x_i    (after_relu.floats),
+        .valid_i(after_relu_q.valid && mode_i[ModeLookup]),
+        .x_i    (after_relu_q.floats),
         .valid_o(looked_up.valid),
         .y_o    (looked_up.floats)
     );
@@ -113,8 +114,8 @@ module q8mm_stages
     ) u_exp (
         .clk_i,
         .rst_ni,
-        .valid_i(after_relu.valid && mode_i[ModeExp]),
-        .x_i    (after_relu.floats),
+        .valid_i(after_relu_q.valid && mode_i[ModeExp]),
+        .x_i    (after_relu_q.floats),
         .valid_o(raised.valid),
         .y_o    (raised.floats)
     );

@@ -30,7 +30,7 @@ module q8mm_index
   // Each pass has two entries: where its records begin, and where they end.
   logic second_q, found_q, stop_looking_q, stop_asking_q;
   logic looks, asks, looked_room, unused_looked_valid, unused_bounds_room, bounds_valid, reserved;
-  addr_t entry_q;
+  addr_t entry_q, reach_q;  // the latter is the bytes of the tensor up to the entry's end
   index_pass_t looked;  // the oldest pass whose records have not been asked for
   word_t records, from, to;
 
@@ -43,9 +43,13 @@ module q8mm_index
     {valid_o, fault_o.valid} <= '0;
     if (range_ready_i) range_valid_o <= 1'b0;
     found_q <= pass_valid_i && !looks;
-    if (pass_valid_i) entry_q <= pass_i.entry + (second_q ? addr_t'(records) * addr_t'(EntryBytes) : '0);
+    if (pass_valid_i) begin
+      automatic addr_t offset = second_q ? addr_t'(records) * addr_t'(EntryBytes) : '0;
+      entry_q <= pass_i.entry + offset;
+      reach_q <= pass_i.entry - pass_i.tensor + (offset + addr_t'(EntryBytes));
+    end
     if (looks) begin
-      automatic logic outside = entry_q - pass_i.tensor + addr_t'(EntryBytes) > addr_t'(pass_i.size);
+      automatic logic outside = reach_q > addr_t'(pass_i.size);
       fault_o        <= '{valid: outside, tag: pass_i.tag};
       stop_looking_q <= outside;
       range_valid_o  <= !outside;

@@ -19,6 +19,7 @@ module q8mm_drain
     input  store_pass_t   pass_i,
     // The results, or with stages what those make of them, in slots of one segment
     output stages_t       stages_o,
+    output logic          staged_o,   // their mode is not 0
     input  logic          full_i,
     output result_read_t  read_o,
     // The writer
@@ -43,7 +44,7 @@ module q8mm_drain
           read: read,
           col: col_q,
           word: word_q,
-          free: ends_segment && (stages_o.mode != 0 || 32'(col_q) % Cols == Cols - 1 || last_col_q)
+          free: ends_segment && (staged_o || 32'(col_q) % Cols == Cols - 1 || last_col_q)
       };
   assign quiet_o = !valid_o && word_q == 0;
 
@@ -82,16 +83,17 @@ module q8mm_drain
       set_bytes_left(bytes);
       bytes_q     <= bytes;
       tail_bytes_q <= pass_i.tail_bytes;
-      if (rst_ni && stages_o.mode != 0) `Q8MM_ASSERT(pass_i.stages == stages_o, "the stages changed within a job")
+      if (rst_ni && staged_o) `Q8MM_ASSERT(pass_i.stages == stages_o, "the stages changed within a job")
       busy_q      <= 1'b1;
       y_q         <= pass_i.y;
       stages_o    <= pass_i.stages;
+      staged_o    <= pass_i.stages.mode != 0;
       ends_job_q  <= pass_i.ends_job;
       cols_left_q <= pass_i.last_segment;
       last_col_q  <= pass_i.last_segment == 0;
       col_q       <= '0;
     end
-    if (ending_q && !valid_o || !rst_ni) {ending_q, stages_o.mode} <= '0;
+    if (ending_q && !valid_o || !rst_ni) {ending_q, staged_o, stages_o.mode} <= '0;
     if (!rst_ni) {busy_q, valid_o, word_q} <= '0;
   end
 endmodule

@@ -68,11 +68,11 @@ module q8mm_store
       .clk_o(clk)
   );
 
-  logic staged, piece_valid, piece_ready, drain_quiet, writer_quiet;
+  logic has_stages, staged, piece_valid, piece_ready, drain_quiet, writer_quiet;
   result_read_t read;
   piece_t piece;
 
-  assign staged = (stages_o.mode & Features) != 0;
+  assign staged = has_stages && (Features & StageModes) != 0;
   assign staged_read_o = staged ? read : '0;
 
   q8mm_results #(
@@ -104,6 +104,7 @@ module q8mm_store
       .ready_o  (pass_ready_o),
       .pass_i,
       .stages_o,
+      .staged_o (has_stages),
       .full_i   (staged ? staged_full_i : full_o),
       .read_o   (read),
       .valid_o  (piece_valid),

@@ -52,7 +52,9 @@ def test_proof(cell, parameter, value):
             "counts_o[CounterSumStalls] + 2'd2",
             marks=nightly,
         ),
-        pytest.param("q8mm_control", "control/q8mm_control.sv", "&& is_earlier ?", "?", marks=nightly),
+        pytest.param(
+            "q8mm_control", "control/q8mm_control.sv", "(read < known)", "(read < Tags)", marks=nightly
+        ),
     ],
 )
 def test_a_broken_cell_is_not_proved(changed_core, cell, file, old, new):
