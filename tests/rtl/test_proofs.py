@@ -16,6 +16,7 @@ nightly = pytest.mark.nightly
         ("q8mm_slots", "Slots", 4),
         ("q8mm_bursts", "BusBytes", 8),
         ("q8mm_bursts", "BusBytes", 64),
+        ("q8mm_credits", "Most", 32),
         ("q8mm_counters", None, None),
         pytest.param("q8mm_writer", "BusBytes", 8, marks=nightly),
         pytest.param("q8mm_aligner", "BusBytes", 32, marks=nightly),

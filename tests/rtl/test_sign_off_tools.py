@@ -5,14 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import read_sources
 from q8mm_tb.coverage.page import publish
 from q8mm_tb.coverage.points import Point, Score, Waiver, read_points, read_waivers, waive
 from q8mm_tb.mutation.equivalence import is_equivalent
 from q8mm_tb.mutation.schemata import plant, sample
 from q8mm_tb.mutation.sites import find_mutants
-from q8mm_tb.regression import SMALL
 
 MODULE = """module m (input logic clk, input logic [3:0] a, b, output logic [3:0] q);
   function automatic int width(int n); return n + 1; endfunction
@@ -83,7 +81,7 @@ def test_an_edit_of_one_file_leaves_the_rest_of_the_draw_alone():
 def test_yosys_tells_an_equivalent_mutant_from_another(name, equivalent):
     sources = read_sources()
     [mutant] = (each for each in find_mutants(sources) if each.key.endswith(name))
-    assert is_equivalent(sources, mutant, get_config(SMALL)) == equivalent
+    assert is_equivalent(sources, mutant) == equivalent
 
 
 def test_a_waiver_of_toggles_names_signals_and_bits():

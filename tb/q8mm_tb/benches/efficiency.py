@@ -200,12 +200,18 @@ def pace_is_as_recorded(bench: Bench) -> None:
     }
 
     def access() -> None:
-        bench.port.wait(40)
-        started = now()
-        bench.driver.read(regmap.STATUS)
-        pace["a read of sleeping registers"] = now() - started
+        port, offset = bench.port, regmap.W_SIZE.offset
+        for late, channel in port.channels.items():
+            port.wait(40)
+            channel.pause = True
+            done = port.spawn(port.host.read(offset, 4) if "r" in late else port.host.write(offset, bytes(4)))
+            port.wait(40)
+            channel.pause, started = False, now()
+            while not done.done():
+                port.wait(1)
+            pace[f"sleeping registers, after a late {late}"] = now() - started
 
-    bench.check(jobs[0], access)
+    bench.check(jobs[1], access)
     queue, edges = [Queued(job) for job in through_every_unit(rng, 1, 33, table)], _count_edges(bench)
     pace["a queue"] = check_queue(bench, queue).cycles
     pace |= {f"edges of {path}": count for path, count in sorted(edges.items())}

@@ -189,6 +189,19 @@ def abort(bench: Bench, channel: str) -> None:
 
 
 @core_test()
+def abort_in_mid_row(bench: Bench) -> None:
+    """With a K of 0 and slow writes, a burst's data is nearly always half sent. The rest must follow."""
+    bench.set_traffic(replace(QUICK, stalls={"w": 0.7}))
+    for beats in range(1, 9):
+        with bench.placed(bench.job(64, 32, 0), {"y": Place(4)}) as (descriptor, _):
+            bench.driver.start(descriptor)
+            bench.run_until("w", beats)
+            bench.driver.abort()
+            assert bench.ending(descriptor) == "aborted"
+    bench.check(bench.job(2, 3, 64))
+
+
+@core_test()
 def abort_while_idle(bench: Bench) -> None:
     bench.driver.abort()
     assert bench.driver.read(regmap.STATUS) == {"busy": 0, "done": 0, "error": 0}

@@ -169,10 +169,7 @@ def cycles_run_from_the_start_write_to_the_interrupt(bench: Bench, late: str) ->
 def unmapped_addresses(bench: Bench) -> None:
     port, before = bench.port, _snapshot(bench)
     mapped = {*(register.offset for register in _registers(bench)), *regmap.TABLE}
-    unmapped = set(range(0, 1 << len(port.dut.s_axil_araddr), 4)) - mapped
-    # Those that are one bit away from a register, or next to one, are what a decoder could get wrong.
-    near = {register.offset ^ 1 << bit for register in regmap.ALL[::4] for bit in range(2, 11)}
-    for offset in sorted(unmapped & (near | {at + step for at in mapped for step in (-4, 4)})):
+    for offset in sorted(set(range(0, 1 << len(port.dut.s_axil_araddr), 4)) - mapped):
         assert port.access(port.host.write(offset, b"\xff" * 4)).resp == AxiResp.SLVERR, hex(offset)
         assert port.access(port.host.read(offset, 4)).resp == AxiResp.SLVERR, hex(offset)
     assert _snapshot(bench) == before
@@ -275,3 +272,15 @@ def interrupt(bench: Bench) -> None:
         driver.write(regmap.STATUS, done=1)
         assert not port.wait(10)
         assert driver.read(regmap.STATUS) == {"busy": 0, "done": 0, "error": 0}
+
+
+@core_test()
+def only_its_own_write_clears_done(bench: Bench) -> None:
+    with bench.driver.placed(bench.job(1, 1, 32)) as (descriptor, _):
+        bench.driver.start(descriptor)
+        bench.driver.wait(descriptor)
+    for register in _registers(bench):
+        if register is not regmap.STATUS:
+            bench.port.write_register(register.offset, _ONES & ~_mask(register, "wo"))
+    _snapshot(bench)
+    assert bench.driver.read(regmap.STATUS) == {"busy": 0, "done": 1, "error": 0}

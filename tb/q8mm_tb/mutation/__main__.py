@@ -9,7 +9,6 @@ from pathlib import Path
 
 from q8mm.commands.main import exit_status
 from q8mm.commands.output import print_table
-from q8mm.simulator.config import get_config
 from q8mm.simulator.sources import read_sources
 from q8mm.tools.outputs import OutputKind, marked
 from q8mm.tools.process import usable_cores
@@ -17,7 +16,7 @@ from q8mm_tb.mutation.equivalence import is_equivalent
 from q8mm_tb.mutation.hunt import hunt
 from q8mm_tb.mutation.schemata import plant, sample
 from q8mm_tb.mutation.sites import Mutant, find_mutants
-from q8mm_tb.regression import SMALL, Shard
+from q8mm_tb.regression import Shard
 
 _RESULTS = Path("build", "mutate", "mutants.json")
 _PROVED = "Yosys proves that the ports of its module stay the same."
@@ -58,9 +57,7 @@ def _run(args: argparse.Namespace) -> int:
     }
     killers |= hunt(sources, plant(sources, drawn), alive, _RESULTS.parent, args.workers)
     survivors = [mutant for number, mutant in alive.items() if number not in killers]
-    reasons = equivalents | {
-        m.key: _PROVED for m in survivors if is_equivalent(sources, m, get_config(SMALL))
-    }
+    reasons = equivalents | {m.key: _PROVED for m in survivors if is_equivalent(sources, m)}
     verdicts = {m.key: _verdict(m, killers.get(n), reasons.get(m.key)) for n, m in chosen.items()}
 
     rows = [(each["verdict"], key, each["why"]) for key, each in verdicts.items()]

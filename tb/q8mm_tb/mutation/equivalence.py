@@ -1,21 +1,22 @@
 """Proving with Yosys and ABC that a mutant changes nothing at the ports of its own module.
 
-The proof holds for each instance of the module in one configuration, from registers that are all 0, for any
-inputs and whatever the modules within it answer. So a mutant that is harmless only because of what other
-modules do cannot be proved.
+The proof holds for each instance of the module, in a core with every feature and in one with none. It starts
+from registers that are all 0, and holds for any inputs, whatever the modules within it answer. So a mutant
+that is harmless only because of what other modules do cannot be proved.
 """
 
 import re
 from pathlib import Path
 
 from q8mm.errors import Error
-from q8mm.simulator.config import Config
+from q8mm.simulator.config import Config, get_config
 from q8mm.simulator.sources import Sources
 from q8mm.synth.yosys import LOG, reading, run_yosys
 from q8mm.tools import conda
 from q8mm.tools.process import run
 from q8mm_tb.mutation.schemata import plant
 from q8mm_tb.mutation.sites import Mutant
+from q8mm_tb.regression import NARROW, SMALL
 
 _SECONDS = 10
 _MOST_WORDS = 128  # Of a RAM. One that is larger would take minutes to turn into gates.
@@ -26,8 +27,12 @@ _TO_GATES = (
 )
 
 
-def is_equivalent(sources: Sources, mutant: Mutant, config: Config) -> bool:
+def is_equivalent(sources: Sources, mutant: Mutant) -> bool:
     """False also if the module is too large, or the solver gives no verdict in time."""
+    return all(_is_equivalent_in(get_config(config), sources, mutant) for config in (SMALL, NARROW))
+
+
+def _is_equivalent_in(config: Config, sources: Sources, mutant: Mutant) -> bool:
     module = re.search(rb"^module (\w+)", sources.contents[mutant.file][: mutant.start], re.MULTILINE)
     if not module:  # The mutant lies in a package.
         return False
@@ -46,7 +51,7 @@ def is_equivalent(sources: Sources, mutant: Mutant, config: Config) -> bool:
         return "Networks are equivalent" in run([abc, "-c", steps], what=f"comparing {instance}")
 
     try:
-        return bool(instances) and all(map(proved, instances))
+        return all(map(proved, instances))
     except Error:
         return False
 
