@@ -47,6 +47,9 @@ class Change:
 
 
 def swapped_operator(file: File, node: Any) -> Iterator[Change]:
+    # A constant index is elaboration's, and one that is out of range is for lint to find.
+    if node.parent.kind.name == "BitSelect" and not _NAME.search(file.text(node)):
+        return
     if (operator := _OPERATORS.get(node.kind.name)) and not _is_clamp(file, node):
         replacement = f"({file.text(node.left)}) {operator} ({file.text(node.right)})"
         yield Change(node, replacement, f"{node.operatorToken.rawText} to {operator}")
