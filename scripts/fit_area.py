@@ -30,7 +30,7 @@ _ALL = tuple(MODULES)
 SAMPLES = {
     "tiny,rows=1,cols=2,bus_bytes=32,formats=all,features=all": _ALL,
     "tiny,rows=1,bus_bytes=64,formats=q8_0+q4_0+q4_1+q5_0+q5_1,features=sparse+queue+add": _ALL,
-    f"tiny,rows=2,cols=8,bus_bytes=64,{_K_QUANTS}": ("buffer", "load"),
+    f"tiny,rows=2,cols=8,bus_bytes=64,{_K_QUANTS}": ("buffer", "load", "store"),
     "tiny,rows=4,cols=2,bus_bytes=32,formats=q8_0+q4_0,features=queue,tile_m=128,chunk_blocks=32": _ALL,
     "tiny,rows=1": _ALL,
     f"tiny,rows=2,cols=2,{_K_QUANTS}": ("array",),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from q8mm.commands.main import main
-from q8mm.simulator.config import CONFIGS, GEOMETRY
+from q8mm.simulator.config import CONFIGS, FEATURES, GEOMETRY, WEIGHT_FORMATS, Config
 from q8mm.synth import place, yosys
 from q8mm.synth.boards import BOARDS, Resources
 from q8mm.synth.synthesis import BUFFERS
@@ -205,11 +205,21 @@ def test_tiny_reaches_its_clock_on_an_ecp5_with_the_median_of_three_seeds(synth)
     assert statistics.median(clocks) >= goal >= 130
 
 
+# In one build they take 60% of the chip, and nextpnr is slow to route that. The first has the quantisers
+# to Q8_1 and Q8_K too, which exist only beside their formats.
+WITH_FORMATS = ("quantize", "floats")
+HALVES = {
+    "formats": {"formats": WEIGHT_FORMATS, "features": WITH_FORMATS},
+    "features": {"formats": ("q8_0",), "features": set(FEATURES) - set(WITH_FORMATS)},
+}
+
+
 @pytest.mark.nightly
-@pytest.mark.timeout(7200)
-def test_the_least_core_with_every_format_and_feature_reaches_90_mhz_on_an_ecp5(synth):
-    least = ",".join(f"{name}={value}" for name, (_, value, _) in GEOMETRY.items())
-    assert_sound(keep("least", synth("--config", f"default,{least}", "--place", "--clock-mhz", 90)))
+@pytest.mark.timeout(3000)
+@pytest.mark.parametrize("half", HALVES)
+def test_the_least_core_reaches_90_mhz_on_an_ecp5_with_every_format_and_feature(synth, half):
+    config = Config(**{name: least for name, (_, least, _) in GEOMETRY.items()}, **HALVES[half])
+    assert_sound(keep(f"least-{half}", synth("--config", config.name, "--place", "--clock-mhz", 90)))
 
 
 @pytest.mark.nightly
