@@ -41,10 +41,10 @@ module q8mm_expand
   } stage_e;
 
   localparam int unsigned Width = record_width(BusBytes), Steps = RecordBlocks / Width;
-  localparam int unsigned Eights = BlockValues / 8;
+  localparam int unsigned Eights = BlockValues / 8, Lanes = Width * Eights, StepBytes = Width * BlockValues;
 
   typedef logic [63:0] eight_t;  // bytes; they are handled together, which simulates quickly
-  localparam eight_t LowBytes = {4{16'h00ff}};  // of each pair
+  localparam eight_t LowBytes = {4{16'h00ff}}, Pairs = {4{16'h0001}};  // of each pair, its first byte and bit
 
   // Each byte comes from the row a, b, c or d that the bits `high` and `low` name, or from the next if it
   // has `wrapped`. All three are masks.
@@ -54,12 +54,8 @@ module q8mm_expand
   endfunction
 
   // A mask of the bytes of the e-th eight that lie before byte `start`.
-  function automatic eight_t ahead_of(logic [4:0] start, logic [1:0] e);
-    return start[4:3] == e ? ~(eight_t'('1) << {start[2:0], 3'b0}) : {64{start[4:3] > e}};
-  endfunction
-
-  function automatic eight_t by_pair(logic [3:0] bits);
-    return {{16{bits[3]}}, {16{bits[2]}}, {16{bits[1]}}, {16{bits[0]}}};
+  function automatic eight_t ahead_of(int unsigned start, e);
+    return start / 8 == e ? ~(eight_t'('1) << 8 * (start % 8)) : {64{start / 8 > e}};
   endfunction
 
   record_t record_q[Spread+1];
@@ -113,12 +109,13 @@ module q8mm_expand
     fault_o <= '{valid: rst_ni && step_q[Fetch][Steps-1] && spare > 1, tag: record_q[Fetch].tag};
   end
 
-  eight_t [Width-1:0][Eights-1:0] line;
+  // The step's quants lie within one half of the line's length, so the halves fold into one.
+  eight_t [1:0][Lanes-1:0] line;
 
   q8mm_ring #(
       .BusBytes (BusBytes),
-      .LineBytes(Width * BlockValues),
-      .Grain    (Steps == 1 ? 2 : 1)
+      .LineBytes(2 * StepBytes),
+      .BankBytes(BusBytes)
   ) u_ring (
       .clk_i,
       .valid_i(beat_valid_i),
@@ -128,54 +125,111 @@ module q8mm_expand
       .line_o (line)
   );
 
+  // Lane b * Eights + e has the e-th eight elements of block b.
+  typedef struct {
+    eight_t bytes[Lanes];
+    eight_t starts[Lanes];  // where in them its quants start; after the split, those of each pair
+    eight_t bitmap[Lanes];
+  } lanes_t;
+
+  lanes_t fetched_q, split_q;
+
+  task automatic fetch();
+    eight_t folded[Lanes];
+    begin
+      /*verilator unroll_full*/
+      for (int unsigned l = 0; l < Lanes; l++) begin
+        eight_t upper = ahead_of(32'(starts_q[0]) % StepBytes, l) ^ {64{starts_q[0][$clog2(StepBytes)]}};
+        folded[l] = line[0][l] & ~upper | line[1][l] & upper;
+      end
+      /*verilator unroll_full*/
+      for (int unsigned l = 0; l < Lanes; l++) begin
+        position_t start = starts_q[l/Eights];
+        fetched_q.bytes[l] <= choose(
+            folded[l%Eights], folded[(Eights+l%Eights)%Lanes], folded[(2*Eights+l%Eights)%Lanes], folded[(3*Eights+l%Eights)%Lanes],
+            {64{start[6]}}, {64{start[5]}}, ahead_of(32'(start) % BlockValues, l % Eights)
+        );
+        fetched_q.starts[l] <= eight_t'(5'(5'(start) + 5'(counted_q[l/Eights][l%Eights])));
+        fetched_q.bitmap[l] <= eight_t'(record_q[Fetch].header.bitmaps[l/Eights][8*(l%Eights)+:8]);
+      end
+    end
+  endtask
+
+  always_ff @(posedge clk_i) if (step_q[Fetch] != 0) fetch();
+
+  // Bits 2p of the bitmap, each in the lowest bit of pair p.
+  function automatic eight_t by_pair(eight_t bitmap);
+    return (bitmap | bitmap << 14 | bitmap << 28 | bitmap << 42) & Pairs;
+  endfunction
+
+  // Where the quants of the next pair start.
+  function automatic eight_t after_pair(eight_t start, bitmap);
+    return start + (bitmap & 1) + (bitmap >> 1 & 1) & 7;
+  endfunction
+
+  task automatic split();
+    for (int unsigned b = 0; b < Width; b++) begin
+      eight_t first = fetched_q.bytes[Eights*b], second = fetched_q.bytes[Eights*b+1];
+      eight_t third = fetched_q.bytes[Eights*b+2], fourth = fetched_q.bytes[Eights*b+3];
+      for (int unsigned l = Eights * b; l < Eights * b + Eights; l++) begin
+        int unsigned start = 32'(fetched_q.starts[l]);
+        split_q.bytes[l] <= choose(first, second, third, fourth, {64{start[4]}}, {64{start[3]}}, ahead_of(start % 8, 0));
+      end
+    end
+    for (int unsigned l = 0; l < Lanes; l++) begin
+      eight_t bitmap = fetched_q.bitmap[l], first = fetched_q.starts[l] & 7, second = after_pair(first, bitmap);
+      eight_t third = after_pair(second, bitmap >> 2), fourth = after_pair(third, bitmap >> 4);
+      split_q.starts[l] <= first | second << 16 | third << 32 | fourth << 48;
+      split_q.bitmap[l] <= bitmap;
+    end
+  endtask
+
+  always_ff @(posedge clk_i) if (step_q[Split] != 0) split();
+
+  // The lowest bit of each pair, in all of its first byte.
+  function automatic eight_t filled(eight_t bits);
+    eight_t twice = bits & Pairs | (bits & Pairs) << 1, nibble = twice | twice << 2;
+    return nibble | nibble << 4;
+  endfunction
+
+  function automatic eight_t both(eight_t low_bytes);
+    return low_bytes | low_bytes << 8;
+  endfunction
+
+  function automatic eight_t repeated(eight_t bytes);
+    eight_t twice = bytes & 'hffff | (bytes & 'hffff) << 16;
+    return twice | twice << 32;
+  endfunction
+
+  typedef struct {eight_t of[Lanes];} quants_t;
+
+  quants_t quants_q;
+
+  task automatic spread();
+    for (int unsigned l = 0; l < Lanes; l++) begin
+      eight_t bytes = split_q.bytes[l], starts = split_q.starts[l], bitmap = split_q.bitmap[l];
+      eight_t has_low = filled(by_pair(bitmap)), has_high = filled(by_pair(bitmap >> 1)) << 8;
+      eight_t odd = filled(starts), swap = both(odd) ^ (~has_low << 8 & ~LowBytes);
+      eight_t pairs = choose(repeated(bytes), repeated(bytes >> 16), repeated(bytes >> 32), repeated(bytes >> 48),
+                             both(filled(starts >> 2)), both(filled(starts >> 1)), odd);
+      eight_t swapped = pairs >> 8 & LowBytes | pairs << 8 & ~LowBytes;
+      quants_q.of[l] <= (pairs & ~swap | swapped & swap) & (has_low | has_high);
+    end
+  endtask
+
+  always_ff @(posedge clk_i) if (step_q[Spread] != 0) spread();
+
   block_t [Width-1:0] blocks;
 
   for (genvar b = 0; b < Width; b++) begin : g_block
-    eight_t [Eights-1:0] block_q, quants_q;
     logic [15:0] scale_q;
 
-    for (genvar e = 0; e < Eights; e++) begin : g_eight
-      logic [4:0] start_q;
-      eight_t eight_q;
-      logic [2:0][3:0] pair_starts_q;  // each bit, of each pair
-
-      always_ff @(posedge clk_i)
-        if (step_q[Fetch] != 0) begin : fetch
-          block_q[e] <= choose(line[0][e], line[1%Width][e], line[2%Width][e], line[3%Width][e],
-                               {64{starts_q[b][6]}}, {64{starts_q[b][5]}}, ahead_of(starts_q[b][4:0], 2'(e)));
-          start_q    <= 5'(starts_q[b]) + 5'(counted_q[b][e]);
-        end
-
-      always_ff @(posedge clk_i)
-        if (step_q[Split] != 0) begin : split
-          automatic logic [7:0] bitmap = record_q[Split].header.bitmaps[b][8*e+:8];
-          automatic logic [2:0] start = start_q[2:0];
-          eight_q <= choose(block_q[0], block_q[1], block_q[2], block_q[3],
-                            {64{start_q[4]}}, {64{start_q[3]}}, ahead_of(5'(start), '0));
-          /*verilator unroll_full*/
-          for (int unsigned p = 0; p < 4; p++) begin
-            {pair_starts_q[2][p], pair_starts_q[1][p], pair_starts_q[0][p]} <= start;
-            start += 3'(bitmap[2*p]) + 3'(bitmap[2*p+1]);
-          end
-        end
-
-      always_ff @(posedge clk_i)
-        if (step_q[Spread] != 0) begin : spread
-          automatic logic [7:0] bitmap = record_q[Spread].header.bitmaps[b][8*e+:8];
-          automatic eight_t has_low = by_pair({bitmap[6], bitmap[4], bitmap[2], bitmap[0]}) & LowBytes;
-          automatic eight_t has_high = by_pair({bitmap[7], bitmap[5], bitmap[3], bitmap[1]}) & ~LowBytes;
-          automatic eight_t odd = by_pair(pair_starts_q[0]), swap = odd ^ (~has_low << 8 & ~LowBytes);
-          automatic eight_t pairs = choose(
-              {4{eight_q[15:0]}}, {4{eight_q[31:16]}}, {4{eight_q[47:32]}}, {4{eight_q[63:48]}},
-              by_pair(pair_starts_q[2]), by_pair(pair_starts_q[1]), odd & LowBytes
-          );
-          automatic eight_t swapped = pairs >> 8 & LowBytes | pairs << 8 & ~LowBytes;
-          quants_q[e] <= (pairs & ~swap | swapped & swap) & (has_low | has_high);
-        end
-    end
-
     always_ff @(posedge clk_i) scale_q <= record_q[Spread].header.scales[b];
-    assign blocks[b] = '{quants: quants_q, offset: '0, scale: scale_q};
+    assign blocks[b] = '{
+            quants: {quants_q.of[Eights*b+3], quants_q.of[Eights*b+2], quants_q.of[Eights*b+1], quants_q.of[Eights*b]},
+            offset: '0,
+            scale: scale_q
+        };
   end
 
   logic [Width-1:0] valid_q;

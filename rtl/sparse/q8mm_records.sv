@@ -34,7 +34,8 @@ module q8mm_records
 
   q8mm_ring #(
       .BusBytes (BusBytes),
-      .LineBytes(LineBytes)
+      .LineBytes(LineBytes),
+      .BankBytes(BusBytes < LineBytes / 4 ? BusBytes : LineBytes / 4)  // A header fits from anywhere in one.
   ) u_ring (
       .clk_i,
       .valid_i(beat_valid_i),

@@ -19,7 +19,7 @@ from q8mm.debug.samples import random_job
 from q8mm.dispatch.adaptive import Hardware
 from q8mm.simulator.config import WEIGHT_FORMATS, get_config
 from q8mm.tools.cache import cache_dir
-from q8mm_tb.env import clock
+from q8mm_tb.run import PERIOD_NS
 from support.llama_shapes import write_llama
 
 SMALL = "--config=tiny", "--max-size=64"
@@ -157,7 +157,7 @@ def test_llama_cpp(tmp_path, capsys):
 
 
 def test_cocotb(capsys):
-    assert programs.CYCLE_NS == clock._PERIOD
+    assert programs.CYCLE_NS == PERIOD_NS
     (table,) = bench(capsys, "cocotb", small=SMALL[:1])["suites"]["cocotb"]
     assert [row["what"] for row in table["rows"]] == ["smoke", "random"]
 
