@@ -41,6 +41,7 @@ module q8mm_scale
     parameter int unsigned Rows = 8,
     parameter int unsigned Cols = 8,
     parameter formats_t Formats = AllFormats,
+    parameter bit WideMultipliers = 1'b0,  // of 27 x 18 bits, which take a whole significand
     parameter type lanes_t = logic,  // a struct of `word_t of[Cols][Rows]`
     parameter type sides_t = logic,  // a struct of `word_t w[Rows], x[Cols]`
     localparam type cols_t = logic [$clog2(Cols+1)-1:0]
@@ -280,11 +281,20 @@ module q8mm_scale
         word_t a = factors_q.value[c][r], b = factors_q.third[c][r];
         head_t head = factors_q.head[c][r];
         word_t room = exponent(Infinity) - 1 - exponent_of(head) - (a >> 24);
-        parts_q.high[c][r]  <= (a >> Half) * (b >> Half);
-        parts_q.left[c][r]  <= (a >> Half) * low_bits(b, Half);
-        parts_q.right[c][r] <= low_bits(a, Half) * (b >> Half);
-        parts_q.low[c][r]   <= low_bits(a, Half) * low_bits(b, Half);
-        parts_q.head[c][r]  <= '{
+        if (WideMultipliers) begin  // Two products make the same four parts.
+          longint unsigned whole = 64'(a[2*Half:0]);
+          longint unsigned upper = whole * 64'(b[Half+:Half]), lower = whole * 64'(b[0+:Half]);
+          parts_q.high[c][r]  <= word_t'(upper >> Half);
+          parts_q.left[c][r]  <= word_t'(lower >> Half);
+          parts_q.right[c][r] <= word_t'(upper[0+:Half]);
+          parts_q.low[c][r]   <= word_t'(lower[0+:Half]);
+        end else begin
+          parts_q.high[c][r]  <= (a >> Half) * (b >> Half);
+          parts_q.left[c][r]  <= (a >> Half) * low_bits(b, Half);
+          parts_q.right[c][r] <= low_bits(a, Half) * (b >> Half);
+          parts_q.low[c][r]   <= low_bits(a, Half) * low_bits(b, Half);
+        end
+        parts_q.head[c][r] <= '{
             exponent: head.exponent + (exponent_t'(DotBits) - exponent_t'(head.shift)),
             sign: head.sign,
             special: head.special | AnyRange & negative(room),

@@ -96,6 +96,7 @@ module q8mm_terms
       .Rows   (Rows),
       .Cols   (Cols),
       .Formats(Formats),
+      .WideMultipliers(PackProducts),
       .lanes_t(lanes_t),
       .sides_t(sides_t)
   ) u_scale (

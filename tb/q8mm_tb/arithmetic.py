@@ -33,8 +33,8 @@ KINDS = 4
 """Batches take turns among this many kinds of case."""
 
 # The units of q8mm_arithmetic.sv, and the values of the RTL's term_e.
-_ADD, _PLUS, _SCALE, _SCALE_HALVES, _SCALE_ANY, _DOT, _DOT_PACKED, _DOT_WIDE = range(8)
-_MULTIPLY, _DIVIDE, _QUANTIZE = range(8, 11)
+_ADD, _PLUS, _SCALE, _SCALE_HALVES, _SCALE_ANY, _SCALE_WIDE, _DOT, _DOT_PACKED, _DOT_WIDE = range(9)
+_MULTIPLY, _DIVIDE, _QUANTIZE = range(9, 12)
 _SCALED, _IN_TURN, _POWER_OF_TWO, _WITH_MINIMUMS = 1, 2, 4, 6
 _QUANTIZER_LANES = 4
 _SIGN, _EXPONENT_SHIFT, _FRACTION = 1 << 31, 23, (1 << 23) - 1
@@ -216,6 +216,7 @@ UNITS: Mapping[str, Callable[[Generator, int], Batch]] = {
     "scale_any_in_turn": partial(_terms, _SCALE_ANY, _IN_TURN),
     "scale_power_of_two": partial(_terms, _SCALE_ANY, _POWER_OF_TWO),
     "scale_float32": partial(_terms, _SCALE_ANY, _WITH_MINIMUMS),
+    "scale_wide_multipliers": partial(_terms, _SCALE_WIDE, _WITH_MINIMUMS),
     "dot": partial(_dots, _DOT, (-128, 127), (-128, 127)),
     "dot_packed": partial(_dots, _DOT_PACKED, (-128, 127), (-128, 127)),
     "dot_wide": partial(_dots, _DOT_WIDE, (-4064, 63 << 8), (-128, 127)),

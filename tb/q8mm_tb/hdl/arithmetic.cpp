@@ -6,7 +6,7 @@
 
 namespace {
 
-constexpr int kFirstDot = 5, kLastDot = 7, kQuantize = 10;
+constexpr int kFirstDot = 6, kLastDot = 8, kQuantize = 11;
 constexpr int64_t kBubblePeriod = 61;
 constexpr int64_t kMostLatency = 128;
 

@@ -6,7 +6,7 @@ module q8mm_arithmetic
   import q8mm_dot_pkg::integer_t;
 #(
     parameter int unsigned Lanes = 16,
-    localparam int unsigned Add = 0, Scale = 2, Dot = 5, Multiply = 8, Divide = 9, Quantize = 10
+    localparam int unsigned Add = 0, Scale = 2, Dot = 6, Multiply = 9, Divide = 10, Quantize = 11
 ) (
     input  logic     [Quantize:0] clk_i,
     input  logic                  rst_ni,
@@ -41,8 +41,9 @@ module q8mm_arithmetic
       q8mm_add #(.Rows(Lanes), .Cols(1), .AnyFloat(u > Add), .lanes_t(lanes_t)) u_add (
           .clk_i(clk_i[u]), .rst_ni, .cols_i(valid_i[u]), .a_i(a), .b_i(b), .soon_o(), .cols_o(valid_o[u]), .sum_o(out));
     end else if (u < Dot) begin : g_scale
-      localparam formats_t Builds[3] = '{1 << Q8_0, 1 << Q8_0 | 1 << Q4_0, AllFormats};
-      q8mm_scale #(.Rows(Lanes), .Cols(1), .Formats(Builds[u-Scale]), .lanes_t(lanes_t), .sides_t(sides_t)) u_scale (
+      localparam formats_t Builds[4] = '{1 << Q8_0, 1 << Q8_0 | 1 << Q4_0, AllFormats, AllFormats};
+      q8mm_scale #(.Rows(Lanes), .Cols(1), .Formats(Builds[u-Scale]), .WideMultipliers(u == Scale + 3),
+                   .lanes_t(lanes_t), .sides_t(sides_t)) u_scale (
           .clk_i(clk_i[u]), .rst_ni, .term_i, .cols_i(valid_i[u]), .dot_i(a), .sides_i(sides),
           .soon_o(), .cols_o(valid_o[u]), .term_o(out));
     end else begin : g_dot
