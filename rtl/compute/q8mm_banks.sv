@@ -44,6 +44,7 @@ module q8mm_banks
   localparam int unsigned Banks = max(Lanes, 2 ** $clog2(Spread));
   localparam int unsigned BankRows = SlotRows / Banks;
   localparam int unsigned Depth = Slots * BankRows * Pitch;
+  localparam int unsigned Choices = 2 ** $clog2(Width);  // of a bank, or synthesis would offer it a whole batch
 
   typedef logic [index_width(Banks)-1:0] bank_t;
   typedef logic [$clog2(Depth)-1:0] index_t;
@@ -90,7 +91,7 @@ module q8mm_banks
     (* ram_style = "block", no_rw_check *) entry_t ram[Depth];
 
     always_ff @(posedge clk_i)
-      if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= entry_i.of[route_q.source[b]];
+      if (write_q != 0) if (write_q[b]) ram[route_q.index[b]] <= entry_i.of[route_q.source[b]%Choices];
 
     always_ff @(posedge clk_i) if (read_i) read_q.of[b] <= ram[index_of(read_slot_i, lookup_i.place, lookup_i.depth)];
   end
