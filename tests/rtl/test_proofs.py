@@ -18,6 +18,7 @@ nightly = pytest.mark.nightly
         ("q8mm_bursts", "BusBytes", 64),
         ("q8mm_credits", "Most", 32),
         ("q8mm_counters", None, None),
+        ("q8mm_words", None, None),
         pytest.param("q8mm_writer", "BusBytes", 8, marks=nightly),
         pytest.param("q8mm_aligner", "BusBytes", 32, marks=nightly),
         pytest.param("q8mm_control", "MostJobs", 3, marks=nightly),

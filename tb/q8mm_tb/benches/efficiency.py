@@ -194,6 +194,7 @@ def pace_is_as_recorded(bench: Bench) -> None:
         *(make_job(rng, m, n, 2 * chunk, "q4_K") for m, n in ((9, 3), (25, 1), (1, 65))),
         *(make_job(rng, 1, 2, chunks * chunk, format) for format in config.formats for chunks in (2, 5)),
         *through_every_unit(rng, 5, 70, table),
+        make_job(rng, 40, 70, 0, "q4_K"),
     ]
     pace = {
         " ".join((*map(str, job.shape), job.w.format, *job.mode)): bench.check(job).cycles for job in jobs

@@ -139,6 +139,21 @@ def reads_pass_a_waiting_response(bench: Bench) -> None:
     assert write.done()
 
 
+@core_test(needs=[MORE_FORMATS], late=["lite_aw", "lite_w"])
+def reads_pass_half_a_write(bench: Bench, late: str) -> None:
+    """A read does not wait for a write whose address or data has yet to come."""
+    port = bench.port
+    port.write_register(regmap.M.offset, 76)
+    port.channels[late].pause = True
+    write = port.spawn(port.host.write_dword(regmap.M.offset, 77))
+    port.wait(20)
+    assert port.read_register(regmap.M.offset) == 76
+    port.channels[late].pause = False
+    port.wait(20)
+    assert write.done()
+    assert port.read_register(regmap.M.offset) == 77
+
+
 @core_test(needs=[MORE_FORMATS], late=["none", "lite_aw", "lite_w"])
 def cycles_run_from_the_start_write_to_the_interrupt(bench: Bench, late: str) -> None:
     """From the edge of that write's last handshake to the first edge that finds the interrupt raised."""

@@ -59,6 +59,7 @@ def _damage(good: bytes) -> Iterator[tuple[str, bytes]]:
             read(at, 2) + 1,
             read(at, 2) - 2,
             _MOST_RECORD_BYTES + 2,
+            *(read(at, 2) + (1 << bit) for bit in range(8, 16)),
             0xFFFE,
         ):
             yield f"a {name} record of {length} bytes", changed(at, 2, length)

@@ -29,7 +29,7 @@ _RUNS = (
     Run(",".join(OUR_BENCHES), SMALL),
     Run("smoke,features.in_place,features.one_id_is_late", SMALL, initial="zeros"),
     Run("smoke,features.in_place,features.one_id_is_late", SMALL, initial="ones"),
-    Run("random", NARROW),
+    Run("random,faults.bus_errors", NARROW),
     Run("features.each_alone", WIDE),
 )
 _ARITHMETIC_FILES = ("arith/", "fused/q8mm_quantize")

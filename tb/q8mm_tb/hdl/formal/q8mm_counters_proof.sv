@@ -1,10 +1,11 @@
 // Each counter steps by one at its own event, and at no other, through all of its 48 bits. No simulation
-// runs for long enough to reach the upper ones.
+// runs for long enough to reach the upper ones. The counters start from any value, so a fault there is found at once.
 module q8mm_counters_proof
   import q8mm_pkg::*;
   import q8mm_words_pkg::*;
 (
     input  logic       clk_i,
+    input  logic       rst_ni,
     input  logic       start_i,
     input  logic       busy_i,
     input  activity_e  activity_i,
@@ -12,7 +13,7 @@ module q8mm_counters_proof
     input  logic       write_beat_i,
     output logic [2:0] cover_o
 );
-  logic rst_ni = 1'b0, counting_q = 1'b0, read_beat_q;
+  logic started_q = 1'b0, counting_q = 1'b0, read_beat_q;
   count_t counts_o[Counters];
   count_t [Counters-1:0] wanted_q;
   logic [Counters-1:0] events;
@@ -32,7 +33,7 @@ module q8mm_counters_proof
 
   always_ff @(posedge clk_i) begin
     for (int unsigned i = 0; i < Counters; i++) wanted_q[i] <= counts_o[i] + count_t'(busy_i && events[i]);
-    {rst_ni, counting_q, read_beat_q} <= {1'b1, rst_ni && !start_i, read_beat_i};
+    {started_q, counting_q, read_beat_q} <= {1'b1, started_q && rst_ni && !start_i, read_beat_i};
   end
 
   always_comb if (counting_q) for (int unsigned i = 0; i < Counters; i++) assert (counts_o[i] == wanted_q[i]);
