@@ -76,7 +76,7 @@ def test_an_edit_of_one_file_leaves_the_rest_of_the_draw_alone():
 @pytest.mark.nightly
 @pytest.mark.parametrize(
     ("name", "equivalent"),
-    [("<< FromSums: << to >>", True), ("seeds_valid && seeds_ready: && to ||", False)],
+    [("q8mm_combine.sv: leaving: always", True), ("q8mm_credits.sv: left_q + 1'b1: left in 4 bits", False)],
 )
 def test_yosys_tells_an_equivalent_mutant_from_another(name, equivalent):
     sources = read_sources()
