@@ -17,7 +17,7 @@ from q8mm.tools.paths import build_folder
 from q8mm.tools.process import run
 
 _SOURCES = Path(__file__).with_name("firmware")
-_EXAMPLES = Path(__file__).parents[1] / "examples"
+_EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 _JOBS = 3
 _TOKENS = 2
 _JOB_BYTES = 16 << 10  # Of weights, so that all jobs fit the ROM.

@@ -8,6 +8,8 @@ import time
 import psutil
 import pytest
 
+from q8mm.tools.process import excerpt
+
 # A step with a child of its own, as make has compilers. It is started from the main thread or from another.
 BUILD = """
 import sys
@@ -51,3 +53,8 @@ def test_a_signal_during_a_build_leaves_nothing_running(tmp_path, caller, number
     assert python.returncode == (
         128 + number if caller == "command" and number != signal.SIGKILL else -number
     )
+
+
+def test_an_excerpt_starts_at_the_message_of_a_simulations_fatal_error():
+    log = "hello\n[120] %Fatal: a.sv:2: it is not initialised\n%Error: a.sv:2: Verilog $stop"
+    assert excerpt(log) == log.removeprefix("hello\n")

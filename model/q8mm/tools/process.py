@@ -10,7 +10,9 @@ from pathlib import Path
 
 from q8mm.errors import BuildError, ToolError
 
-_COMPLAINT = re.compile(r"^%(Error|Warning)|\berror\b ?:|undefined reference|No space left", re.IGNORECASE)
+_COMPLAINT = re.compile(
+    r"^(\[\d+\] )?%(Error|Warning|Fatal)|\berror\b ?:|undefined reference|No space left", re.IGNORECASE
+)
 _EXCERPT_LINES = 40
 _GRACE_SECONDS = 2
 # The leader of a process group. Its input ends when this process does, in whatever way.
