@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -202,15 +203,18 @@ def pace_is_as_recorded(bench: Bench) -> None:
 
     def access() -> None:
         port, offset = bench.port, regmap.W_SIZE.offset
-        for late, channel in port.channels.items():
-            port.wait(40)
+        # Registers that are still awake take one half of a write, and must wake for the other alone.
+        for (state, rest), (late, channel) in product(
+            (("sleeping", 40), ("awake", 1)), port.channels.items()
+        ):
+            port.wait(rest)
             channel.pause = True
             done = port.spawn(port.host.read(offset, 4) if "r" in late else port.host.write(offset, bytes(4)))
             port.wait(40)
             channel.pause, started = False, now()
             while not done.done():
                 port.wait(1)
-            pace[f"sleeping registers, after a late {late}"] = now() - started
+            pace[f"{state} registers, after a late {late}"] = now() - started
 
     bench.check(jobs[1], access)
     queue, edges = [Queued(job) for job in through_every_unit(rng, 1, 33, table)], _count_edges(bench)
