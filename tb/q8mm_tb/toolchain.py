@@ -13,7 +13,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from q8mm.errors import ToolError
 from q8mm.simulator.build import LOOP_FLAGS, QUIET_FLAGS, rtl_arguments
@@ -87,7 +86,7 @@ def build(
     def fill(entry: Path) -> None:
         logger.info("building the bench of %s for %s, RTL %s", design.top, config.name, sources.hash)
         with staged(sources, hdl) as folder:
-            with _ONE_AT_A_TIME, patch.dict(os.environ, PATH=verilator.env["PATH"]):
+            with _ONE_AT_A_TIME, _replaced("PATH", verilator.env["PATH"]):
                 simulator = _simulator(
                     toplevel=design.top,
                     module="",
@@ -136,9 +135,20 @@ def _cocotb_libraries() -> Path:
     return plain_path(Path(cocotb.__file__).with_name("libs"))
 
 
+@contextmanager
+def _replaced(name: str, value: str) -> Iterator[None]:
+    """Only if it is set. Other threads start programs meanwhile, so no variable may come or go."""
+    old = {name: os.environ[name]} if name in os.environ else {}
+    os.environ.update(dict.fromkeys(old, value))
+    try:
+        yield
+    finally:
+        os.environ.update(old)
+
+
 def _simulator(**options: Any) -> Any:
     """cocotb-test's Verilator, without its signal handlers and warning filters."""
-    with warnings.catch_warnings(), patch.dict(os.environ, WAVES="0"):  # It reads that, whatever it is told.
+    with warnings.catch_warnings(), _replaced("WAVES", "0"):  # It reads that, whatever it is told.
         warnings.simplefilter("ignore", DeprecationWarning)
         from cocotb_test.simulator import Verilator
 
