@@ -244,9 +244,7 @@ def test_a_signal_during_a_build_leaves_no_make_or_compiler(scratch, number):
 
 def test_a_run_removes_no_variable_that_another_thread_may_be_reading(monkeypatch, tmp_path):
     removed = []
-    with monkeypatch.context() as watched:
-        watched.setenv("WAVES", "yes")
-        with monkeypatch.context() as spy:
-            spy.setattr(os, "unsetenv", removed.append)
-            simulate(Run("smoke", "tiny", folder=tmp_path / "run")).check()
-        assert (removed, os.environ["WAVES"]) == ([], "yes")
+    monkeypatch.setenv("WAVES", "yes")
+    monkeypatch.setattr(os, "unsetenv", removed.append)
+    simulate(Run("smoke", "tiny", folder=tmp_path / "run")).check()
+    assert (removed, os.environ["WAVES"]) == ([], "yes")
